@@ -1,0 +1,9 @@
+from collections.abc import Iterable
+from typing import SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+def where(mask: ArrayLike) -> NDArray[np.int64]: ...
+def gather_nd(params: ArrayLike, indices: ArrayLike) -> np.ndarray: ...
+def transpose(x: ArrayLike, perm: Iterable[SupportsIndex]) -> np.ndarray: ...
