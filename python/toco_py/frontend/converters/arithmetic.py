@@ -1,0 +1,73 @@
+"""Arithmetic, comparisons and logic."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import math
+import numpy as np
+
+from toco_py.errors import Invalid, Unsupported
+from toco_py.frontend.converter_map import converts
+from toco_py.frontend.node import Node, constant_int, constant_ints
+from toco_py.ir import dims, dtypes
+from toco_py.ir.model import Array
+from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
+from toco_py.ops.base import Op, normalize_axis, require
+from toco_py.ops.builder import Builder
+
+import functools
+
+UNARY: dict[str, Op] = {
+    name: getattr(elementwise, name)()
+    for name in ("Abs", "Neg", "Sign", "Square", "Floor", "Ceil", "Round", "Sqrt", "Rsqrt", "Exp", "Log", "Sin", "Cos", "Erf", "Erfc")
+} | {"Rint": elementwise.Round(), "LogicalNot": elementwise.Not()}
+BINARY: dict[str, Op] = {
+    name: getattr(elementwise, name)()
+    for name in ("Add", "Sub", "Mul", "Div", "FloorDiv", "FloorMod", "Pow", "Maximum", "Minimum", "SquaredDifference", "Atan2", "Equal", "NotEqual", "Less", "LessEqual")
+} | {
+    "AddV2": elementwise.Add(),
+    "RealDiv": elementwise.Div(),
+    "LogicalAnd": elementwise.And(),
+    "LogicalOr": elementwise.Or(),
+}
+
+
+@converts(*UNARY)
+def ConvertUnaryOperator(b: Builder, node: Node, x: Array) -> Array:
+    if node.op in ("Round", "Rint") and dtypes.is_integer(x.dtype):
+        return x
+    return b.emit(UNARY[node.op], x)
+
+
+@converts(*BINARY)
+def ConvertBinaryOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    return b.emit(BINARY[node.op], x, y)
+
+
+@converts("Greater", "GreaterEqual")
+def ConvertGreaterOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    return x > y if node.op == "Greater" else x >= y
+
+
+@converts("AddN", "AccumulateNV2")
+def ConvertAddNOperator(b: Builder, node: Node, *terms: Array) -> Array:
+    return functools.reduce(b.add, terms)
+
+
+@converts("Cast")
+def ConvertCastOperator(b: Builder, node: Node, x: Array) -> Array:
+    return b.cast(x, node.dtype("DstT"))
+
+
+@converts("Select")
+def ConvertSelectOperator(b: Builder, node: Node, condition: Array, x: Array, y: Array) -> Array:
+    while 0 < condition.rank < x.rank:  # a vector chooses whole rows
+        condition = b.expand_dims(condition, -1)
+    return b.refine(b.select(condition, x, y), dims.unify(x.shape, y.shape))
+
+
+@converts("SelectV2")
+def ConvertSelectV2Operator(b: Builder, node: Node, condition: Array, x: Array, y: Array) -> Array:
+    return b.select(condition, x, y)

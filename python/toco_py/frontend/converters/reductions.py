@@ -1,0 +1,52 @@
+"""Reductions, scans and top-k."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import math
+import numpy as np
+
+from toco_py.errors import Invalid, Unsupported
+from toco_py.frontend.converter_map import converts
+from toco_py.frontend.node import Node, constant_int, constant_ints
+from toco_py.ir import dims, dtypes
+from toco_py.ir.model import Array
+from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
+from toco_py.ops.base import Op, normalize_axis, require
+from toco_py.ops.builder import Builder
+
+
+REDUCTIONS = {
+    "Sum": reductions.Sum,
+    "Prod": reductions.Prod,
+    "Mean": reductions.Mean,
+    "Max": reductions.Max,
+    "Min": reductions.Min,
+    "Any": reductions.AnyOf,
+    "All": reductions.AllOf,
+}
+
+
+@converts(*REDUCTIONS)
+def ConvertReduceOperator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
+    return b.reduce(REDUCTIONS[node.op], x, constant_ints(axes, "the axes"), node.attr("keep_dims"))
+
+
+@converts("ArgMax", "ArgMin")
+def ConvertArgMinMaxOperator(b: Builder, node: Node, x: Array, axis: Array) -> Array:
+    kind = reductions.ArgMax if node.op == "ArgMax" else reductions.ArgMin
+    return b.emit(kind(normalize_axis(constant_int(axis, "the axis"), x.rank), node.dtype("output_type")), x)
+
+
+@converts("Cumsum")
+def ConvertCumsumOperator(b: Builder, node: Node, x: Array, axis: Array) -> Array:
+    along = normalize_axis(constant_int(axis, "the axis"), x.rank)
+    return b.emit(reductions.Cumsum(along, node.attr("exclusive"), node.attr("reverse")), x)
+
+
+@converts("TopK", "TopKV2")
+def ConvertTopKOperator(b: Builder, node: Node, x: Array, k: Array | None = None) -> Sequence[Array]:
+    values, indices = b.top_k(x, node.attr("k") if k is None else k)
+    return values, b.cast(indices, node.dtype("index_type")) if node.op == "TopKV2" else indices

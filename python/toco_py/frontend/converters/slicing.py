@@ -1,0 +1,127 @@
+"""Operators that cut, join and pad."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import math
+import numpy as np
+
+from toco_py.errors import Invalid, Unsupported
+from toco_py.frontend.converter_map import converts
+from toco_py.frontend.node import Node, constant_int, constant_ints
+from toco_py.ir import dims, dtypes
+from toco_py.ir.model import Array
+from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
+from toco_py.ops.base import Op, normalize_axis, require
+from toco_py.ops.builder import Builder
+
+
+@converts("Concat", "ConcatV2")
+def ConvertConcatOperator(b: Builder, node: Node, *inputs: Array) -> Array:
+    axis, parts = (inputs[0], inputs[1:]) if node.op == "Concat" else (inputs[-1], inputs[:-1])
+    return b.concat([b.with_rank(part, 1) for part in parts], constant_int(axis, "the axis"))
+
+
+@converts("Pack")
+def ConvertPackOperator(b: Builder, node: Node, *parts: Array) -> Array:
+    return b.stack(parts, node.attr("axis"))
+
+
+@converts("Unpack")
+def ConvertUnpackOperator(b: Builder, node: Node, x: Array) -> Sequence[Array]:
+    axis, count = normalize_axis(node.attr("axis"), x.rank), node.attr("num")
+    require(dims.may_equal(x.shape[axis], count), f"cannot unpack {x} into {count} along axis {axis}")
+    return [b.pick(x, index, axis) for index in range(count)]
+
+
+def _split(b: Builder, x: Array, axis: int, sizes: Sequence[Any]) -> Sequence[Array]:
+    parts, start = [], 0
+    for size in sizes:
+        parts.append(b.narrow(x, axis, start, size))
+        start = start + size
+    require(not dims.is_static([start, x.shape[axis]]) or start == x.shape[axis], f"the parts do not add up to {x}")
+    return parts
+
+
+@converts("Split")
+def ConvertSplitOperator(b: Builder, node: Node, axis: Array, x: Array) -> Sequence[Array]:
+    along, count = normalize_axis(constant_int(axis, "the axis"), x.rank), node.attr("num_split")
+    return _split(b, x, along, [b.dim(x, along) // count] * count)
+
+
+@converts("SplitV")
+def ConvertSplitVOperator(b: Builder, node: Node, x: Array, sizes: Array, axis: Array) -> Sequence[Array]:
+    along, sizes = normalize_axis(constant_int(axis, "the axis"), x.rank), b.vector(sizes)
+    rest = b.dim(x, along) - b.sum(b.maximum(sizes, 0))
+    sizes = b.select(sizes < 0, rest, sizes)
+    parts = [b.pick(sizes, index) for index in range(node.attr("num_split"))]
+    return _split(b, x, along, [int(size.value) if size.constant else size for size in parts])
+
+
+@converts("Slice")
+def ConvertSliceOperator(b: Builder, node: Node, x: Array, begin: Array, size: Array) -> Array:
+    return b.slice(x, begin, size)
+
+
+def _bounds(b: Builder, vector: Array, count: int) -> list[Any]:
+    """Each element as an int, or an int32 scalar."""
+    if vector.dtype == dtypes.int64 and vector.known is None:
+        vector = b.clamp(vector, -dtypes.INT32_MAX, dtypes.INT32_MAX)
+    vector = b.vector(vector)
+    elements = vector.elements() if vector.is_static else [None] * count
+    require(len(elements) == count, "begin, end and strides must have the same length")
+    limit = dtypes.INT32_MAX
+    return [min(max(n, -limit), limit) if type(n) is int else b.pick(vector, at) for at, n in enumerate(elements)]
+
+
+@converts("StridedSlice")
+def ConvertStridedSliceOperator(b: Builder, node: Node, x: Array, begin: Array, end: Array, strides: Array) -> Array:
+    steps = constant_ints(strides, "the strides")
+    count = len(steps)
+    masks = [node.attr(f"{name}_mask") for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")]
+    flags = [[mask >> at & 1 for mask in masks] for at in range(count)]
+    named = sum(not ellipsis and not new_axis for _, _, ellipsis, new_axis, _ in flags)
+    require(named <= x.rank and sum(flag[2] for flag in flags) <= 1, f"too many indices for {x}")
+    spans: list[slice] = []
+    picks, new_axes = [], []  # by axis of x; by axis of the result
+    for start, stop, step, flag in zip(_bounds(b, begin, count), _bounds(b, end, count), steps, flags):
+        open_start, open_end, ellipsis, new_axis, shrink = flag
+        if ellipsis:
+            spans += [slice(None)] * (x.rank - named)
+        elif new_axis:
+            new_axes.append(len(spans) - len(picks) + len(new_axes))
+        elif shrink:
+            picks.append((len(spans), start))
+            spans.append(slice(None))
+        else:
+            spans.append(slice(None if open_start else start, None if open_end else stop, step))
+    starts, sizes = [0] * x.rank, [-1] * x.rank
+    for axis, index in picks:
+        if type(index) is int:
+            starts[axis] = index if index >= 0 else b.dim(x, axis) + index
+        else:
+            starts[axis] = b.select(index < 0, index + b.dim(x, axis), index)
+        sizes[axis] = 1
+    x = b.squeeze(b.index(b.slice(x, starts, sizes), *spans), [axis for axis, _ in picks])
+    for axis in new_axes:
+        x = b.expand_dims(x, axis)
+    return x
+
+
+@converts("Pad", "PadV2")
+def ConvertPadOperator(b: Builder, node: Node, x: Array, paddings: Array, value: Array | None = None) -> Array:
+    return b.pad(x, paddings, 0 if value is None else value)
+
+
+@converts("MirrorPad")
+def ConvertMirrorPadOperator(b: Builder, node: Node, x: Array, paddings: Array) -> Array:
+    return b.emit(slicing.MirrorPad(node.attr("mode").lower()), x, b.vector(paddings))
+
+
+@converts("ReverseV2")
+def ConvertReverseV2Operator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
+    for axis in constant_ints(axes, "the axes"):
+        x = b.reverse(x, axis)
+    return x

@@ -1,0 +1,62 @@
+"""Runs a graph with NumPy and the C++ kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from toco_py.errors import ConversionError, Invalid
+from toco_py.ir.model import Array, Graph, Operator
+from toco_py.ops.control import If, While
+from toco_py.ops.emitter import evaluate
+from toco_py.ops.state import AssignVariable, ReadVariable, Variable
+
+
+class Interpreter:
+    """Keeps variables between runs. `observe` sees each input and each computed array, with its value."""
+
+    def __init__(self, observe: Callable[[Array, np.ndarray], None] | None = None) -> None:
+        self.observe = observe
+        self.variables: dict[Variable, np.ndarray] = {}
+
+    def run(self, graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        values: dict[Array, np.ndarray] = {}
+        last_reader = {x: operator for operator in graph.operators for x in operator.inputs}
+        for x in graph.outputs:
+            last_reader.pop(x, None)
+
+        def store(arrays: Sequence[Array], results: Sequence[np.ndarray]) -> None:
+            for array, value in zip(arrays, results):
+                values[array] = value
+                if self.observe:
+                    self.observe(array, value)
+
+        with np.errstate(all="ignore"):
+            store(graph.inputs, [np.asarray(value, x.dtype) for x, value in zip(graph.inputs, inputs)])
+            for operator in graph.operators:
+                operands = [x.value if x.constant else values[x] for x in operator.inputs]
+                try:
+                    store(operator.outputs, self.step(operator, operands))
+                except (Invalid, ValueError, IndexError) as error:
+                    raise ConversionError(f"node {operator.source!r} fails: {error}", [operator.source]) from error
+                for x in operator.inputs:
+                    if last_reader.get(x) is operator:
+                        values.pop(x, None)
+        return [x.value if x.constant else values[x] for x in graph.outputs]
+
+    def step(self, operator: Operator, operands: list[np.ndarray]) -> list[np.ndarray]:
+        op = operator.op
+        if isinstance(op, If):
+            return self.run(op.then_branch if operands[0] else op.else_branch, operands[1:])
+        if isinstance(op, While):
+            count = len(operator.outputs)
+            while self.run(op.condition, operands)[0]:
+                operands = self.run(op.body, operands) + operands[count:]
+            return operands[:count]
+        if isinstance(op, ReadVariable):
+            return [self.variables[op.variable] if op.variable in self.variables else op.variable.initial.value]
+        if isinstance(op, AssignVariable):
+            self.variables[op.variable] = operands[0]
+            return []
+        return evaluate(op, operands, [x.dtype for x in operator.outputs])

@@ -1,0 +1,1 @@
+"""The flat model: arrays, operators, graphs, dimensions and constants."""

@@ -1,0 +1,108 @@
+"""Constant data: held in memory, mapped from a file, or a recorded computation that runs when it is needed."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from toco_py.errors import ConversionError
+
+CHUNK_BYTES = 1 << 22
+
+
+class MappedFile:
+    """A read-only file in memory, whose pages can be given back."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.path.abspath(path)
+        with open(path, "rb") as file:
+            self._stat = os.fstat(file.fileno())
+            self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def release(self) -> None:
+        """Stop counting the pages read so far as our memory. Views stay valid."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self.data.madvise(mmap.MADV_DONTNEED)
+
+    def check_unchanged(self) -> None:
+        """A mapping shows later writes to its file, which would become wrong weights."""
+        try:
+            now = os.stat(self.path)
+        except OSError:
+            return  # removed or renamed: the mapping keeps the old content
+        then = self._stat
+        if os.path.samestat(now, then) and (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+            raise ConversionError(f"{self.path} changed after it was read. Convert it again.")
+
+
+class Constant:
+    """Data that exists already. A splat is an array whose strides are zero."""
+
+    __slots__ = ("_data", "files", "cost")
+
+    def __init__(self, data: np.ndarray, file: MappedFile | None = None) -> None:
+        self._data = data
+        self.files: tuple[MappedFile, ...] = (file,) if file else ()
+        self.cost = 0  # the number of recorded computations that `value` runs
+
+    def value(self) -> np.ndarray:
+        """The data, which the caller must not change."""
+        return self._data
+
+    def splat(self) -> np.ndarray | None:
+        """The one repeated element, as a scalar array, if that is known without reading much."""
+        data = self._data
+        if data.size == 0:
+            return None
+        if data.size > 1 and any(stride and size > 1 for stride, size in zip(data.strides, data.shape)):
+            if self.files or data.size > 4096 or data.dtype.hasobject:
+                return None
+            raw = data.tobytes()
+            if raw != raw[: data.itemsize] * data.size:
+                return None
+        return data[(0,) * data.ndim + (...,)]
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        """The bytes in row-major order, a few megabytes at a time, leaving nothing in memory."""
+        for file in self.files:
+            file.check_unchanged()
+        data = self.value()
+        if data.nbytes <= CHUNK_BYTES:
+            yield np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+        else:
+            for piece in _pieces(data):
+                yield np.ascontiguousarray(piece).reshape(-1).view(np.uint8)
+                self.release()
+        if data.nbytes > CHUNK_BYTES >> 6:
+            self.release()
+
+    def release(self) -> None:
+        for file in self.files:
+            file.release()
+
+
+def _pieces(data: np.ndarray) -> Iterator[np.ndarray]:
+    rows = CHUNK_BYTES // (data.nbytes // len(data))
+    for start in range(0, len(data), rows or 1):
+        yield from [data[start : start + rows]] if rows else _pieces(data[start])
+
+
+class Deferred(Constant):
+    """A large fold, computed each time it is asked for and never kept."""
+
+    __slots__ = ("compute", "operands")
+
+    def __init__(self, compute: Callable[..., np.ndarray], operands: Sequence[Constant]) -> None:
+        self.compute, self.operands = compute, operands
+        self.files = tuple({file: None for operand in operands for file in operand.files})
+        self.cost = 1 + sum(operand.cost for operand in operands)
+
+    def value(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return self.compute(*[operand.value() for operand in self.operands])
+
+    def splat(self) -> None:
+        return None

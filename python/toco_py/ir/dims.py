@@ -1,0 +1,203 @@
+"""Dimensions: integers, or polynomials in sizes that only the run knows.
+
+Two dimensions compare equal only when they are certainly equal; `!=` means "not known to be equal".
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from toco_py.errors import Invalid
+
+Terms: TypeAlias = "dict[tuple[int, ...], int]"  # from a sorted product of unknown sizes to its coefficient
+MOST_TERMS = 16  # a longer polynomial becomes a new unknown, so that no graph makes the algebra slow
+
+_unknowns = itertools.count()
+
+
+class Symbol:
+    """A polynomial with integer coefficients in unknown sizes, none of which is negative."""
+
+    __slots__ = ("terms", "broadcast_of", "_hash")
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+        self.broadcast_of: frozenset[Symbol] | None = None
+        self._hash = hash(frozenset(terms.items()))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Symbol) and self.terms == other.terms)
+
+    def __repr__(self) -> str:
+        return "?"
+
+    def __add__(self, other: Dim) -> Dim:
+        terms = dict(self.terms)
+        for product, coefficient in _terms(other).items():
+            terms[product] = terms.get(product, 0) + coefficient
+        return _polynomial(terms)
+
+    def __mul__(self, other: Dim) -> Dim:
+        terms: Terms = {}
+        for (left, a), (right, b) in itertools.product(self.terms.items(), _terms(other).items()):
+            product = tuple(sorted(left + right))
+            terms[product] = terms.get(product, 0) + a * b
+        return _polynomial(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        quotient = exact_quotient(self, other)
+        return _signed_unknown("//", self, other) if quotient is None else quotient
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return _signed_unknown("//", other, self)
+
+
+Dim: TypeAlias = "int | Symbol"
+Shape: TypeAlias = "tuple[Dim, ...]"
+
+
+def fresh() -> Symbol:
+    """A size that is related to no other."""
+    return Symbol({(next(_unknowns),): 1})
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def derived(*recipe: object) -> Symbol:
+    """A size that the algebra cannot express; the same recipe gives the same symbol."""
+    return fresh()
+
+
+def _signed_unknown(operation: str, a: Dim, b: Dim) -> Dim:
+    size = derived(operation, a, b)
+    return size if is_nonnegative(a) and is_nonnegative(b) else size - derived("less", operation, a, b)
+
+
+def _terms(dim: Dim) -> Terms:
+    return dim.terms if isinstance(dim, Symbol) else {(): int(dim)}
+
+
+def _polynomial(terms: Terms) -> Dim:
+    terms = {product: coefficient for product, coefficient in terms.items() if coefficient}
+    if not any(terms):
+        return terms.get((), 0)
+    if len(terms) > MOST_TERMS or any(len(product) > MOST_TERMS for product in terms):
+        return fresh() if min(terms.values()) > 0 else fresh() - fresh()
+    return Symbol(terms)
+
+
+def exact_quotient(a: Dim, b: Dim) -> Dim | None:
+    """a / b, if b is a single term that divides every term of a."""
+    if len(_terms(b)) != 1 or b == 0:
+        return None
+    ((divisor, scale),) = _terms(b).items()
+    terms: Terms = {}
+    for product, coefficient in _terms(a).items():
+        rest = list(product)
+        for unknown in divisor:
+            if unknown not in rest:
+                return None
+            rest.remove(unknown)
+        if coefficient % scale:
+            return None
+        terms[tuple(rest)] = coefficient // scale
+    return _polynomial(terms)
+
+
+def is_nonnegative(dim: Dim) -> bool:
+    return min(dim.terms.values()) > 0 if isinstance(dim, Symbol) else dim >= 0
+
+
+def minimum(a: Dim, b: Dim) -> Dim:
+    return b if is_nonnegative(a - b) else a if is_nonnegative(b - a) else _signed_unknown("min", a, b)
+
+
+def maximum(a: Dim, b: Dim) -> Dim:
+    if is_nonnegative(a - b) or is_nonnegative(b - a):
+        return a if is_nonnegative(a - b) else b
+    return derived("max", a, b) if is_nonnegative(a) or is_nonnegative(b) else _signed_unknown("max", a, b)
+
+
+def ceil_div(a: Dim, b: int) -> Dim:
+    return (a + (b - 1)) // b
+
+
+def product(shape: Iterable[Dim]) -> Dim:
+    return math.prod(shape)  # type: ignore[arg-type]
+
+
+def is_static(shape: Iterable[Dim | None]) -> bool:
+    return all(type(dim) is int for dim in shape)
+
+
+def may_equal(a: Dim, b: Dim) -> bool:
+    return a == b or type(a) is not int or type(b) is not int
+
+
+def compatible(a: Sequence[Dim], b: Sequence[Dim]) -> bool:
+    return len(a) == len(b) and all(map(may_equal, a, b))
+
+
+def unify(a: Shape, b: Shape) -> Shape:
+    """What is known of a shape that must equal both."""
+    if a == b:
+        return a
+    if not compatible(a, b):
+        raise Invalid(f"shapes {show(a)} and {show(b)} must be equal")
+    return tuple(y if type(y) is int else x for x, y in zip(a, b))
+
+
+def either(a: Shape, b: Shape) -> Shape:
+    """What is known of a shape that is one of the two, which have the same rank."""
+    return tuple(x if x == y else fresh() for x, y in zip(a, b))
+
+
+def broadcast(a: Shape, b: Shape) -> Shape:
+    if a == b or not b:
+        return a
+    if len(a) < len(b):
+        a, b = b, a
+    shape = list(a)
+    for axis, y in enumerate(b, len(a) - len(b)):
+        x = shape[axis]
+        if x == y or y == 1:
+            continue
+        if isinstance(x, Symbol):
+            shape[axis] = _broadcast_symbols(x, y) if isinstance(y, Symbol) else y
+        elif x == 1:
+            shape[axis] = y
+        elif not isinstance(y, Symbol):
+            raise Invalid(f"shapes {show(a)} and {show(b)} do not broadcast")
+    return tuple(shape)
+
+
+def _broadcast_symbols(a: Symbol, b: Symbol) -> Symbol:
+    """Either may be 1 at run time, so the result is a third size."""
+    parts = (a.broadcast_of or frozenset([a])) | (b.broadcast_of or frozenset([b]))
+    if len(parts) > MOST_TERMS:
+        return fresh()
+    size = derived("broadcast", parts)
+    size.broadcast_of = parts
+    return size
+
+
+def show(shape: Iterable[object]) -> str:
+    return f"[{', '.join(map(str, shape))}]"

@@ -1,0 +1,1 @@
+"""Core ops, one file a family, and the builder that adds them to a graph."""

@@ -1,0 +1,123 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toco_py.ir.model import Array, Type
+from toco_py.ops.base import Op
+from toco_py.ops.elementwise import Binary, Erfc, Unary
+
+if TYPE_CHECKING:
+    from toco_py.ops.builder import Builder
+
+
+class Clamp(Unary):
+    """Of floats. ReLU is Clamp(0, inf)."""
+
+    low: float
+    high: float
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return np.clip(x, self.low, self.high)
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        x = x if self.low == -math.inf else b.maximum(x, self.low)
+        return x if self.high == math.inf else b.minimum(x, self.high)
+
+
+class Activated(Op):
+    """`inner` followed by `clamp`, for a target that runs them as one."""
+
+    inner: Op
+    clamp: Clamp
+
+    def infer(self, *operands: Array) -> Any:
+        return self.inner.infer(*operands)
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return self.clamp.evaluate(self.inner.evaluate(*operands))
+
+
+class Tanh(Unary):
+    evaluate = np.tanh
+
+
+class Sigmoid(Unary):
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return 1 / (1 + np.exp(-x))
+
+
+class Elu(Unary):
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return np.where(x < 0, np.expm1(x), x)
+
+
+class LeakyRelu(Unary):
+    alpha: float
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return np.where(x > 0, x, x * self.alpha)
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        return b.select(x > 0, x, x * self.alpha)
+
+
+class PRelu(Binary):
+    """The slope never enlarges the input."""
+
+    def evaluate(self, x: np.ndarray, slope: np.ndarray) -> np.ndarray:
+        return np.where(x >= 0, x, x * slope)
+
+    def expand(self, b: Builder, x: Array, slope: Array) -> Array:
+        return b.select(x >= 0, x, x * slope)
+
+
+class HardSwish(Unary):
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x * (np.clip(x + 3, 0, 6) / 6)
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        return x * (b.clamp(x + 3, 0, 6) / 6)
+
+
+class Gelu(Unary):
+    approximate: bool
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        if self.approximate:
+            return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+        return 0.5 * x * Erfc().evaluate(x * -math.sqrt(0.5))
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        if self.approximate:
+            return 0.5 * x * (1 + b.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+        return 0.5 * x * b.emit(Erfc(), x * -math.sqrt(0.5))
+
+
+class Softmax(Op):
+    axis: int
+
+    def infer(self, x: Array) -> Type:
+        return x.type
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        weights = np.exp(x - x.max(self.axis, keepdims=True, initial=-np.inf))
+        return weights / weights.sum(self.axis, keepdims=True)
+
+    def permuted(self, perm: tuple[int, ...]) -> Op:
+        return self.replace(axis=perm.index(self.axis))
+
+
+class LogSoftmax(Op):
+    axis: int
+
+    infer = Softmax.infer
+    permuted = Softmax.permuted
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        shifted = x - x.max(self.axis, keepdims=True, initial=-np.inf)
+        return shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True))

@@ -1,0 +1,119 @@
+"""Ops that move blocks of space into the batch or the channels, and back. Channels come last."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toco_py.ir import dims
+from toco_py.ir.dims import Dim
+from toco_py.ir.model import Array, Type
+from toco_py.ops.base import FIRST, Op, require, vector_elements
+from toco_py.ops.shapes import Transpose
+
+if TYPE_CHECKING:
+    from toco_py.ops.builder import Builder
+
+Plan = tuple[list[Any], tuple[int, ...], list[Any]]  # reshape, transpose, reshape
+
+
+class _Shuffle(Op):
+    moves = FIRST
+
+    def plan(self, shape: list[Any]) -> Plan:
+        raise NotImplementedError
+
+    def shuffled_shape(self, shape: list[Dim]) -> list[Dim]:
+        split, _, result = self.plan(shape)
+        require(dims.may_equal(dims.product(split), dims.product(shape)), "the sizes do not divide into blocks")
+        return result
+
+    def shuffled_value(self, x: np.ndarray) -> np.ndarray:
+        split, perm, result = self.plan(list(x.shape))
+        return Transpose(perm).evaluate(x.reshape(split)).reshape(result)
+
+    def shuffled(self, b: Builder, x: Array) -> Array:
+        split, perm, result = self.plan(b.dims(x))
+        return b.reshape(b.transpose(b.reshape(x, split), perm), result)
+
+
+class _DepthShuffle(_Shuffle):
+    block: int
+
+    evaluate = _Shuffle.shuffled_value
+    expand = _Shuffle.shuffled
+
+    def infer(self, x: Array) -> Type:
+        require(x.rank == 4 and self.block > 0, "needs data of rank 4 and a positive block size")
+        return x.dtype, tuple(self.shuffled_shape(list(x.shape)))
+
+
+class DepthToSpace(_DepthShuffle):
+    def plan(self, shape: list[Any]) -> Plan:
+        (n, h, w, c), k = shape, self.block
+        return [n, h, w, k, k, c // (k * k)], (0, 1, 3, 2, 4, 5), [n, h * k, w * k, c // (k * k)]
+
+
+class SpaceToDepth(_DepthShuffle):
+    def plan(self, shape: list[Any]) -> Plan:
+        (n, h, w, c), k = shape, self.block
+        return [n, h // k, k, w // k, k, c], (0, 1, 3, 2, 4, 5), [n, h // k, w // k, c * k * k]
+
+
+class _BatchShuffle(_Shuffle):
+    block: tuple[int, ...]
+
+    def resized(self, shape: list[Dim], amounts: Array, sign: int) -> list[Dim]:
+        require(len(shape) > len(self.block) and min(self.block) > 0, "the block shape does not fit the data")
+        sides, shape = vector_elements(amounts, 2 * len(self.block), "paddings or crops"), list(shape)
+        for axis, (before, after) in enumerate(zip(sides[::2], sides[1::2]), 1):
+            shape[axis] = dims.fresh() if None in (before, after) else shape[axis] + sign * (before + after)
+        return shape
+
+    def other_axes(self, rank: int) -> list[list[int]]:
+        """What extends [len(block), 2] amounts to every axis."""
+        return [[1, rank - 1 - len(self.block)], [0, 0]]
+
+
+class SpaceToBatch(_BatchShuffle):
+    def plan(self, shape: list[Any]) -> Plan:
+        m = len(self.block)
+        outer, rest = [size // k for size, k in zip(shape[1:], self.block)], shape[m + 1 :]
+        split = [shape[0], *(size for pair in zip(outer, self.block) for size in pair), *rest]
+        perm = (*range(2, 2 * m + 1, 2), 0, *range(1, 2 * m, 2), *range(2 * m + 1, len(split)))
+        return split, perm, [shape[0] * math.prod(self.block), *outer, *rest]
+
+    def infer(self, x: Array, paddings: Array) -> Type:
+        return x.dtype, tuple(self.shuffled_shape(self.resized(list(x.shape), paddings, 1)))
+
+    def evaluate(self, x: np.ndarray, paddings: np.ndarray) -> np.ndarray:
+        return self.shuffled_value(np.pad(x, np.pad(paddings, self.other_axes(x.ndim))))
+
+    def expand(self, b: Builder, x: Array, paddings: Array) -> Array:
+        return self.shuffled(b, b.pad(x, b.pad(paddings, self.other_axes(x.rank))))
+
+
+class BatchToSpace(_BatchShuffle):
+    def plan(self, shape: list[Any]) -> Plan:
+        m, batch = len(self.block), shape[0] // math.prod(self.block)
+        interleaved = (axis for index in range(m) for axis in (m + 1 + index, index))
+        perm = (m, *interleaved, *range(2 * m + 1, len(shape) + m))
+        grown = [size * k for size, k in zip(shape[1:], self.block)]
+        return [*self.block, batch, *shape[1:]], perm, [batch, *grown, *shape[m + 1 :]]
+
+    def infer(self, x: Array, crops: Array) -> Type:
+        require(x.rank > len(self.block) and min(self.block) > 0, "the block shape does not fit the data")
+        shape = self.resized(self.shuffled_shape(list(x.shape)), crops, -1)
+        require(not any(type(size) is int and size < 0 for size in shape), "the crops are larger than the data")
+        return x.dtype, tuple(shape)
+
+    def evaluate(self, x: np.ndarray, crops: np.ndarray) -> np.ndarray:
+        whole, sides = self.shuffled_value(x), np.pad(crops, self.other_axes(x.ndim))
+        return whole[tuple(slice(before, size - after) for size, (before, after) in zip(whole.shape, sides))]
+
+    def expand(self, b: Builder, x: Array, crops: Array) -> Array:
+        whole = self.shuffled(b, x)
+        before, after = b.unstack(b.pad(crops, self.other_axes(x.rank)), 1)
+        return b.slice(whole, before, b.shape(whole) - before - after)

@@ -1,0 +1,234 @@
+"""The vocabulary of converters, expansions and rewrites.
+
+A number stands for a constant of the other operand's type. A size is an int, or an int32 scalar array where it is
+open; a vector operand is an array, or a list of sizes. Axes may be negative.
+"""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from toco_py.errors import Unsupported
+from toco_py.ir import dims, dtypes
+from toco_py.ir.dtypes import INT32_MAX, DType, int32
+from toco_py.ir.model import Array
+from toco_py.ops import activations, elementwise, indexing, linear, reductions, shapes, slicing
+from toco_py.ops.base import Op, normalize_axis, require
+from toco_py.ops.emitter import Emitter
+
+
+def _unary(op: Op) -> Callable[[Builder, Array], Array]:
+    return lambda b, x: b.apply(op, (x,))[0]
+
+
+def _binary(op: Op) -> Callable[[Builder, Any, Any], Array]:
+    return lambda b, x, y: b.apply(op, b.alike(x, y))[0]
+
+
+def _reduction(kind: type[reductions.Reduce]) -> Callable[..., Array]:
+    def reduce(b: Builder, x: Array, axes: Iterable[int] | None = None, keep_dims: bool = False) -> Array:
+        return b.reduce(kind, x, axes, keep_dims)
+
+    return reduce
+
+
+class Builder(Emitter):
+    add = _binary(elementwise.Add())
+    sub = _binary(elementwise.Sub())
+    mul = _binary(elementwise.Mul())
+    div = _binary(elementwise.Div())
+    floor_div = _binary(elementwise.FloorDiv())
+    floor_mod = _binary(elementwise.FloorMod())
+    pow = _binary(elementwise.Pow())
+    maximum = _binary(elementwise.Maximum())
+    minimum = _binary(elementwise.Minimum())
+    equal = _binary(elementwise.Equal())
+    not_equal = _binary(elementwise.NotEqual())
+    less = _binary(elementwise.Less())
+    less_equal = _binary(elementwise.LessEqual())
+    logical_and = _binary(elementwise.And())
+    logical_or = _binary(elementwise.Or())
+    logical_not = _unary(elementwise.Not())
+    neg = _unary(elementwise.Neg())
+    abs = _unary(elementwise.Abs())
+    sign = _unary(elementwise.Sign())
+    square = _unary(elementwise.Square())
+    floor = _unary(elementwise.Floor())
+    ceil = _unary(elementwise.Ceil())
+    round = _unary(elementwise.Round())
+    sqrt = _unary(elementwise.Sqrt())
+    rsqrt = _unary(elementwise.Rsqrt())
+    exp = _unary(elementwise.Exp())
+    log = _unary(elementwise.Log())
+    sin = _unary(elementwise.Sin())
+    cos = _unary(elementwise.Cos())
+    tanh = _unary(activations.Tanh())
+    sigmoid = _unary(activations.Sigmoid())
+    shape = _unary(shapes.Shape())
+    where = _unary(indexing.Where())
+    sum = _reduction(reductions.Sum)
+    prod = _reduction(reductions.Prod)
+    mean = _reduction(reductions.Mean)
+    max = _reduction(reductions.Max)
+    min = _reduction(reductions.Min)
+    any = _reduction(reductions.AnyOf)
+    all = _reduction(reductions.AllOf)
+
+    def array(self, value: Any, dtype: DType) -> Array:
+        return value if isinstance(value, Array) else self.constant(value, dtype)
+
+    def alike(self, x: Any, y: Any) -> tuple[Array, Array]:
+        """Both as arrays. Two plain numbers are sizes, or float32."""
+        if isinstance(x, Array):
+            return x, self.array(y, x.dtype)
+        dtype = y.dtype if isinstance(y, Array) else dtypes.float32 if float in (type(x), type(y)) else int32
+        return self.constant(x, dtype), self.array(y, dtype)
+
+    def cast(self, x: Any, dtype: DType) -> Array:
+        x = self.array(x, dtype)
+        return x if x.dtype == dtype else self.emit(elementwise.Cast(dtype), x)
+
+    def select(self, condition: Array, x: Any, y: Any) -> Array:
+        return self.emit(elementwise.Select(), condition, *self.alike(x, y))
+
+    def clamp(self, x: Array, low: float = -math.inf, high: float = math.inf) -> Array:
+        op = activations.Clamp(float(low), float(high))
+        return self.emit(op, x) if dtypes.is_float(x.dtype) else op.expand(self, x)
+
+    def polynomial(self, x: Array, coefficients: Sequence[float]) -> Array:
+        """Lowest power first."""
+        total: Any = coefficients[-1]
+        for coefficient in coefficients[-2::-1]:
+            total = x * total + coefficient
+        return total
+
+    def reduce(self, kind: type[reductions.Reduce], x: Array, axes: Iterable[int] | None, keep_dims: bool = False) -> Array:
+        chosen = range(x.rank) if axes is None else sorted({normalize_axis(axis, x.rank) for axis in axes})
+        return self.emit(kind(tuple(chosen), keep_dims), x)
+
+    def matmul(self, x: Array, y: Array, transpose_x: bool = False, transpose_y: bool = False) -> Array:
+        return self.emit(linear.MatMul(transpose_x, transpose_y), x, y)
+
+    def layer(self, op: linear.Layer, x: Array, weights: Array, *others: Array) -> Array:
+        """A dense or convolutional layer with no bias."""
+        return self.emit(op, x, weights, self.full([self.dim(weights, -1)], 0, x.dtype), *others)
+
+    def dim(self, x: Array, axis: int) -> Any:
+        size = x.shape[axis]
+        return size if type(size) is int else self.pick(self.shape(x), axis % x.rank)
+
+    def dims(self, x: Array) -> list[Any]:
+        return [self.dim(x, axis) for axis in range(x.rank)]
+
+    def vector(self, items: Any) -> Array:
+        """An int32 operand from an array, or from a (nested) list of ints, scalars and vectors."""
+        if isinstance(items, Array):
+            if items.constant and items.dtype == dtypes.int64:
+                return self.constant(items.value.clip(-INT32_MAX, INT32_MAX), int32)
+            require(dtypes.is_integer(items.dtype), f"sizes and indices must be integers, not {items}")
+            return self.cast(items, int32)
+        if isinstance(items, np.ndarray) or dims.is_static(items):
+            return self.constant(items, int32)
+        if isinstance(items[0], list | tuple):
+            return self.reshape(self.vector([item for row in items for item in row]), [len(items), -1])
+        parts = [self.vector(self.array(item, int32)) for item in items]
+        return self.concat([part if part.rank else self.reshape(part, [1]) for part in parts], 0)
+
+    def reshape(self, x: Array, shape: Any) -> Array:
+        return self.emit(shapes.Reshape(), x, self.vector(shape))
+
+    def squeeze(self, x: Array, axes: Iterable[int]) -> Array:
+        return self.emit(shapes.Squeeze(tuple(sorted({normalize_axis(axis, x.rank) for axis in axes}))), x)
+
+    def expand_dims(self, x: Array, axis: int) -> Array:
+        return self.emit(shapes.ExpandDims(normalize_axis(axis, x.rank + 1)), x)
+
+    def with_rank(self, x: Array, rank: int) -> Array:
+        """With leading axes of size 1, as broadcasting adds them."""
+        while x.rank < rank:
+            x = self.expand_dims(x, 0)
+        return x
+
+    def transpose(self, x: Array, perm: Iterable[int]) -> Array:
+        return self.emit(shapes.Transpose(tuple(perm)), x)
+
+    def move_axis(self, x: Array, source: int, destination: int) -> Array:
+        perm = list(range(x.rank))
+        perm.insert(normalize_axis(destination, x.rank), perm.pop(normalize_axis(source, x.rank)))
+        return self.transpose(x, perm)
+
+    def swap_last_axes(self, x: Array) -> Array:
+        return self.move_axis(x, -1, -2)
+
+    def broadcast_to(self, x: Array, shape: Any) -> Array:
+        return self.emit(shapes.BroadcastTo(), x, self.vector(shape))
+
+    def full(self, shape: Any, value: Any, dtype: DType) -> Array:
+        return self.broadcast_to(self.array(value, dtype), shape)
+
+    def full_like(self, x: Array, value: Any) -> Array:
+        return self.full(self.shape(x), value, x.dtype)
+
+    def tile(self, x: Array, multiples: Any) -> Array:
+        return self.emit(shapes.Tile(), x, self.vector(multiples))
+
+    def range(self, start: Any, limit: Any, step: Any = 1) -> Array:
+        start, limit = self.alike(start, limit)
+        return self.emit(shapes.Range(), start, limit, self.array(step, start.dtype))
+
+    def concat(self, parts: Sequence[Array], axis: int) -> Array:
+        return self.emit(slicing.Concat(normalize_axis(axis, parts[0].rank)), *parts)
+
+    def stack(self, parts: Sequence[Array], axis: int = 0) -> Array:
+        return self.concat([self.expand_dims(part, axis) for part in parts], axis)
+
+    def unstack(self, x: Array, axis: int = 0) -> list[Array]:
+        count = x.shape[normalize_axis(axis, x.rank)]
+        if not isinstance(count, int):
+            raise Unsupported(f"the size of axis {axis} of {x} must be known; give --input_shapes")
+        return [self.pick(x, index, axis) for index in range(count)]
+
+    def pick(self, x: Array, index: int, axis: int = 0) -> Array:
+        """x[index] along an axis, which goes."""
+        return self.squeeze(self.narrow(x, axis, index, 1), [axis])
+
+    def slice(self, x: Array, begin: Any, size: Any) -> Array:
+        return self.emit(slicing.Slice(), x, self.vector(begin), self.vector(size))
+
+    def narrow(self, x: Array, axis: int, start: Any, length: Any) -> Array:
+        """`length` elements from `start` along one axis; -1 runs to the end."""
+        begin, size = [0] * x.rank, [-1] * x.rank
+        begin[normalize_axis(axis, x.rank)], size[axis] = start, length
+        return self.slice(x, begin, size)
+
+    def index(self, x: Array, *spans: builtins.slice) -> Array:
+        """x[spans], as Python means it, for the leading axes. Starts and stops may be sizes; steps are ints."""
+        spans += (builtins.slice(None),) * (x.rank - len(spans))
+        strides = tuple(1 if span.step is None else span.step for span in spans)
+        edges = [(0, INT32_MAX) if stride > 0 else (INT32_MAX, -INT32_MAX) for stride in strides]
+        begin = [edge[0] if span.start is None else span.start for span, edge in zip(spans, edges)]
+        end = [edge[1] if span.stop is None else span.stop for span, edge in zip(spans, edges)]
+        return self.emit(slicing.StridedSlice(strides), x, self.vector(begin), self.vector(end))
+
+    def pad(self, x: Array, paddings: Any, value: Any = 0) -> Array:
+        return self.emit(slicing.Pad(), x, self.vector(paddings), self.array(value, x.dtype))
+
+    def reverse(self, x: Array, axis: int) -> Array:
+        return self.emit(slicing.Reverse(normalize_axis(axis, x.rank)), x)
+
+    def gather(self, x: Array, indices: Any, axis: int = 0, batch_dims: int = 0) -> Array:
+        return self.emit(indexing.Gather(normalize_axis(axis, x.rank), batch_dims), x, self.array(indices, int32))
+
+    def gather_nd(self, x: Array, indices: Array) -> Array:
+        return self.emit(indexing.GatherNd(), x, indices)
+
+    def scatter_nd(self, indices: Array, updates: Array, shape: Any) -> Array:
+        return self.emit(indexing.ScatterNd(), indices, updates, self.vector(shape))
+
+    def top_k(self, x: Array, k: Any) -> Sequence[Array]:
+        return self.apply(reductions.TopK(), (x, self.cast(k, int32)))

@@ -1,0 +1,362 @@
+"""Ops that treat each element on its own. Those with several operands broadcast as NumPy does."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from toco_py.ir import dims, dtypes
+from toco_py.ir.dims import Dim
+from toco_py.ir.dtypes import DType
+from toco_py.ir.model import Array, Type
+from toco_py.ops.base import ALL, Op, common_dtype, partial_value, require
+
+if TYPE_CHECKING:
+    from toco_py.ops.builder import Builder
+
+
+class Elementwise(Op):
+    data = ALL
+    on_dims: ClassVar[Any] = None  # the same function on sizes that may be symbols; it may return None
+
+    def permuted(self, perm: tuple[int, ...]) -> Op:
+        return self
+
+    def propagate(self, *operands: Array) -> Any:
+        if self.on_dims is None or all(x.known is None for x in operands):
+            return None
+        known = np.frompyfunc(lambda *sizes: None if None in sizes else self.on_dims(*sizes), len(operands), 1)
+        return known(*map(partial_value, operands))
+
+
+class Unary(Elementwise):
+    def infer(self, x: Array) -> Type:
+        return x.dtype, x.shape
+
+
+class Binary(Elementwise):
+    def infer(self, x: Array, y: Array) -> Type:
+        return common_dtype(x, y), dims.broadcast(x.shape, y.shape)
+
+
+class Comparison(Binary):
+    def infer(self, x: Array, y: Array) -> Type:
+        return dtypes.bool_, super().infer(x, y)[1]
+
+
+def _unchanged_by(x: Array, other: Array, neutral: float) -> bool:
+    return other.constant is not None and other.splat == neutral and dims.broadcast(x.shape, other.shape) == x.shape
+
+
+def _either_unchanged(x: Array, y: Array, neutral: float) -> Array | None:
+    return x if _unchanged_by(x, y, neutral) else y if _unchanged_by(y, x, neutral) else None
+
+
+def _checked(divide: Callable[..., Any], x: np.ndarray, y: np.ndarray) -> Any:
+    require(not dtypes.is_integer(y.dtype) or y.all() or not x.size, "integer division by zero")
+    return divide(x, y)
+
+
+def _decide(true_if_nonnegative: Dim, false_if_nonnegative: Dim) -> bool | None:
+    return True if dims.is_nonnegative(true_if_nonnegative) else False if dims.is_nonnegative(false_if_nonnegative) else None
+
+
+class Add(Binary):
+    evaluate = np.add
+    on_dims = operator.add
+
+    def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
+        return _either_unchanged(x, y, 0)
+
+
+class Sub(Binary):
+    evaluate = np.subtract
+    on_dims = operator.sub
+
+    def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
+        return x if _unchanged_by(x, y, 0) else None
+
+
+class Mul(Binary):
+    evaluate = np.multiply
+    on_dims = operator.mul
+
+    def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
+        return _either_unchanged(x, y, 1)
+
+
+class Div(Binary):
+    """Integers round towards zero."""
+
+    def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (x - _checked(np.fmod, x, y)) // y if dtypes.is_integer(x.dtype) else x / y
+
+    def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
+        return x if _unchanged_by(x, y, 1) else None
+
+
+class FloorDiv(Binary):
+    def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return _checked(np.floor_divide, x, y) if dtypes.is_integer(x.dtype) else np.floor(x / y)
+
+    def on_dims(self, x: Dim, y: Dim) -> Dim | None:
+        return None if y == 0 else x // y
+
+    def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
+        if dtypes.is_float(x.dtype):
+            return b.floor(x / y)
+        return x if _unchanged_by(x, y, 1) else None
+
+
+class FloorMod(Binary):
+    def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return _checked(np.mod, x, y)
+
+    def on_dims(self, x: Dim, y: Dim) -> Dim | None:
+        return None if y == 0 else x - x // y * y
+
+
+class Pow(Binary):
+    def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        require(not dtypes.is_integer(y.dtype) or (y >= 0).all(), "an integer is raised to a negative power")
+        return np.power(x, y)
+
+    def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
+        return x if _unchanged_by(x, y, 1) else x * x if _unchanged_by(x, y, 2) else None
+
+
+class Maximum(Binary):
+    evaluate = np.maximum
+    on_dims = staticmethod(dims.maximum)
+
+
+class Minimum(Binary):
+    evaluate = np.minimum
+    on_dims = staticmethod(dims.minimum)
+
+
+class SquaredDifference(Binary):
+    def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.square(x - y)
+
+    def expand(self, b: Builder, x: Array, y: Array) -> Array:
+        return (x - y) * (x - y)
+
+
+class Equal(Comparison):
+    evaluate = np.equal
+
+    def on_dims(self, x: Dim, y: Dim) -> bool | None:
+        return True if x == y else False if dims.is_nonnegative(x - y - 1) or dims.is_nonnegative(y - x - 1) else None
+
+
+class NotEqual(Comparison):
+    evaluate = np.not_equal
+
+    def on_dims(self, x: Dim, y: Dim) -> bool | None:
+        equal = Equal().on_dims(x, y)
+        return None if equal is None else not equal
+
+    def expand(self, b: Builder, x: Array, y: Array) -> Array:
+        return ~b.equal(x, y)
+
+
+class Less(Comparison):
+    evaluate = np.less
+
+    def on_dims(self, x: Dim, y: Dim) -> bool | None:
+        return _decide(y - x - 1, x - y)
+
+
+class LessEqual(Comparison):
+    evaluate = np.less_equal
+
+    def on_dims(self, x: Dim, y: Dim) -> bool | None:
+        return _decide(y - x, x - y - 1)
+
+
+class _Logical(Binary):
+    neutral: ClassVar[bool]
+
+    def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
+        for decisive, other in ((x, y), (y, x)):
+            if decisive.splat == (not self.neutral) and dims.broadcast(decisive.shape, other.shape) == decisive.shape:
+                return decisive
+        return x if x is y else _either_unchanged(x, y, self.neutral)
+
+
+class And(_Logical):
+    evaluate = np.logical_and
+    neutral = True
+
+
+class Or(_Logical):
+    evaluate = np.logical_or
+    neutral = False
+
+
+class Not(Unary):
+    evaluate = np.logical_not
+
+    def simplify(self, b: Builder, x: Array) -> Array | None:
+        inner = x.made_by(Not)
+        return inner.inputs[0] if inner else None
+
+
+class Select(Elementwise):
+    moves = slice(1, 3)
+    evaluate = staticmethod(np.where)
+
+    def infer(self, condition: Array, x: Array, y: Array) -> Type:
+        require(condition.dtype == dtypes.bool_, "the condition must be bool")
+        return common_dtype(x, y), dims.broadcast(condition.shape, dims.broadcast(x.shape, y.shape))
+
+    def on_dims(self, condition: bool, x: Dim, y: Dim) -> Dim:
+        return x if condition else y
+
+    def simplify(self, b: Builder, condition: Array, x: Array, y: Array) -> Array | None:
+        chosen = x if x is y else None if condition.splat is None else x if condition.splat else y
+        return chosen if chosen is not None and chosen.shape == self.infer(condition, x, y)[1] else None
+
+
+class Cast(Elementwise):
+    """Floats round towards zero; NaN and values out of range become the lowest integer, as on x86."""
+
+    dtype: DType
+
+    def infer(self, x: Array) -> Type:
+        return self.dtype, x.shape
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        if x.dtype.kind == "c" and self.dtype.kind not in "cb":
+            x = x.real
+        if dtypes.is_float(x.dtype) and dtypes.is_integer(self.dtype) and self.dtype != dtypes.uint64:
+            wide = dtypes.int64 if self.dtype in (dtypes.int64, dtypes.uint32) else dtypes.int32
+            lowest, exact = float(np.iinfo(wide).min), x.astype(np.float64)
+            x = np.where(np.abs(exact) < -lowest, exact, lowest).astype(wide)
+        return x.astype(self.dtype)
+
+    def propagate(self, x: Array) -> Any:
+        return x.known if x.dtype != dtypes.bool_ and self.dtype != dtypes.bool_ else None
+
+    def simplify(self, b: Builder, x: Array) -> Array | None:
+        if x.dtype == self.dtype:
+            return x
+        inner = x.made_by(Cast)
+        if inner and inner.inputs[0].dtype == self.dtype and _holds_exactly(x.dtype, self.dtype):
+            return inner.inputs[0]
+        return None
+
+
+def _holds_exactly(wide: DType, narrow: DType) -> bool:
+    return np.can_cast(narrow, wide) and (wide.itemsize > narrow.itemsize or narrow == dtypes.bool_)
+
+
+class Neg(Unary):
+    evaluate = np.negative
+    on_dims = operator.neg
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        return x * -1 if dtypes.is_float(x.dtype) else 0 - x
+
+
+class Abs(Unary):
+    evaluate = np.abs
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        return b.maximum(x, -x)
+
+
+class Sign(Unary):
+    evaluate = np.sign
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        return b.select(x > 0, 1, b.select(x < 0, -1, x))
+
+
+class Square(Unary):
+    evaluate = np.square
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        return x * x
+
+
+class Floor(Unary):
+    evaluate = np.floor
+
+
+class Ceil(Unary):
+    evaluate = np.ceil
+
+
+class Round(Unary):
+    """Halves go to the even neighbour."""
+
+    evaluate = np.rint
+
+
+class Sqrt(Unary):
+    evaluate = np.sqrt
+
+
+class Rsqrt(Unary):
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return 1 / np.sqrt(x)
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        return 1 / b.sqrt(x)
+
+
+class Exp(Unary):
+    evaluate = np.exp
+
+
+class Log(Unary):
+    evaluate = np.log
+
+
+class Sin(Unary):
+    evaluate = np.sin
+
+
+class Cos(Unary):
+    evaluate = np.cos
+
+
+class Atan2(Binary):
+    evaluate = np.arctan2
+
+
+class Erf(Unary):
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return _each(math.erf, x)
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        # Near zero, 1 - erfc would lose the small result, so a Taylor series takes over.
+        near = b.clamp(x, -0.5, 0.5)
+        terms = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(6)]
+        return b.select(b.abs(x) < 0.5, near * b.polynomial(near * near, terms), 1 - b.emit(Erfc(), x))
+
+
+class Erfc(Unary):
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return _each(math.erfc, x)
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        z = b.minimum(b.abs(x), 11)
+        t = 2 / (2 + z)
+        tail = t * b.exp(b.polynomial(t, _ERFC_EXPONENT) - z * z)
+        return b.select(x >= 0, tail, 2 - b.select(x < 0, tail, x))
+
+
+# A Chebyshev fit from Numerical Recipes (erfcc), with a relative error under 1.2e-7 everywhere.
+_ERFC_EXPONENT = [-1.26551223, 1.00002368, 0.37409196, 0.09678418, -0.18628806]
+_ERFC_EXPONENT += [0.27886807, -1.13520398, 1.48851587, -0.82215223, 0.17087277]
+
+
+def _each(function: Callable[[float], float], x: np.ndarray) -> np.ndarray:
+    return np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)

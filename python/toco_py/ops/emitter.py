@@ -1,0 +1,255 @@
+"""Adding ops to a graph: type inference, folding, merging of duplicates, and subgraphs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from toco_py.errors import Invalid, Unsupported
+from toco_py.ir import dims, dtypes
+from toco_py.ir.constants import Constant, Deferred
+from toco_py.ir.dtypes import DType
+from toco_py.ir.model import Array, Graph, Operator, Type, active_builder
+from toco_py.ops.base import Op, partial_value
+from toco_py.ops.elementwise import Elementwise
+from toco_py.ops.shapes import BroadcastTo
+
+EAGER_BYTES = 1 << 14  # a larger fold is recorded, and computed when it is written
+MOST_DEFERRED_STEPS = 24  # keeps recorded folds from nesting deeply or repeating work exponentially
+GROWTH_BYTES = 1 << 22  # a fold that would make the file this much larger is left to the runtime
+MOST_KNOWN_ELEMENTS = 64
+MOST_ELEMENTS = dtypes.INT32_MAX  # both runtimes index tensors with 32 bits
+MOST_NESTING = 32
+SHAPE_DTYPES = {dtypes.int32, dtypes.int64, dtypes.bool_}
+
+Self = TypeVar("Self", bound="Emitter")
+
+
+class Scope:
+    """The graph being built: its operators, and the results it can reuse."""
+
+    __slots__ = ("operators", "results", "parent", "depth")
+
+    def __init__(self, parent: Scope | None) -> None:
+        self.operators: list[Operator] = []
+        self.results: dict[object, Any] = {}
+        self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+
+    def find(self, key: object) -> Any:
+        found = self.results.get(key)
+        return found if found is not None or self.parent is None else self.parent.find(key)
+
+
+class Emitter:
+    """Use it as a context manager, so that `x + y` on arrays adds to it."""
+
+    def __init__(self) -> None:
+        self.scope = Scope(None)
+        self.source = ""  # the TensorFlow node being converted
+        self._constants: dict[object, Array] = {}
+
+    def __enter__(self: Self) -> Self:
+        self._token = active_builder.set(self)  # type: ignore[arg-type]
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        active_builder.reset(self._token)
+
+    def constant(self, value: Any, dtype: DType | None = None) -> Array:
+        """Small equal constants are one array, so that the ops that read them can merge."""
+        data = np.asarray(value, dtype)
+        if data.size > 256 or data.dtype.hasobject:
+            check_size(data.shape)
+            return Array(data.dtype, data.shape, Constant(data))
+        key = (data.dtype, data.shape, data.tobytes())
+        array = self._constants.get(key)
+        if array is None:
+            array = self._constants[key] = Array(data.dtype, data.shape, Constant(data))
+        return array
+
+    def emit(self, op: Op, *inputs: Array) -> Array:
+        """Add an op that has one output."""
+        return self.apply(op, inputs)[0]
+
+    def apply(self, op: Op, inputs: Sequence[Array]) -> Sequence[Array]:
+        """The outputs of `op`: constants, earlier arrays, or those of a new operator."""
+        key = (op._key, *inputs)
+        found = self.scope.find(key)
+        if found is None:
+            found = self._derive(op, inputs)
+            if op.pure:
+                self.scope.results[key] = found
+        return found
+
+    def _derive(self, op: Op, inputs: Sequence[Array]) -> Sequence[Array]:
+        inferred = op.infer(*inputs)
+        types = inferred if type(inferred) is list else [inferred]
+        for x in inputs:
+            if x.constant is None:
+                break
+        else:
+            if op.foldable and (folded := self._fold(op, inputs, types)) is not None:
+                return folded
+        known = identity = None
+        if len(types) == 1:
+            dtype, shape = types[0]
+            if 0 in shape and dims.is_static(shape) and not op.has_effects:
+                return [self.constant(np.empty(shape, dtype))]
+            if dtype in SHAPE_DTYPES and (known := _partly_known(op, inputs, shape)) is not None:
+                elements = known.ravel().tolist()
+                if not any(element is None or isinstance(element, dims.Symbol) for element in elements):
+                    return [self.constant(known.astype(dtypes.int64).astype(dtype))]
+                identity = None if None in elements else (dtype, shape, *elements)
+                if identity and (same := self.scope.find(identity)):
+                    return same
+        simpler = op.simplify(self, *inputs) if op.simplify else None
+        outputs = self.place(op, inputs, types) if simpler is None else self.checked(simpler, types, op)
+        if known is not None and self.is_new(outputs[0]):
+            outputs[0].known = known
+            if identity:
+                self.scope.results[identity] = outputs
+        return outputs
+
+    def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
+        """Append the operator. A pass overrides this to put something else in its place."""
+        outputs = [Array(dtype, shape) for dtype, shape in types]
+        for x in inputs:
+            x.readers += 1
+        self.scope.operators.append(Operator(op, inputs, outputs, self.source))
+        return outputs
+
+    def checked(self, replacement: Array | Sequence[Array], types: list[Type], culprit: object) -> Sequence[Array]:
+        """The replacement of an op's outputs, which must have their types, and keeps what is known of their shapes."""
+        outputs = [replacement] if isinstance(replacement, Array) else replacement
+        assert len(outputs) == len(types), f"{culprit} changed the number of outputs"
+        for output, (dtype, shape) in zip(outputs, types):
+            if output.shape != shape or output.dtype != dtype:
+                assert output.dtype == dtype and dims.compatible(output.shape, shape), f"{culprit} made {output} of {shape}"
+                self.refine(output, shape)
+        return outputs
+
+    def refine(self, x: Array, shape: Sequence[dims.Dim | None]) -> Array:
+        """Record more of the shape of an array that was just made than inference could tell."""
+        if self.is_new(x):
+            x.shape = tuple(old if new is None or type(old) is int else new for old, new in zip(x.shape, shape))
+        return x
+
+    def is_new(self, x: Array) -> bool:
+        """Whether x was just made in this graph. A fact found in a branch need not hold for an outer array."""
+        return x.producer in self.scope.operators[-8:]
+
+    def _fold(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> list[Array] | None:
+        constants: list[Any] = [x.constant for x in inputs]
+        dtype, shape = types[0]
+        if len(types) == 1 and dims.is_static(shape):
+            size = check_size(shape) * dtype.itemsize
+            if size > EAGER_BYTES:
+                if isinstance(op, Elementwise) and all(c.splat() is not None for c in constants):
+                    element = evaluate(op, [c.splat() for c in constants], [dtype])[0]
+                    return [self.constant(np.broadcast_to(element, shape))]  # type: ignore[arg-type]
+                if size > GROWTH_BYTES and size > 8 * sum(x.static_size() * x.dtype.itemsize for x in inputs):
+                    return None
+                if not isinstance(op, BroadcastTo) and sum(c.cost for c in constants) < MOST_DEFERRED_STEPS:
+                    return [deferred(op, inputs)]
+        try:
+            with np.errstate(all="ignore"):
+                values = evaluate(op, [c.value() for c in constants], [dtype for dtype, _ in types])
+        except Invalid:
+            if self.scope.depth:  # the branch may never run
+                return None
+            raise
+        return [self.constant(value) for value in values]
+
+    def trace(self, parameters: Sequence[Array], function: Callable[..., Sequence[Array]]) -> Graph:
+        """The subgraph that `function` builds. It may read outer arrays, until `capture` closes it."""
+        outer, source = self.scope, self.source
+        if outer.depth >= MOST_NESTING:
+            raise Unsupported(f"loops and conditionals nest more than {MOST_NESTING} deep")
+        self.scope = Scope(outer)
+        try:
+            return self.finish(parameters, function(*parameters))
+        finally:
+            self.scope, self.source = outer, source
+
+    def finish(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Graph:
+        """The graph built so far, without operators that nothing needs, and with its readers counted."""
+        readers = dict.fromkeys(outputs, 1)
+        live = []
+        for operator in reversed(self.scope.operators):
+            needed = operator.op.has_effects
+            for output in operator.outputs:
+                output.readers = readers.get(output, 0)
+                needed = needed or output.readers > 0
+            if needed:
+                live.append(operator)
+                for x in operator.inputs:
+                    readers[x] = readers.get(x, 0) + 1
+        return Graph(inputs, outputs, live[::-1])
+
+    def inline(self, graph: Graph, inputs: Sequence[Array]) -> list[Array]:
+        """Add the graph's operators afresh, reading `inputs`; the graph itself stays as it is."""
+        copies = dict(zip(graph.inputs, inputs))
+        for operator in graph.operators:
+            op, self.source = operator.op, operator.source
+            operands = [copies.get(x, x) for x in operator.inputs]
+            for old, new in zip(operator.inputs, operands):
+                if old.producer is not None and not op.subgraphs:  # work must not move into a loop
+                    new.readers -= 1
+            outputs = op.retrace(self, operator, operands) if op.subgraphs else self.apply(op, operands)
+            for old, new in zip(operator.outputs, outputs):
+                copies[old] = new
+                new.readers += old.readers
+                new.name = new.name or old.name
+                if new.shape != old.shape:  # symbols belong to one run of the graph, so only numbers carry over
+                    self.refine(new, [size if type(size) is int else None for size in old.shape])
+        return [copies.get(x, x) for x in graph.outputs]
+
+
+def evaluate(op: Op, values: Sequence[np.ndarray], output_dtypes: Sequence[DType]) -> list[np.ndarray]:
+    result = op.evaluate(*values)
+    results = result if type(result) is list else [result]
+    return [np.asarray(value, dtype) for value, dtype in zip(results, output_dtypes)]
+
+
+def deferred(op: Op, inputs: Sequence[Array]) -> Array:
+    """The constant that `op` gives for constant inputs, computed only when it is read."""
+    dtype, shape = op.infer(*inputs)
+    constants: list[Any] = [x.constant for x in inputs]
+    return Array(dtype, shape, Deferred(functools.partial(_evaluate_one, op, dtype), constants))
+
+
+def _evaluate_one(op: Op, dtype: DType, *values: np.ndarray) -> np.ndarray:
+    return evaluate(op, values, [dtype])[0]
+
+
+def check_size(shape: Any) -> int:
+    size: Any = dims.product(shape)
+    if size > MOST_ELEMENTS:
+        raise Unsupported(f"a tensor of shape {dims.show(shape)} is too large; the limit is {MOST_ELEMENTS} elements")
+    return size
+
+
+def _is_small(shape: Any) -> bool:
+    return len(shape) <= 2 and dims.is_static(shape) and dims.product(shape) <= MOST_KNOWN_ELEMENTS  # type: ignore[operator]
+
+
+def _partly_known(op: Op, inputs: Sequence[Array], shape: dims.Shape) -> np.ndarray | None:
+    if not _is_small(shape):
+        return None
+    if op.propagate:
+        known = op.propagate(*inputs)
+    elif op.moves:
+        moved = range(len(inputs))[op.moves]
+        if not all(_is_small(x.shape) if at in moved else x.constant for at, x in enumerate(inputs)):
+            return None
+        known = op.evaluate(*[partial_value(x) if at in moved else x.value for at, x in enumerate(inputs)])
+    else:
+        return None
+    if known is None:
+        return None
+    known = np.array(known, object).reshape(shape)  # type: ignore[arg-type]
+    return known if any(element is not None for element in known.flat) else None

@@ -1,0 +1,108 @@
+"""Pools, resizing and local response normalisation. Data is [batch, spatial..., channels]."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toco_py.ir.model import Array, Type
+from toco_py.ops import windows
+from toco_py.ops.base import Op, require
+from toco_py.ops.reductions import lowest
+from toco_py.ops.shapes import sizes_from
+from toco_py.ops.windows import Padding
+
+if TYPE_CHECKING:
+    from toco_py.ops.builder import Builder
+
+
+class Pool(Op):
+    """The padding is SAME or none, and takes no part in the result."""
+
+    window: tuple[int, ...]
+    strides: tuple[int, ...]
+    padding: Padding
+
+    def infer(self, x: Array) -> Type:
+        require(x.rank == len(self.window) + 2, f"the data must have rank {len(self.window) + 2}")
+        sizes = windows.output_sizes(self.padding, x.shape[1:-1], self.window, self.strides)
+        return x.dtype, (x.shape[0], *sizes, x.shape[-1])
+
+    def simplify(self, b: Builder, x: Array) -> Array | None:
+        return x if set(self.window + self.strides) == {1} else None
+
+    def combined(self, x: np.ndarray, combine: np.ufunc, neutral: Any) -> np.ndarray:
+        counts: Any = windows.output_sizes(self.padding, x.shape[1:-1], self.window, self.strides)
+        x = windows.pad_spatial(x, windows.resolve(self.padding, x.shape[1:-1], self.window, self.strides), neutral)
+        result = np.full((len(x), *counts, x.shape[-1]), neutral, x.dtype)
+        for _, reads in windows.taps(self.window, counts, self.strides, [1] * len(counts)):
+            combine(result, x[reads], out=result)
+        return result
+
+
+class MaxPool(Pool):
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return self.combined(x, np.maximum, lowest(x.dtype))
+
+
+class AvgPool(Pool):
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return self.combined(x, np.add, 0) / self.combined(np.ones((1, *x.shape[1:-1], 1), x.dtype), np.add, 0)
+
+
+class Resize(Op):
+    """To the [height, width] in the second operand, keeping the type."""
+
+    align_corners: bool = False
+    half_pixel: bool = False
+
+    def infer(self, x: Array, size: Array) -> Type:
+        require(x.rank == 4 and size.shape == (2,), "needs images of rank 4, and a height and width")
+        require(not (self.align_corners and self.half_pixel), "align_corners excludes half_pixel_centers")
+        return x.dtype, (x.shape[0], *sizes_from(size), x.shape[3])
+
+    def simplify(self, b: Builder, x: Array, size: Array) -> Array | None:
+        return x if tuple(size.elements()) == x.shape[1:3] else None
+
+    def scaled(self, old: int, new: int) -> np.ndarray:
+        """Each new index in the old image's units, in float32 as TensorFlow computes it."""
+        corners = self.align_corners and new > 1
+        scale = np.float32(old - corners) / np.float32(new - corners)
+        return (np.arange(new, dtype=np.float32) + np.float32(0.5 * self.half_pixel)) * scale
+
+
+class ResizeBilinear(Resize):
+    def evaluate(self, x: np.ndarray, size: np.ndarray) -> np.ndarray:
+        for axis in (2, 1):
+            old = x.shape[axis]
+            at = self.scaled(old, int(size[axis - 1])) - np.float32(0.5 * self.half_pixel)
+            low, high = (x.take(edge(at).astype(int).clip(0, old - 1), axis) for edge in (np.floor, np.ceil))
+            x = low + (high - low) * (at - np.floor(at)).reshape(-1, *[1] * (3 - axis))
+        return x
+
+
+class ResizeNearest(Resize):
+    moves = slice(0, 1)
+
+    def evaluate(self, x: np.ndarray, size: np.ndarray) -> np.ndarray:
+        for axis in (2, 1):
+            at = self.scaled(x.shape[axis], int(size[axis - 1])).astype(np.float64) + 0.5 * self.align_corners
+            x = x.take(np.floor(at).astype(int).clip(0, x.shape[axis] - 1), axis)
+        return x
+
+
+class LocalResponseNorm(Op):
+    radius: int
+    bias: float
+    alpha: float
+    beta: float
+
+    def infer(self, x: Array) -> Type:
+        require(x.rank == 4 and self.radius >= 0, "needs data of rank 4, and a radius that is not negative")
+        return x.type
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        channels = np.arange(x.shape[-1])
+        band = (np.abs(channels[:, None] - channels) <= self.radius).astype(x.dtype)
+        return x * (self.bias + self.alpha * (np.square(x) @ band)) ** -self.beta

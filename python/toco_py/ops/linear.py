@@ -1,0 +1,128 @@
+"""Matrix products and convolutions.
+
+Data is [batch, spatial..., channels]. Weights end in [inputs, outputs], and there is always a bias.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toco_py.errors import Invalid
+from toco_py.ir import dims
+from toco_py.ir.model import Array, Type
+from toco_py.ops import windows
+from toco_py.ops.base import ALL, Op, common_dtype, require
+from toco_py.ops.shapes import sizes_from
+from toco_py.ops.windows import Padding
+
+if TYPE_CHECKING:
+    from toco_py.ops.builder import Builder
+
+
+class MatMul(Op):
+    """Of the last two axes; the others broadcast."""
+
+    transpose_x: bool = False
+    transpose_y: bool = False
+    data = ALL
+
+    def infer(self, x: Array, y: Array) -> Type:
+        require(x.rank >= 2 and y.rank >= 2, "both operands must have rank 2 or more")
+        rows, inner = x.shape[-2:][:: -1 if self.transpose_x else 1]
+        other, columns = y.shape[-2:][:: -1 if self.transpose_y else 1]
+        if not dims.may_equal(inner, other):
+            raise Invalid(f"cannot multiply matrices of shapes {dims.show(x.shape)} and {dims.show(y.shape)}")
+        return common_dtype(x, y), dims.broadcast(x.shape[:-2], y.shape[:-2]) + (rows, columns)
+
+    def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.matmul(x.swapaxes(-1, -2) if self.transpose_x else x, y.swapaxes(-1, -2) if self.transpose_y else y)
+
+    def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
+        dtype, shape = self.infer(x, y)
+        return b.full(shape, 0, dtype) if 0 in x.shape and dims.is_static(shape) else None
+
+    def expand(self, b: Builder, x: Array, y: Array) -> Array:
+        x, y = b.swap_last_axes(x) if self.transpose_x else x, b.swap_last_axes(y) if self.transpose_y else y
+        return b.sum(b.expand_dims(x, -1) * b.expand_dims(y, -3), [-2])
+
+
+class Layer(Op):
+    """Operands start with data, weights and bias. Each output channel is linear in its own weights."""
+
+    data = slice(0, 3)
+
+
+class Dense(Layer):
+    def infer(self, x: Array, weights: Array, bias: Array) -> Type:
+        require(dims.may_equal(x.shape[-1], weights.shape[0]), "the weights do not fit the data")
+        return x.dtype, x.shape[:-1] + weights.shape[1:]
+
+    def evaluate(self, x: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        return np.tensordot(x, weights, 1) + bias
+
+    def expand(self, b: Builder, x: Array, weights: Array, bias: Array) -> Array:
+        return b.squeeze(b.matmul(b.expand_dims(x, 0), weights), [0]) + bias
+
+
+class Convolution(Layer):
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    padding: Padding
+
+    def check(self, x: Array, weights: Array, groups: int) -> None:
+        rank = len(self.strides) + 2
+        if x.rank != rank or weights.rank != rank or not dims.may_equal(x.shape[-1], weights.shape[-2] * groups):
+            raise Invalid(f"a filter of {dims.show(weights.shape)} does not fit data of {dims.show(x.shape)}")
+        common_dtype(x, weights)
+
+
+class Conv(Convolution):
+    """Weights are [window..., inputs / groups, outputs]. A depthwise convolution has one input in each group."""
+
+    groups: int = 1
+
+    def infer(self, x: Array, weights: Array, bias: Array) -> Type:
+        self.check(x, weights, self.groups)
+        extents = windows.dilated(weights.shape[:-2], self.dilations)
+        sizes = windows.output_sizes(self.padding, x.shape[1:-1], extents, self.strides)
+        return x.dtype, (x.shape[0], *sizes, weights.shape[-1])
+
+    def evaluate(self, x: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        window, (inputs, outputs), groups = weights.shape[:-2], weights.shape[-2:], self.groups
+        extents = windows.dilated(window, self.dilations)
+        counts: Any = windows.output_sizes(self.padding, x.shape[1:-1], extents, self.strides)
+        x = windows.pad_spatial(x, windows.resolve(self.padding, x.shape[1:-1], extents, self.strides))
+        taps = list(windows.taps(window, counts, self.strides, self.dilations))
+        shape = (len(x), *counts, outputs)
+        if inputs == 1 and groups > 1:
+            x, result = x if outputs == groups else x.repeat(outputs // groups, -1), np.full(shape, bias, x.dtype)
+            for position, reads in taps:
+                result += x[reads] * weights[position][0]
+            return result
+        parts = []
+        for data, filters in zip(np.split(x, groups, -1), np.split(weights, groups, -1)):
+            patches = np.concatenate([data[reads] for _, reads in taps], -1) if len(taps) > 1 else data[taps[0][1]]
+            parts.append(np.tensordot(patches, filters.reshape(len(taps) * inputs, outputs // groups), 1))
+        return (parts[0] if groups == 1 else np.concatenate(parts, -1)) + bias
+
+
+class ConvTranspose(Convolution):
+    """The gradient of the Conv with these attributes. The last operand is the result's spatial sizes."""
+
+    def infer(self, x: Array, weights: Array, bias: Array, sizes: Array) -> Type:
+        self.check(x, weights, 1)
+        spatial, extents = sizes_from(sizes), windows.dilated(weights.shape[:-2], self.dilations)
+        if not dims.compatible(windows.output_sizes(self.padding, spatial, extents, self.strides), x.shape[1:-1]):
+            raise Invalid(f"data of {dims.show(x.shape)} cannot come from an image of {dims.show(spatial)}")
+        return x.dtype, (x.shape[0], *spatial, weights.shape[-1])
+
+    def evaluate(self, x: np.ndarray, weights: np.ndarray, bias: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        window, spatial = weights.shape[:-2], sizes.tolist()
+        amounts = windows.resolve(self.padding, spatial, windows.dilated(window, self.dilations), self.strides)
+        result = windows.pad_spatial(np.zeros((len(x), *spatial, weights.shape[-1]), x.dtype), amounts)
+        for position, writes in windows.taps(window, x.shape[1:-1], self.strides, self.dilations):
+            result[writes] += np.tensordot(x, weights[position], 1)
+        inside = [slice(before, before + size) for size, (before, _) in zip(spatial, amounts)]
+        return result[(slice(None), *inside)] + bias

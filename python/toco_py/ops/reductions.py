@@ -1,0 +1,163 @@
+"""Ops that combine or rank the elements along axes. Axes are never negative."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from toco_py.errors import Invalid
+from toco_py.ir import dims, dtypes
+from toco_py.ir.dtypes import DType
+from toco_py.ir.model import Array, Type
+from toco_py.ops.base import Op, require
+
+if TYPE_CHECKING:
+    from toco_py.ops.builder import Builder
+
+
+def lowest(dtype: DType) -> Any:
+    return np.iinfo(dtype).min if dtypes.is_integer(dtype) else -math.inf
+
+
+def highest(dtype: DType) -> Any:
+    return np.iinfo(dtype).max if dtypes.is_integer(dtype) else math.inf
+
+
+class Reduce(Op):
+    axes: tuple[int, ...]  # sorted
+    keep_dims: bool
+    combine: ClassVar[np.ufunc]
+
+    def identity(self, dtype: DType) -> Any:
+        """The result for no elements."""
+        return self.combine.identity
+
+    def infer(self, x: Array) -> Type:
+        if self.keep_dims:
+            return x.dtype, tuple(1 if axis in self.axes else size for axis, size in enumerate(x.shape))
+        return x.dtype, tuple(size for axis, size in enumerate(x.shape) if axis not in self.axes)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        if dtypes.is_float(x.dtype) and x.itemsize < 4:
+            x = x.astype(np.float32)
+        return self.combine.reduce(x, self.axes, x.dtype, keepdims=self.keep_dims, initial=self.identity(x.dtype))
+
+    def simplify(self, b: Builder, x: Array) -> Array | None:
+        if all(x.shape[axis] == 1 for axis in self.axes):
+            return x if self.keep_dims else b.squeeze(x, self.axes)
+        shape = self.infer(x)[1]
+        if any(x.shape[axis] == 0 for axis in self.axes) and dims.is_static(shape):
+            return b.full(shape, self.identity(x.dtype), x.dtype)
+        return None
+
+    def permuted(self, perm: tuple[int, ...]) -> Op | None:
+        return self.replace(axes=tuple(sorted(map(perm.index, self.axes)))) if self.keep_dims else None
+
+
+class _Arithmetic(Reduce):
+    def propagate(self, x: Array) -> Any:
+        if x.known is None or None in x.elements():
+            return None
+        return self.combine.reduce(x.known, self.axes, keepdims=self.keep_dims)
+
+
+class Sum(_Arithmetic):
+    combine = np.add
+
+
+class Prod(_Arithmetic):
+    combine = np.multiply
+
+
+class Mean(Reduce):
+    """Integers round towards zero."""
+
+    def identity(self, dtype: DType) -> Any:
+        return 0 if dtypes.is_integer(dtype) else math.nan
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        count = math.prod(x.shape[axis] for axis in self.axes)
+        if dtypes.is_integer(x.dtype):
+            total = x.sum(self.axes, keepdims=self.keep_dims)
+            return np.sign(total) * (np.abs(total) // max(count, 1))
+        return x.sum(self.axes, np.result_type(x.dtype, np.float64), keepdims=self.keep_dims) / np.float64(count)
+
+
+class Max(Reduce):
+    combine = np.maximum
+
+    def identity(self, dtype: DType) -> Any:
+        return lowest(dtype)
+
+
+class Min(Reduce):
+    combine = np.minimum
+
+    def identity(self, dtype: DType) -> Any:
+        return highest(dtype)
+
+
+class AnyOf(Reduce):
+    combine = np.logical_or
+
+
+class AllOf(Reduce):
+    combine = np.logical_and
+
+
+class ArgReduce(Op):
+    """The first index of the extreme; the axis goes."""
+
+    axis: int
+    dtype: DType
+    find: ClassVar[Any]
+
+    def infer(self, x: Array) -> Type:
+        require(x.shape[self.axis] != 0, f"axis {self.axis} is empty")
+        return self.dtype, x.shape[: self.axis] + x.shape[self.axis + 1 :]
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return self.find(x, self.axis)
+
+
+class ArgMax(ArgReduce):
+    find = staticmethod(np.argmax)
+
+
+class ArgMin(ArgReduce):
+    find = staticmethod(np.argmin)
+
+
+class Cumsum(Op):
+    axis: int
+    exclusive: bool = False
+    reverse: bool = False
+
+    def infer(self, x: Array) -> Type:
+        return x.type
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        x = np.moveaxis(x, self.axis, 0)[:: -1 if self.reverse else 1]
+        sums = np.cumsum(x, 0, x.dtype)
+        if self.exclusive:
+            sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+        return np.moveaxis(sums[:: -1 if self.reverse else 1], 0, self.axis)
+
+
+class TopK(Op):
+    """The k largest along the last axis, in order, and their int32 indices. Ties go to the lower index."""
+
+    def infer(self, x: Array, k: Array) -> list[Type]:
+        require(x.rank and k.rank == 0, "needs data of rank 1 or more, and a scalar k")
+        (count,) = k.elements()
+        if type(count) is int and (count < 0 or dims.is_nonnegative(count - x.shape[-1] - 1)):
+            raise Invalid(f"k is {count}, but the last axis has {x.shape[-1]} elements")
+        shape = x.shape[:-1] + (dims.fresh() if count is None else count,)
+        return [(x.dtype, shape), (dtypes.int32, shape)]
+
+    def evaluate(self, x: np.ndarray, k: np.ndarray) -> list[np.ndarray]:
+        require(0 <= k <= x.shape[-1], f"k is {k}, but the last axis has {x.shape[-1]} elements")
+        order = np.argsort(~x if x.dtype.kind in "iub" else -x, axis=-1, kind="stable")[..., : int(k)]
+        return [np.take_along_axis(x, order, -1), order]

@@ -1,0 +1,64 @@
+"""Ops whose result is not a function of their operands: variables that last between calls, and random numbers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from toco_py.ir import dims, dtypes
+from toco_py.ir.model import Array, Type
+from toco_py.ops.base import Op, require
+from toco_py.ops.shapes import sizes_from
+
+
+class Variable:
+    """A tensor that keeps its value from one call of the model to the next. `initial` is a constant."""
+
+    __slots__ = ("name", "initial")
+
+    def __init__(self, name: str, initial: Array) -> None:
+        self.name, self.initial = name, initial
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Impure(Op):
+    foldable = False
+    pure = False
+
+
+class ReadVariable(Impure):
+    variable: Variable
+
+    def infer(self) -> Type:
+        return self.variable.initial.type
+
+
+class AssignVariable(Impure):
+    variable: Variable
+    has_effects = True
+
+    def infer(self, value: Array) -> list[Type]:
+        initial = self.variable.initial
+        require(value.dtype == initial.dtype and dims.compatible(value.shape, initial.shape), "the value does not fit")
+        return []
+
+
+class Random(Impure):
+    """float32 numbers, in the shape that the operand gives."""
+
+    seed: int = 0
+    seed2: int = 0
+
+    def infer(self, shape: Array) -> Type:
+        return dtypes.float32, sizes_from(shape)
+
+
+class RandomUniform(Random):
+    def evaluate(self, shape: np.ndarray) -> np.ndarray:
+        return np.random.default_rng().random(shape.tolist(), np.float32)
+
+
+class RandomNormal(Random):
+    def evaluate(self, shape: np.ndarray) -> np.ndarray:
+        return np.random.default_rng().standard_normal(shape.tolist(), np.float32)

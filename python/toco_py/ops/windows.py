@@ -1,0 +1,64 @@
+"""The geometry of sliding windows, shared by convolutions and pools."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from toco_py.errors import Invalid
+from toco_py.ir import dims
+from toco_py.ir.dims import Dim
+
+Pairs: TypeAlias = "tuple[tuple[int, int], ...]"
+Padding: TypeAlias = "Pairs | str"  # SAME, or the amounts before and after each spatial axis
+SAME = "SAME"
+
+
+def no_padding(spatial_rank: int) -> Pairs:
+    return ((0, 0),) * spatial_rank
+
+
+def is_valid(padding: Padding) -> bool:
+    return padding != SAME and not any(map(any, padding))
+
+
+def dilated(window: Sequence[Any], dilations: Sequence[int]) -> list[Any]:
+    """The extent that a window with holes covers."""
+    return [(size - 1) * dilation + 1 for size, dilation in zip(window, dilations)]
+
+
+def resolve(padding: Padding, sizes: Sequence[int], extents: Sequence[int], strides: Sequence[int]) -> Pairs:
+    """The amounts that a padding means for these sizes."""
+    if not isinstance(padding, str):
+        return padding
+    totals = [max(extent - 1 - (size - 1) % stride, 0) for size, extent, stride in zip(sizes, extents, strides)]
+    return tuple((total // 2, total - total // 2) for total in totals)
+
+
+def output_sizes(padding: Padding, sizes: Sequence[Dim], extents: Sequence[Dim], strides: Sequence[int]) -> dims.Shape:
+    if min(strides) < 1 or any(type(extent) is int and extent < 1 for extent in extents):
+        raise Invalid("strides, dilations and window sizes must be positive")
+    if isinstance(padding, str):
+        return tuple(map(dims.ceil_div, sizes, strides))
+    result = []
+    for size, extent, stride, (before, after) in zip(sizes, extents, strides, padding):
+        reach = size + (before + after + stride) - extent
+        if type(reach) is int and reach < 0:
+            raise Invalid(f"a window of {dims.show(extents)} does not fit data of {dims.show(sizes)}")
+        result.append(reach // stride if dims.is_nonnegative(reach) else dims.derived("windows", reach, stride))
+    return tuple(result)
+
+
+def taps(window: Sequence[int], counts: Sequence[Any], strides: Sequence[int], dilations: Sequence[int]) -> Iterator[Any]:
+    """For each position in the window: that position, and the index of what it reads from padded data."""
+    for position in itertools.product(*map(range, window)):
+        starts = [offset * dilation for offset, dilation in zip(position, dilations)]
+        reads = [slice(start, start + count * stride, stride) for start, count, stride in zip(starts, counts, strides)]
+        yield position, (slice(None), *reads)
+
+
+def pad_spatial(x: np.ndarray, amounts: Pairs, value: Any = 0) -> np.ndarray:
+    return x if is_valid(amounts) else np.pad(x, ((0, 0), *amounts, (0, 0)), constant_values=value)

@@ -1,0 +1,1 @@
+"""Sweeps over the model: simplification, legalisation and layout."""

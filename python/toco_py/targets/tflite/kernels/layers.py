@@ -1,0 +1,94 @@
+"""Matrix products, convolutions, pools and resizing."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from toco_py.ir import dims, dtypes
+from toco_py.ir.constants import Constant
+from toco_py.ir.model import Array
+from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
+from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
+from toco_py.targets.tflite.subgraph import Subgraph
+from toco_py.targets.tflite.table import BOOL, FLOAT, FLOAT_INT32, NUMBERS, NUMBERS_BYTES, Builtin, emits, lowers
+from toco_py.targets.tflite.writer import tensor_type
+
+
+def _window_options(op: Any) -> dict[str, int]:
+    options = {f"stride_{axis}": stride for axis, stride in zip("whd", op.strides[::-1])}
+    return options | {"padding": int(op.padding != windows.SAME)}
+
+
+def _dilation_options(op: linear.Convolution) -> dict[str, int]:
+    return {f"dilation_{axis}_factor": dilation for axis, dilation in zip("whd", op.dilations[::-1])}
+
+
+@emits(linear.MatMul, dtypes=FLOAT, max_rank=5)
+def batch_matmul(w: Subgraph, op: linear.MatMul, x: Array, y: Array) -> Builtin:
+    return Builtin("BATCH_MATMUL", [x, y], "BatchMatMulOptions", adj_x=op.transpose_x, adj_y=op.transpose_y)
+
+
+@emits(linear.Dense, dtypes=FLOAT)
+def fully_connected(w: Subgraph, op: Op, x: Array, weights: Array, bias: Array) -> Builtin:
+    inputs = [x, w.transposed(weights, (1, 0)), None if bias.splat == 0 else bias]
+    return Builtin("FULLY_CONNECTED", inputs, "FullyConnectedOptions", keep_num_dims=x.rank != 2)
+
+
+@lowers(linear.Conv)
+def pad_separately(b: Builder, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Array | None:
+    """The kernels know only SAME and VALID."""
+    if isinstance(op.padding, str) or windows.is_valid(op.padding):
+        return None
+    padded = b.pad(x, [(0, 0), *op.padding, (0, 0)])
+    return b.emit(op.replace(padding=windows.no_padding(x.rank - 2)), padded, weights, bias)
+
+
+@emits(linear.Conv, dtypes=FLOAT, accepts=lambda op, x, *_: x.rank == 4 or (x.rank == 5 and op.groups == 1))
+def conv(w: Subgraph, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Builtin:
+    options = _window_options(op) | _dilation_options(op)
+    if x.rank == 5:
+        return Builtin("CONV_3D", [x, weights, bias], "Conv3DOptions", **options)
+    if op.groups > 1 and weights.shape[2] == 1:
+        inputs, multiplier = [x, w.transposed(weights, (2, 0, 1, 3)), bias], weights.shape[3] // op.groups
+        return Builtin("DEPTHWISE_CONV_2D", inputs, "DepthwiseConv2DOptions", depth_multiplier=multiplier, **options)
+    return Builtin("CONV_2D", [x, w.transposed(weights, (3, 0, 1, 2)), bias], "Conv2DOptions", **options)
+
+
+def _is_plain_transpose(op: linear.ConvTranspose, x: Array, *others: Array) -> bool:
+    return x.rank == 4 and set(op.dilations) == {1} and (op.padding == windows.SAME or windows.is_valid(op.padding))
+
+
+@emits(linear.ConvTranspose, dtypes=FLOAT, accepts=_is_plain_transpose)
+def transpose_conv(w: Subgraph, op: linear.ConvTranspose, x: Array, weights: Array, bias: Array, sizes: Array) -> Builtin:
+    result = w.operator.outputs[0]
+    if result.is_static:
+        shape = w.ints(result.shape)
+    else:
+        whole = w.add(Builtin("SHAPE", [x], "ShapeOptions", out_type=tensor_type(dtypes.int32)), Array(dtypes.int32, (4,)))
+        first = Builtin("STRIDED_SLICE", [whole, w.ints([0]), w.ints([1]), w.ints([1])], "StridedSliceOptions")
+        parts = [w.add(first, Array(dtypes.int32, (1,))), sizes, w.ints(result.shape[3:])]
+        shape = w.add(Builtin("CONCATENATION", parts, "ConcatenationOptions"), Array(dtypes.int32, (4,)))
+    inputs = [shape, w.transposed(weights, (3, 0, 1, 2)), x, *([] if bias.splat == 0 else [bias])]
+    return Builtin("TRANSPOSE_CONV", inputs, "TransposeConvOptions", **_window_options(op))
+
+
+@emits(image.MaxPool, image.AvgPool, dtypes=FLOAT, accepts=lambda op, x: x.rank == 4)
+def pool(w: Subgraph, op: image.Pool, x: Array) -> Builtin:
+    code = "MAX_POOL_2D" if isinstance(op, image.MaxPool) else "AVERAGE_POOL_2D"
+    return Builtin(code, [x], "Pool2DOptions", filter_height=op.window[0], filter_width=op.window[1], **_window_options(op))
+
+
+@emits(image.ResizeBilinear, image.ResizeNearest, dtypes=FLOAT)
+def resize(w: Subgraph, op: image.Resize, x: Array, size: Array) -> Builtin:
+    is_bilinear = isinstance(op, image.ResizeBilinear)
+    code, table = ("RESIZE_BILINEAR", "ResizeBilinearOptions") if is_bilinear else ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions")
+    return Builtin(code, [x, size], table, align_corners=op.align_corners, half_pixel_centers=op.half_pixel)
+
+
+@emits(image.LocalResponseNorm, dtypes=FLOAT)
+def local_response_norm(w: Subgraph, op: image.LocalResponseNorm, x: Array) -> Builtin:
+    return Builtin("LOCAL_RESPONSE_NORMALIZATION", [x], "LocalResponseNormalizationOptions", **op.attributes())

@@ -1,0 +1,50 @@
+"""Reductions, scans and top-k."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from toco_py.ir import dims, dtypes
+from toco_py.ir.constants import Constant
+from toco_py.ir.model import Array
+from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
+from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
+from toco_py.targets.tflite.subgraph import Subgraph
+from toco_py.targets.tflite.table import BOOL, FLOAT, FLOAT_INT32, NUMBERS, NUMBERS_BYTES, Builtin, emits, lowers
+from toco_py.targets.tflite.writer import tensor_type
+
+
+REDUCERS: dict[type[Op], str] = {
+    reductions.Sum: "SUM",
+    reductions.Prod: "REDUCE_PROD",
+    reductions.Mean: "MEAN",
+    reductions.Max: "REDUCE_MAX",
+    reductions.Min: "REDUCE_MIN",
+    reductions.AnyOf: "REDUCE_ANY",
+    reductions.AllOf: "REDUCE_ALL",
+}
+
+
+@emits(*REDUCERS, dtypes=NUMBERS | BOOL)
+def reduce(w: Subgraph, op: reductions.Reduce, x: Array) -> Builtin:
+    return Builtin(REDUCERS[type(op)], [x, w.ints(op.axes)], "ReducerOptions", keep_dims=op.keep_dims)
+
+
+@emits(reductions.ArgMax, reductions.ArgMin, dtypes=FLOAT_INT32 | BOOL | {dtypes.int8, dtypes.uint8})
+def arg_reduce(w: Subgraph, op: reductions.ArgReduce, x: Array) -> Builtin:
+    code, table = ("ARG_MAX", "ArgMaxOptions") if isinstance(op, reductions.ArgMax) else ("ARG_MIN", "ArgMinOptions")
+    return Builtin(code, [x, w.ints(op.axis)], table, output_type=tensor_type(op.dtype))
+
+
+@emits(reductions.Cumsum, dtypes=NUMBERS)
+def cumsum(w: Subgraph, op: reductions.Cumsum, x: Array) -> Builtin:
+    return Builtin("CUMSUM", [x, w.ints(op.axis)], "CumsumOptions", exclusive=op.exclusive, reverse=op.reverse)
+
+
+@emits(reductions.TopK, dtypes=NUMBERS_BYTES)
+def top_k(w: Subgraph, op: reductions.TopK, x: Array, k: Array) -> Builtin:
+    return Builtin("TOPK_V2", [x, k])

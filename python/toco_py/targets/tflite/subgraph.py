@@ -1,0 +1,85 @@
+"""Turns one graph into the tensors and operators of a TFLite subgraph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toco_py.ir import dims, dtypes
+from toco_py.ir.constants import Constant
+from toco_py.ir.model import Array, Graph, Operator
+from toco_py.ops.activations import Activated
+from toco_py.ops.emitter import deferred
+from toco_py.ops.shapes import Transpose, constant_spelling
+from toco_py.targets.tflite.fusion import FUSED_ACTIVATIONS
+from toco_py.targets.tflite.table import TFLITE, Builtin
+
+if TYPE_CHECKING:
+    from toco_py.targets.tflite.writer import ModelWriter
+
+
+class Subgraph:
+    """The `w` that `emits` functions are given. One that returns no Builtin has called `add` itself."""
+
+    def __init__(self, model: ModelWriter, graph: Graph, name: str) -> None:
+        self.model, self.name = model, name
+        self.inputs, self.outputs = list(graph.inputs), list(graph.outputs)
+        self.steps: list[tuple[Builtin, Sequence[Array]]] = []
+        self.names: dict[Array, str] = {}  # the user's, where they differ from the array's own
+        self.variables: set[Array] = set()  # zeroed tensors in which an operator keeps its state
+        self.operator: Operator  # the one being written
+
+    def add_operators(self, operators: Sequence[Operator]) -> None:
+        for operator in operators:
+            self.operator, op = operator, operator.op
+            fused = type(op) is Activated
+            inner = op.inner if fused else op
+            builtin = TFLITE.kernels[type(inner)].emit(self, inner, *operator.inputs)
+            if builtin is not None:
+                if fused:
+                    builtin.options["fused_activation_function"] = FUSED_ACTIVATIONS[op.clamp]
+                self.steps.append((builtin, operator.outputs))
+
+    def add(self, builtin: Builtin, *outputs: Array) -> Any:
+        """Append an operator; returns its first output."""
+        self.steps.append((builtin, outputs))
+        return outputs[0] if outputs else None
+
+    def ints(self, values: Any) -> Array:
+        data = np.asarray(values, np.int32)
+        return Array(dtypes.int32, data.shape, Constant(data))
+
+    def transposed(self, x: Array, perm: tuple[int, ...]) -> Array:
+        """Weights in a kernel's order. A constant is reordered once, when it is written."""
+        op = Transpose(perm)
+        if x.constant is None:
+            result = self.add(Builtin("TRANSPOSE", [x, self.ints(perm)]), Array(*op.infer(x)))
+        elif (result := self.model.reordered.get((x, perm))) is None:
+            result = self.model.reordered[x, perm] = deferred(op, [x])
+            result.name = x.name
+        scales = x.quantization
+        result.quantization = scales if scales is None or scales.axis is None else scales._replace(axis=perm.index(scales.axis))
+        return result
+
+    def copy(self, x: Array) -> Array:
+        """The same value in a tensor of its own."""
+        spelling = constant_spelling(x.shape)
+        if spelling is None:
+            shape = self.add(Builtin("SHAPE", [x], "ShapeOptions", out_type=2), Array(dtypes.int32, (x.rank,)))
+        else:
+            shape = self.ints(spelling)
+        result = Array(x.dtype, x.shape, name=x.name)
+        result.quantization = x.quantization
+        return self.add(Builtin("RESHAPE", [x, shape]), result)
+
+    def name_ends(self, input_names: Sequence[str], output_names: Sequence[str]) -> None:
+        self.names.update(zip(self.inputs, input_names))
+        given = {size for x in self.inputs for size in x.shape}
+        for index, (x, name) in enumerate(zip(self.outputs, output_names)):
+            # The Python API cannot read an empty output that comes straight from a data-dependent operator.
+            may_be_empty = any(isinstance(size, dims.Symbol) and size not in given for size in x.shape)
+            if may_be_empty or self.names.get(x, name) != name:
+                x = self.outputs[index] = self.copy(x)
+            self.names[x] = name

@@ -1,0 +1,46 @@
+"""The table of what LiteRT runs. The files in kernels/ fill it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array
+from toco_py.passes.legalize import Target
+
+TFLITE = Target("TFLite")
+emits, lowers = TFLITE.emits, TFLITE.lowers
+
+# In arithmetic kernels, 8-bit and 16-bit integers mean quantised numbers, so plain ones are widened.
+FLOAT = frozenset([dtypes.float32])
+FLOAT_INT32 = FLOAT | {dtypes.int32}
+NUMBERS = FLOAT_INT32 | {dtypes.int64}
+NUMBERS_BYTES = NUMBERS | {dtypes.int8, dtypes.uint8}
+BOOL = frozenset([dtypes.bool_])
+
+
+class Builtin:
+    """What an `emits` function returns: one operator of the file. None is an omitted input."""
+
+    __slots__ = ("code", "inputs", "table", "options", "custom")
+
+    def __init__(self, code: str, inputs: Sequence[Array | None], table: str = "", /, **options: Any) -> None:
+        self.code, self.inputs, self.table, self.options = code, inputs, table, options
+        self.custom: tuple[str, bytes] | None = None
+
+
+def custom(name: str, inputs: Sequence[Array | None], options: bytes) -> Builtin:
+    operator = Builtin("CUSTOM", inputs)
+    operator.custom = (name, options)
+    return operator
+
+
+@functools.cache
+def load_kernels() -> None:
+    for file in sorted(os.listdir(os.path.join(os.path.dirname(__file__), "kernels"))):
+        if file.endswith(".py") and not file.startswith("_"):
+            importlib.import_module(f"{__package__}.kernels.{file[:-3]}")
