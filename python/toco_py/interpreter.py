@@ -55,7 +55,7 @@ class Interpreter:
                 operands = self.run(op.body, operands) + operands[count:]
             return operands[:count]
         if isinstance(op, ReadVariable):
-            return [self.variables[op.variable] if op.variable in self.variables else op.variable.initial.value]
+            return [self.variables.get(op.variable, op.variable.initial.value)]
         if isinstance(op, AssignVariable):
             self.variables[op.variable] = operands[0]
             return []

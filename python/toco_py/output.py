@@ -36,7 +36,9 @@ def replacing(paths: Sequence[str]) -> Iterator[list[BinaryIO]]:
         for temporary, final in reversed(renames):
             os.replace(temporary, final)
     except OSError as error:
-        raise ConversionError(f"cannot write {paths[0]}: {error.strerror}. Check the folder and its free space.") from error
+        raise ConversionError(
+            f"cannot write {paths[0]}: {error.strerror}. Check the folder and its free space."
+        ) from error
     finally:
         for temporary, _ in renames:
             with contextlib.suppress(OSError):

@@ -36,7 +36,9 @@ class Importer:
         except UnknownOperator:
             raise self.unknown_operators(feeds, fetches) from None
 
-    def convert_graph(self, nodes: Mapping[str, Node], feeds: Mapping[Tensor, Any], fetches: Sequence[Tensor]) -> list[Any]:
+    def convert_graph(
+        self, nodes: Mapping[str, Node], feeds: Mapping[Tensor, Any], fetches: Sequence[Tensor]
+    ) -> list[Any]:
         values = dict(feeds)
         for node in ancestors(nodes, [tensor[0] for tensor in fetches if tensor not in feeds], feeds):
             outputs = self.convert_node(node, [self.lookup(values, tensor) for tensor in node.inputs])
@@ -86,7 +88,9 @@ class Importer:
         nodes = index_nodes(function.node_def, attributes)
         for node in nodes.values():
             node.inputs = [_function_tensor(nodes, text) for text in node.proto.input if text[:1] != "^"]
-        fetches = [_function_tensor(nodes, function.ret.get(result.name, "")) for result in function.signature.output_arg]
+        fetches = [
+            _function_tensor(nodes, function.ret.get(result.name, "")) for result in function.signature.output_arg
+        ]
         outer, source = self.prefix, self.b.source
         self.prefix = f"{source}/"
         self.calls.append(name)
@@ -100,7 +104,9 @@ class Importer:
         """One error that names every operator without a converter."""
         functions, seen = self.source.functions, set()
         found: dict[str, list[str]] = {}
-        pending = [node.proto for node in ancestors(self.source.nodes, [t[0] for t in fetches if t not in feeds], feeds)]
+        pending = [
+            node.proto for node in ancestors(self.source.nodes, [t[0] for t in fetches if t not in feeds], feeds)
+        ]
         for proto in pending:
             called = [proto.op, *(f.name for value in proto.attr.values() for f in (value.func, *value.list.func))]
             for name in called:
@@ -111,7 +117,9 @@ class Importer:
                 found.setdefault(proto.op, []).append(proto.name)
         named = ", ".join(f"{op} (node {names[0]!r})" for op, names in sorted(found.items()))
         advice = "Cut them off with --input_arrays or --output_arrays, or pass --allow_custom_ops."
-        return ConversionError(f"unsupported operators: {named}. {advice}", [n for names in found.values() for n in names])
+        return ConversionError(
+            f"unsupported operators: {named}. {advice}", [n for names in found.values() for n in names]
+        )
 
 
 def _function_tensor(nodes: Mapping[str, Node], text: str) -> Tensor:

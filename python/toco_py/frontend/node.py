@@ -83,7 +83,9 @@ class Node:
                 groups.append((argument.name, self.attr(argument.type_list_attr, [])))
             else:
                 count = self.attr(argument.number_attr, 0) if argument.number_attr else 1
-                groups.append((argument.name, [argument.type or self.attr(argument.type_attr, 0)] * min(count, 1 << 20)))
+                groups.append(
+                    (argument.name, [argument.type or self.attr(argument.type_attr, 0)] * min(count, 1 << 20))
+                )
         return groups
 
     def output_types(self) -> list[int]:

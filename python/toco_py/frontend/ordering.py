@@ -8,7 +8,9 @@ from toco_py.errors import ConversionError
 from toco_py.frontend.node import Node, Tensor
 
 
-def ancestors(nodes: Mapping[str, Node], roots: Iterable[str], fed: Container[Tensor], controls: bool = False) -> list[Node]:
+def ancestors(
+    nodes: Mapping[str, Node], roots: Iterable[str], fed: Container[Tensor], controls: bool = False
+) -> list[Node]:
     """The roots and all that they read, short of the fed tensors; each node comes after its inputs."""
 
     def inputs_of(node: Node) -> Iterator[str]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
 import numpy as np
 
 from toco_py.errors import Invalid, Unsupported
+from toco_py.frontend.scanner import read_varint
 from toco_py.ir import dims, dtypes
 from toco_py.ir.constants import Constant, MappedFile
 from toco_py.ir.dtypes import DType
@@ -119,8 +121,6 @@ def _repeat_last(values: np.ndarray, shape: list[int]) -> np.ndarray:
 
 
 def _unpack_strings(content: bytes, count: int) -> np.ndarray:
-    from toco_py.frontend.scanner import read_varint
-
     lengths, at = [], 0
     for _ in range(count):
         length, at = read_varint(content, at)
@@ -128,4 +128,4 @@ def _unpack_strings(content: bytes, count: int) -> np.ndarray:
     if at + sum(lengths) != len(content):
         raise Invalid("a string constant is damaged")
     ends = np.cumsum([at, *lengths]).tolist()
-    return np.array([content[start:end] for start, end in zip(ends, ends[1:])], object)
+    return np.array([content[start:end] for start, end in itertools.pairwise(ends)], object)

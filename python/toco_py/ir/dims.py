@@ -141,7 +141,7 @@ def ceil_div(a: Dim, b: int) -> Dim:
 
 
 def product(shape: Iterable[Dim]) -> Dim:
-    return math.prod(shape)  # type: ignore[arg-type]
+    return math.prod(shape)
 
 
 def is_static(shape: Iterable[Dim | None]) -> bool:

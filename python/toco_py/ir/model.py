@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
 Type: TypeAlias = "tuple[DType, Shape]"
+Kinds: TypeAlias = "type[Op] | tuple[type[Op], ...]"
 active_builder: ContextVar[Builder] = ContextVar("active_builder")  # the one that `x + y` adds to
 
 
@@ -82,7 +83,7 @@ class Array:
     @property
     def splat(self) -> Any:
         """The Python number that fills this constant, or None."""
-        element = self.constant and self.constant.splat()
+        element = None if self.constant is None else self.constant.splat()
         return None if element is None else element.item()
 
     def elements(self) -> list[Any]:
@@ -94,14 +95,16 @@ class Array:
     def static_size(self) -> int:
         size = self.size
         if not isinstance(size, int):
-            raise Unsupported("the length of a shape or index vector is open, so a rank is unknown; give --input_shapes")
+            raise Unsupported(
+                "the length of a shape or index vector is open, so a rank is unknown; give --input_shapes"
+            )
         return size
 
-    def made_by(self, kind: type | tuple[type, ...]) -> Operator | None:
+    def made_by(self, kind: Kinds) -> Operator | None:
         producer = self.producer
         return producer if producer is not None and isinstance(producer.op, kind) else None
 
-    def exclusive_producer(self, kind: type | tuple[type, ...]) -> Operator | None:
+    def exclusive_producer(self, kind: Kinds) -> Operator | None:
         """In a rewrite: the producer, if nothing else needs this array, so that merging does no work twice."""
         return self.made_by(kind) if self.readers <= 0 else None
 
@@ -202,7 +205,9 @@ class Graph:
 
         def labels(arrays: Sequence[Array]) -> str:
             return ", ".join(
-                str(a.value.tolist()) if a.constant and a.static_size() <= 8 else f"%{numbers.setdefault(a, len(numbers))}:{a}"
+                str(a.value.tolist())
+                if a.constant and a.static_size() <= 8
+                else f"%{numbers.setdefault(a, len(numbers))}:{a}"
                 for a in arrays
             )
 

@@ -107,7 +107,9 @@ class Builder(Emitter):
             total = x * total + coefficient
         return total
 
-    def reduce(self, kind: type[reductions.Reduce], x: Array, axes: Iterable[int] | None, keep_dims: bool = False) -> Array:
+    def reduce(
+        self, kind: type[reductions.Reduce], x: Array, axes: Iterable[int] | None, keep_dims: bool = False
+    ) -> Array:
         chosen = range(x.rank) if axes is None else sorted({normalize_axis(axis, x.rank) for axis in axes})
         return self.emit(kind(tuple(chosen), keep_dims), x)
 

@@ -44,7 +44,9 @@ class If(ControlFlow):
 
     def retrace(self, b: Builder, operator: Operator, operands: Sequence[Array]) -> Sequence[Array]:
         predicate, *captures = operands
-        return cond(b, predicate, lambda: b.inline(self.then_branch, captures), lambda: b.inline(self.else_branch, captures))
+        return cond(
+            b, predicate, lambda: b.inline(self.then_branch, captures), lambda: b.inline(self.else_branch, captures)
+        )
 
 
 class While(ControlFlow):
@@ -84,7 +86,11 @@ def cond(b: Builder, predicate: Array, then_branch: Body, else_branch: Body) -> 
 
 
 def while_loop(
-    b: Builder, condition: Callable[..., Array], body: Body, initial: Sequence[Array], shapes: Sequence[Shape] | None = None
+    b: Builder,
+    condition: Callable[..., Array],
+    body: Body,
+    initial: Sequence[Array],
+    shapes: Sequence[Shape] | None = None,
 ) -> Sequence[Array]:
     """Without `shapes` that hold on every trip, the body is traced until the variables' shapes settle."""
     if b.trace([], lambda: [condition(*initial)]).outputs[0].splat is False:

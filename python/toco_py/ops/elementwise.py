@@ -62,7 +62,13 @@ def _checked(divide: Callable[..., Any], x: np.ndarray, y: np.ndarray) -> Any:
 
 
 def _decide(true_if_nonnegative: Dim, false_if_nonnegative: Dim) -> bool | None:
-    return True if dims.is_nonnegative(true_if_nonnegative) else False if dims.is_nonnegative(false_if_nonnegative) else None
+    return (
+        True
+        if dims.is_nonnegative(true_if_nonnegative)
+        else False
+        if dims.is_nonnegative(false_if_nonnegative)
+        else None
+    )
 
 
 class Add(Binary):
@@ -240,7 +246,8 @@ class Cast(Elementwise):
             x = np.where(np.abs(exact) < -lowest, exact, lowest).astype(wide)
         return x.astype(self.dtype)
 
-    def propagate(self, x: Array) -> Any:
+    def propagate(self, *operands: Array) -> Any:
+        (x,) = operands
         return x.known if x.dtype != dtypes.bool_ and self.dtype != dtypes.bool_ else None
 
     def simplify(self, b: Builder, x: Array) -> Array | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -128,7 +129,9 @@ class Emitter:
         assert len(outputs) == len(types), f"{culprit} changed the number of outputs"
         for output, (dtype, shape) in zip(outputs, types):
             if output.shape != shape or output.dtype != dtype:
-                assert output.dtype == dtype and dims.compatible(output.shape, shape), f"{culprit} made {output} of {shape}"
+                assert output.dtype == dtype and dims.compatible(output.shape, shape), (
+                    f"{culprit} made {output} of {shape}"
+                )
                 self.refine(output, shape)
         return outputs
 
@@ -227,14 +230,14 @@ def _evaluate_one(op: Op, dtype: DType, *values: np.ndarray) -> np.ndarray:
 
 
 def check_size(shape: Any) -> int:
-    size: Any = dims.product(shape)
+    size = math.prod(shape)
     if size > MOST_ELEMENTS:
         raise Unsupported(f"a tensor of shape {dims.show(shape)} is too large; the limit is {MOST_ELEMENTS} elements")
     return size
 
 
 def _is_small(shape: Any) -> bool:
-    return len(shape) <= 2 and dims.is_static(shape) and dims.product(shape) <= MOST_KNOWN_ELEMENTS  # type: ignore[operator]
+    return len(shape) <= 2 and dims.is_static(shape) and math.prod(shape) <= MOST_KNOWN_ELEMENTS
 
 
 def _partly_known(op: Op, inputs: Sequence[Array], shape: dims.Shape) -> np.ndarray | None:
@@ -251,5 +254,5 @@ def _partly_known(op: Op, inputs: Sequence[Array], shape: dims.Shape) -> np.ndar
         return None
     if known is None:
         return None
-    known = np.array(known, object).reshape(shape)  # type: ignore[arg-type]
+    known = np.array(known, object).reshape(shape)
     return known if any(element is not None for element in known.flat) else None

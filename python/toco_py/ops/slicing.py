@@ -63,9 +63,11 @@ class Slice(Op):
         return x.dtype, tuple(shape)
 
     def evaluate(self, x: np.ndarray, begin: np.ndarray, size: np.ndarray) -> np.ndarray:
-        block = [(start, whole if n == -1 else start + n) for whole, start, n in zip(x.shape, begin.tolist(), size.tolist())]
+        block = [
+            (start, whole if n == -1 else start + n) for whole, start, n in zip(x.shape, begin.tolist(), size.tolist())
+        ]
         require(all(0 <= start <= end <= whole for (start, end), whole in zip(block, x.shape)), "the slice is outside")
-        return x[(*[slice(*ends) for ends in block], ...)]
+        return x[tuple(slice(*ends) for ends in block)] if block else x
 
     def simplify(self, b: Builder, x: Array, begin: Array, size: Array) -> Array | None:
         shape = self.infer(x, begin, size)[1]
@@ -93,7 +95,7 @@ class StridedSlice(Op):
         return x.dtype, tuple(map(_slice_length, x.shape, starts, ends, self.strides))
 
     def evaluate(self, x: np.ndarray, begin: np.ndarray, end: np.ndarray) -> np.ndarray:
-        return x[(*map(slice, begin.tolist(), end.tolist(), self.strides), ...)]
+        return x[tuple(map(slice, begin.tolist(), end.tolist(), self.strides))]
 
     def simplify(self, b: Builder, x: Array, begin: Array, end: Array) -> Array | None:
         if any(stride != 1 for stride in self.strides):
@@ -144,7 +146,9 @@ class _Padding(Op):
         amounts = vector_elements(paddings, 2 * x.rank, "paddings")
         require(not any(type(n) is int and n < 0 for n in amounts), "paddings must not be negative")
         sides = zip(x.shape, amounts[::2], amounts[1::2])
-        return tuple(dims.fresh() if None in (before, after) else size + before + after for size, before, after in sides)
+        return tuple(
+            dims.fresh() if None in (before, after) else size + before + after for size, before, after in sides
+        )
 
     def simplify(self, b: Builder, x: Array, paddings: Array, *value: Array) -> Array | None:
         return x if paddings.splat == 0 or x.rank == 0 else None

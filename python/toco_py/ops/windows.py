@@ -52,7 +52,9 @@ def output_sizes(padding: Padding, sizes: Sequence[Dim], extents: Sequence[Dim],
     return tuple(result)
 
 
-def taps(window: Sequence[int], counts: Sequence[Any], strides: Sequence[int], dilations: Sequence[int]) -> Iterator[Any]:
+def taps(
+    window: Sequence[int], counts: Sequence[Any], strides: Sequence[int], dilations: Sequence[int]
+) -> Iterator[Any]:
     """For each position in the window: that position, and the index of what it reads from padded data."""
     for position in itertools.product(*map(range, window)):
         starts = [offset * dilation for offset, dilation in zip(position, dilations)]

@@ -51,7 +51,9 @@ class Rewriter(Builder):
         replacement = self.rewritten(self.rules[type(op)], op, inputs, types)
         return super().place(op, inputs, types) if replacement is None else replacement
 
-    def rewritten(self, rules: Sequence[Rule], op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array] | None:
+    def rewritten(
+        self, rules: Sequence[Rule], op: Op, inputs: Sequence[Array], types: list[Type]
+    ) -> Sequence[Array] | None:
         """What the first rule that applies makes of the op."""
         if not rules or self.depth >= MOST_NESTED_RULES:
             return None

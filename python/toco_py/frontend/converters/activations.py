@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 import math
-import numpy as np
 
-from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.converter_map import converts
-from toco_py.frontend.node import Node, constant_int, constant_ints
-from toco_py.ir import dims, dtypes
+from toco_py.frontend.node import Node
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
-from toco_py.ops.base import Op, normalize_axis, require
+from toco_py.ops import activations
+from toco_py.ops.base import normalize_axis
 from toco_py.ops.builder import Builder
 
 

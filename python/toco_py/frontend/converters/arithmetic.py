@@ -2,30 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import functools
 
-import math
-import numpy as np
-
-from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.converter_map import converts
-from toco_py.frontend.node import Node, constant_int, constant_ints
+from toco_py.frontend.node import Node
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
-from toco_py.ops.base import Op, normalize_axis, require
+from toco_py.ops import elementwise
+from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
-
-import functools
 
 UNARY: dict[str, Op] = {
     name: getattr(elementwise, name)()
-    for name in ("Abs", "Neg", "Sign", "Square", "Floor", "Ceil", "Round", "Sqrt", "Rsqrt", "Exp", "Log", "Sin", "Cos", "Erf", "Erfc")
+    for name in (
+        "Abs",
+        "Neg",
+        "Sign",
+        "Square",
+        "Floor",
+        "Ceil",
+        "Round",
+        "Sqrt",
+        "Rsqrt",
+        "Exp",
+        "Log",
+        "Sin",
+        "Cos",
+        "Erf",
+        "Erfc",
+    )
 } | {"Rint": elementwise.Round(), "LogicalNot": elementwise.Not()}
 BINARY: dict[str, Op] = {
     name: getattr(elementwise, name)()
-    for name in ("Add", "Sub", "Mul", "Div", "FloorDiv", "FloorMod", "Pow", "Maximum", "Minimum", "SquaredDifference", "Atan2", "Equal", "NotEqual", "Less", "LessEqual")
+    for name in (
+        "Add",
+        "Sub",
+        "Mul",
+        "Div",
+        "FloorDiv",
+        "FloorMod",
+        "Pow",
+        "Maximum",
+        "Minimum",
+        "SquaredDifference",
+        "Atan2",
+        "Equal",
+        "NotEqual",
+        "Less",
+        "LessEqual",
+    )
 } | {
     "AddV2": elementwise.Add(),
     "RealDiv": elementwise.Div(),

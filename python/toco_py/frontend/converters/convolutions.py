@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
-import math
-import numpy as np
-
-from toco_py.errors import Invalid, Unsupported
+from toco_py.errors import Unsupported
 from toco_py.frontend.converter_map import converts
-from toco_py.frontend.node import Node, constant_int, constant_ints
-from toco_py.ir import dims, dtypes
+from toco_py.frontend.converters._layout import (
+    from_channels_last,
+    geometry,
+    spatial,
+    to_channels_last,
+)
+from toco_py.frontend.node import Node, constant_ints
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
-from toco_py.ops.base import Op, normalize_axis, require
+from toco_py.ops import blocks, linear
 from toco_py.ops.builder import Builder
-
-from toco_py.frontend.converters._layout import along_channels, from_channels_last, geometry, padding_attr, spatial, to_channels_last, window_attr
 
 
 @converts("Conv2D", "Conv3D")
@@ -44,7 +40,9 @@ def ConvertTransposeConvOperator(b: Builder, node: Node, shape: Array, filters: 
     sizes = b.unstack(b.vector(shape))
     sizes = list(spatial(node, sizes)) if len(sizes) == x.rank else sizes
     op = linear.ConvTranspose(*geometry(node, x.rank))
-    return from_channels_last(b, node, b.layer(op, to_channels_last(b, node, x), b.swap_last_axes(filters), b.vector(sizes)))
+    return from_channels_last(
+        b, node, b.layer(op, to_channels_last(b, node, x), b.swap_last_axes(filters), b.vector(sizes))
+    )
 
 
 @converts("SpaceToBatchND", "BatchToSpaceND")

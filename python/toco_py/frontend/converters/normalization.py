@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 import math
-import numpy as np
+from collections.abc import Sequence
 
-from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.converter_map import converts
-from toco_py.frontend.node import Node, constant_int, constant_ints
-from toco_py.ir import dims, dtypes
+from toco_py.frontend.converters._layout import (
+    from_channels_last,
+    to_channels_last,
+)
+from toco_py.frontend.node import Node
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
-from toco_py.ops.base import Op, normalize_axis, require
+from toco_py.ops import image
 from toco_py.ops.builder import Builder
-
-from toco_py.frontend.converters._layout import along_channels, from_channels_last, geometry, padding_attr, spatial, to_channels_last, window_attr
 
 
 @converts("BiasAdd", "BiasAddV1")
@@ -26,7 +22,9 @@ def ConvertBiasAddOperator(b: Builder, node: Node, x: Array, bias: Array) -> Arr
 
 
 @converts("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
-def ConvertFusedBatchNormOperator(b: Builder, node: Node, x: Array, gamma: Array, beta: Array, mean: Array, variance: Array) -> Sequence[Array]:
+def ConvertFusedBatchNormOperator(
+    b: Builder, node: Node, x: Array, gamma: Array, beta: Array, mean: Array, variance: Array
+) -> Sequence[Array]:
     dtype, x = x.dtype, b.cast(to_channels_last(b, node, x), gamma.dtype)
     kept_mean, kept_variance = mean, variance
     if node.attr("is_training"):
@@ -43,7 +41,9 @@ def ConvertFusedBatchNormOperator(b: Builder, node: Node, x: Array, gamma: Array
 
 
 @converts("BatchNormWithGlobalNormalization")
-def ConvertBatchNormWithGlobalNormalizationOperator(b: Builder, node: Node, x: Array, mean: Array, variance: Array, beta: Array, gamma: Array) -> Array:
+def ConvertBatchNormWithGlobalNormalizationOperator(
+    b: Builder, node: Node, x: Array, mean: Array, variance: Array, beta: Array, gamma: Array
+) -> Array:
     scale = b.rsqrt(variance + node.attr("variance_epsilon"))
     scale = scale * gamma if node.attr("scale_after_normalization") else scale
     return x * scale + (beta - mean * scale)

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
-import math
-import numpy as np
-
-from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.converter_map import converts
-from toco_py.frontend.node import Node, constant_int, constant_ints
-from toco_py.ir import dims, dtypes
+from toco_py.frontend.converters._layout import (
+    from_channels_last,
+    padding_attr,
+    to_channels_last,
+    window_attr,
+)
+from toco_py.frontend.node import Node
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
-from toco_py.ops.base import Op, normalize_axis, require
+from toco_py.ops import image, reductions, windows
 from toco_py.ops.builder import Builder
-
-from toco_py.frontend.converters._layout import along_channels, from_channels_last, geometry, padding_attr, spatial, to_channels_last, window_attr
 
 
 @converts("MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D")

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-import math
-import numpy as np
-
-from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.converter_map import converts
-from toco_py.frontend.node import Node, constant_int, constant_ints
-from toco_py.ir import dims, dtypes
+from toco_py.frontend.node import Node
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
-from toco_py.ops.base import Op, normalize_axis, require
+from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
-
-from toco_py.frontend.converters._layout import along_channels, from_channels_last, geometry, padding_attr, spatial, to_channels_last, window_attr
 
 
 @converts("MatMul")
@@ -36,13 +29,13 @@ def ConvertBatchMatMulOperator(b: Builder, node: Node, x: Array, y: Array) -> Ar
 @converts("Einsum")
 def ConvertEinsumOperator(b: Builder, node: Node, *operands: Array) -> Array:
     terms, result = _einsum_labels(node.attr("equation"), operands)
-    reduced = []
+    reduced: list[Any] = []
     for index, (x, labels) in enumerate(zip(operands, terms)):
         x, labels = _take_diagonals(b, x, labels)
         needed = result + "".join(terms[:index] + terms[index + 1 :])
         x = b.sum(x, [axis for axis, label in enumerate(labels) if label not in needed])
         reduced += [x, "".join(label for label in labels if label in needed)]
-    x, labels = reduced if len(operands) == 1 else _contract(b, *reduced, result)
+    x, labels = reduced if len(operands) == 1 else _contract(b, *reduced, result=result)
     return b.transpose(x, map(labels.index, result))
 
 
@@ -68,12 +61,14 @@ def _take_diagonals(b: Builder, x: Array, labels: str) -> tuple[Array, str]:
     return x, labels
 
 
-def _contract(b: Builder, x: Array, left: str, y: Array, right: str, result: str) -> tuple[Array, str]:
+def _contract(b: Builder, x: Array, left: str, y: Array, right: str, *, result: str) -> tuple[Array, str]:
     """The product as one MatMul, and its labels."""
     batch = [label for label in result if label in left and label in right]
-    rows, columns = ([c for c in result if c in own and c not in other] for own, other in ((left, right), (right, left)))
+    rows, columns = (
+        [c for c in result if c in own and c not in other] for own, other in ((left, right), (right, left))
+    )
     if rows and columns and result.index(columns[-1]) < result.index(rows[0]):
-        return _contract(b, y, right, x, left, result)
+        return _contract(b, y, right, x, left, result=result)
     inner = [label for label in left if label not in result]
 
     def grouped(operand: Array, labels: str, groups: list[list[str]]) -> Array:

@@ -5,16 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import math
-import numpy as np
-
-from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node, constant_int, constant_ints
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
-from toco_py.ops.base import Op, normalize_axis, require
+from toco_py.ops import slicing
+from toco_py.ops.base import normalize_axis, require
 from toco_py.ops.builder import Builder
 
 
@@ -85,7 +81,8 @@ def ConvertStridedSliceOperator(b: Builder, node: Node, x: Array, begin: Array, 
     named = sum(not ellipsis and not new_axis for _, _, ellipsis, new_axis, _ in flags)
     require(named <= x.rank and sum(flag[2] for flag in flags) <= 1, f"too many indices for {x}")
     spans: list[slice] = []
-    picks, new_axes = [], []  # by axis of x; by axis of the result
+    picks: list[tuple[int, Any]] = []  # by axis of x
+    new_axes: list[int] = []  # by axis of the result
     for start, stop, step, flag in zip(_bounds(b, begin, count), _bounds(b, end, count), steps, flags):
         open_start, open_end, ellipsis, new_axis, shrink = flag
         if ellipsis:
@@ -97,7 +94,7 @@ def ConvertStridedSliceOperator(b: Builder, node: Node, x: Array, begin: Array, 
             spans.append(slice(None))
         else:
             spans.append(slice(None if open_start else start, None if open_end else stop, step))
-    starts, sizes = [0] * x.rank, [-1] * x.rank
+    starts, sizes = list[Any]([0] * x.rank), [-1] * x.rank
     for axis, index in picks:
         if type(index) is int:
             starts[axis] = index if index >= 0 else b.dim(x, axis) + index

@@ -60,7 +60,9 @@ class Subgraph:
             result = self.model.reordered[x, perm] = deferred(op, [x])
             result.name = x.name
         scales = x.quantization
-        result.quantization = scales if scales is None or scales.axis is None else scales._replace(axis=perm.index(scales.axis))
+        result.quantization = (
+            scales if scales is None or scales.axis is None else scales._replace(axis=perm.index(scales.axis))
+        )
         return result
 
     def copy(self, x: Array) -> Array:

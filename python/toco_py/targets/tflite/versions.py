@@ -30,7 +30,17 @@ def operator_version(builtin: Builtin, outputs: Sequence[Array]) -> int:
     if code.startswith("RESIZE"):
         return 3 if options["half_pixel_centers"] or (options["align_corners"] and "NEAREST" in code) else 1
     if rank > 4:
-        return {"SUB": 3, "DIV": 2, "MAXIMUM": 3, "MINIMUM": 3, "STRIDED_SLICE": 4, "SLICE": 5, "PAD": 4, "PADV2": 4, "TRANSPOSE": 4}.get(code, 1)
+        return {
+            "SUB": 3,
+            "DIV": 2,
+            "MAXIMUM": 3,
+            "MINIMUM": 3,
+            "STRIDED_SLICE": 4,
+            "SLICE": 5,
+            "PAD": 4,
+            "PADV2": 4,
+            "TRANSPOSE": 4,
+        }.get(code, 1)
     return 1
 
 

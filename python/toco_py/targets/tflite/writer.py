@@ -105,11 +105,15 @@ class _Layout:
         if self.outside_from is not None:
             entries["buffer_location"] = b"outside flatbuffers"
         packer = self.packer
-        return [packer.table("Metadata", name=packer.string(k), buffer=self.small_buffer(v)) for k, v in entries.items()]
+        return [
+            packer.table("Metadata", name=packer.string(k), buffer=self.small_buffer(v)) for k, v in entries.items()
+        ]
 
     def tensor_map(self, names: Sequence[str], indices: Sequence[int]) -> int:
         packer, unique = self.packer, dict(zip(names, indices))
-        return packer.tables([packer.table("TensorMap", name=packer.string(k), tensor_index=v) for k, v in unique.items()])
+        return packer.tables(
+            [packer.table("TensorMap", name=packer.string(k), tensor_index=v) for k, v in unique.items()]
+        )
 
     def operator_code(self, code: str, version: int, custom_name: str) -> int:
         number, named = BuiltinOperator[code], {"custom_code": self.packer.string(custom_name)} if custom_name else {}
@@ -148,13 +152,24 @@ class _Layout:
         elif builtin.table:
             key = (builtin.table, *builtin.options.items())
             if key not in self._options:
-                self._options[key] = packer.table(builtin.table, **{k: self.option(v) for k, v in builtin.options.items()})
-            fields["builtin_options"], fields["builtin_options_type"] = self._options[key], BuiltinOptions[builtin.table]
+                self._options[key] = packer.table(
+                    builtin.table, **{k: self.option(v) for k, v in builtin.options.items()}
+                )
+            fields["builtin_options"], fields["builtin_options_type"] = (
+                self._options[key],
+                BuiltinOptions[builtin.table],
+            )
         return packer.table("Operator", **fields)
 
     def option(self, value: Any) -> Any:
         """A tuple is a vector of ints."""
-        return self.packer.ints(value) if type(value) is tuple else self.packer.string(value) if type(value) is str else value
+        return (
+            self.packer.ints(value)
+            if type(value) is tuple
+            else self.packer.string(value)
+            if type(value) is str
+            else value
+        )
 
     def tensor(self, x: Array, name: str, is_variable: bool) -> int:
         packer = self.packer
@@ -162,7 +177,10 @@ class _Layout:
         if max(signature, default=0) > dtypes.INT32_MAX:
             raise ConversionError(f"{name or 'a tensor'!r} of {x} is too large for TFLite.", [name])
         if -1 in signature:
-            fields = {"shape": packer.ints([abs(size) for size in signature]), "shape_signature": packer.ints(signature)}
+            fields = {
+                "shape": packer.ints([abs(size) for size in signature]),
+                "shape_signature": packer.ints(signature),
+            }
         else:
             fields = {"shape": packer.ints(signature)}
         fields["name"] = packer.string(name or (x.producer.source if x.producer else ""))

@@ -5,17 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
-from toco_py.ir import dims, dtypes
-from toco_py.ir.constants import Constant
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
+from toco_py.ops import activations, elementwise
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import BOOL, FLOAT, FLOAT_INT32, NUMBERS, NUMBERS_BYTES, Builtin, emits, lowers
-from toco_py.targets.tflite.writer import tensor_type
 
 
 def plain(kind: type[Op], code: str, types: Any, table: str = "", max_rank: int | None = None) -> None:
@@ -80,7 +76,11 @@ def softmax(w: Subgraph, op: activations.Softmax, x: Array) -> Builtin:
 @lowers(activations.Softmax, activations.LogSoftmax)
 def softmax_along_last_axis(b: Builder, op: activations.Softmax, x: Array) -> Array | None:
     last = x.rank - 1
-    return None if op.axis == last else b.move_axis(b.emit(op.replace(axis=last), b.move_axis(x, op.axis, last)), last, op.axis)
+    return (
+        None
+        if op.axis == last
+        else b.move_axis(b.emit(op.replace(axis=last), b.move_axis(x, op.axis, last)), last, op.axis)
+    )
 
 
 @emits(elementwise.Cast, accepts=lambda op, x: dtypes.string not in (x.dtype, op.dtype))

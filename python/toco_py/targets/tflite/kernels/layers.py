@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-import numpy as np
-
-from toco_py.ir import dims, dtypes
-from toco_py.ir.constants import Constant
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
+from toco_py.ops import image, linear, windows
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.tflite.subgraph import Subgraph
-from toco_py.targets.tflite.table import BOOL, FLOAT, FLOAT_INT32, NUMBERS, NUMBERS_BYTES, Builtin, emits, lowers
+from toco_py.targets.tflite.table import FLOAT, Builtin, emits, lowers
 from toco_py.targets.tflite.writer import tensor_type
 
 
@@ -63,12 +59,16 @@ def _is_plain_transpose(op: linear.ConvTranspose, x: Array, *others: Array) -> b
 
 
 @emits(linear.ConvTranspose, dtypes=FLOAT, accepts=_is_plain_transpose)
-def transpose_conv(w: Subgraph, op: linear.ConvTranspose, x: Array, weights: Array, bias: Array, sizes: Array) -> Builtin:
+def transpose_conv(
+    w: Subgraph, op: linear.ConvTranspose, x: Array, weights: Array, bias: Array, sizes: Array
+) -> Builtin:
     result = w.operator.outputs[0]
     if result.is_static:
         shape = w.ints(result.shape)
     else:
-        whole = w.add(Builtin("SHAPE", [x], "ShapeOptions", out_type=tensor_type(dtypes.int32)), Array(dtypes.int32, (4,)))
+        whole = w.add(
+            Builtin("SHAPE", [x], "ShapeOptions", out_type=tensor_type(dtypes.int32)), Array(dtypes.int32, (4,))
+        )
         first = Builtin("STRIDED_SLICE", [whole, w.ints([0]), w.ints([1]), w.ints([1])], "StridedSliceOptions")
         parts = [w.add(first, Array(dtypes.int32, (1,))), sizes, w.ints(result.shape[3:])]
         shape = w.add(Builtin("CONCATENATION", parts, "ConcatenationOptions"), Array(dtypes.int32, (4,)))
@@ -79,13 +79,19 @@ def transpose_conv(w: Subgraph, op: linear.ConvTranspose, x: Array, weights: Arr
 @emits(image.MaxPool, image.AvgPool, dtypes=FLOAT, accepts=lambda op, x: x.rank == 4)
 def pool(w: Subgraph, op: image.Pool, x: Array) -> Builtin:
     code = "MAX_POOL_2D" if isinstance(op, image.MaxPool) else "AVERAGE_POOL_2D"
-    return Builtin(code, [x], "Pool2DOptions", filter_height=op.window[0], filter_width=op.window[1], **_window_options(op))
+    return Builtin(
+        code, [x], "Pool2DOptions", filter_height=op.window[0], filter_width=op.window[1], **_window_options(op)
+    )
 
 
 @emits(image.ResizeBilinear, image.ResizeNearest, dtypes=FLOAT)
 def resize(w: Subgraph, op: image.Resize, x: Array, size: Array) -> Builtin:
     is_bilinear = isinstance(op, image.ResizeBilinear)
-    code, table = ("RESIZE_BILINEAR", "ResizeBilinearOptions") if is_bilinear else ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions")
+    code, table = (
+        ("RESIZE_BILINEAR", "ResizeBilinearOptions")
+        if is_bilinear
+        else ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions")
+    )
     return Builtin(code, [x, size], table, align_corners=op.align_corners, half_pixel_centers=op.half_pixel)
 
 

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
-import numpy as np
-
-from toco_py.ir import dims, dtypes
-from toco_py.ir.constants import Constant
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
+from toco_py.ops import blocks, indexing, shapes, slicing
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
-from toco_py.targets.tflite.subgraph import Subgraph
-from toco_py.targets.tflite.table import BOOL, FLOAT, FLOAT_INT32, NUMBERS, NUMBERS_BYTES, Builtin, emits, lowers
-from toco_py.targets.tflite.writer import tensor_type
-
 from toco_py.targets.tflite.kernels.elementwise import plain
+from toco_py.targets.tflite.subgraph import Subgraph
+from toco_py.targets.tflite.table import BOOL, NUMBERS, NUMBERS_BYTES, Builtin, emits, lowers
+from toco_py.targets.tflite.writer import tensor_type
 
 MOVABLE = NUMBERS_BYTES | BOOL
 MOST_XNNPACK_PARTS = 5
@@ -97,7 +90,12 @@ def depth_to_space(w: Subgraph, op: blocks.DepthToSpace, x: Array) -> Builtin:
     return Builtin(code, [x], f"{type(op).__name__}Options", block_size=op.block)
 
 
-@emits(blocks.SpaceToBatch, blocks.BatchToSpace, dtypes=NUMBERS, accepts=lambda op, x, _: x.rank == 4 and len(op.block) == 2)
+@emits(
+    blocks.SpaceToBatch,
+    blocks.BatchToSpace,
+    dtypes=NUMBERS,
+    accepts=lambda op, x, _: x.rank == 4 and len(op.block) == 2,
+)
 def space_to_batch(w: Subgraph, op: blocks.SpaceToBatch, x: Array, amounts: Array) -> Builtin:
     code = "SPACE_TO_BATCH_ND" if isinstance(op, blocks.SpaceToBatch) else "BATCH_TO_SPACE_ND"
     return Builtin(code, [x, w.ints(op.block), amounts])

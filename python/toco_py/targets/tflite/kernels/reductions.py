@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
-import numpy as np
-
-from toco_py.ir import dims, dtypes
-from toco_py.ir.constants import Constant
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
+from toco_py.ops import reductions
 from toco_py.ops.base import Op
-from toco_py.ops.builder import Builder
 from toco_py.targets.tflite.subgraph import Subgraph
-from toco_py.targets.tflite.table import BOOL, FLOAT, FLOAT_INT32, NUMBERS, NUMBERS_BYTES, Builtin, emits, lowers
+from toco_py.targets.tflite.table import BOOL, FLOAT_INT32, NUMBERS, NUMBERS_BYTES, Builtin, emits
 from toco_py.targets.tflite.writer import tensor_type
-
 
 REDUCERS: dict[type[Op], str] = {
     reductions.Sum: "SUM",
