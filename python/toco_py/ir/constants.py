@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from toco_py import kernels
 from toco_py.errors import ConversionError
 
 CHUNK_BYTES = 1 << 22
@@ -71,10 +72,10 @@ class Constant:
             file.check_unchanged()
         data = self.value()
         if data.nbytes <= CHUNK_BYTES:
-            yield np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+            yield _row_major_bytes(data)
         else:
             for piece in _pieces(data):
-                yield np.ascontiguousarray(piece).reshape(-1).view(np.uint8)
+                yield _row_major_bytes(piece)
                 self.release()
         if data.nbytes > CHUNK_BYTES >> 6:
             self.release()
@@ -82,6 +83,13 @@ class Constant:
     def release(self) -> None:
         for file in self.files:
             file.release()
+
+
+def _row_major_bytes(data: np.ndarray) -> np.ndarray:
+    if not data.flags.c_contiguous:
+        order = sorted(range(data.ndim), key=lambda axis: -data.strides[axis])  # as the elements lie in memory
+        data = kernels.transpose(data.transpose(order), [order.index(axis) for axis in range(data.ndim)])
+    return data.reshape(-1).view(np.uint8)
 
 
 def _pieces(data: np.ndarray) -> Iterator[np.ndarray]:

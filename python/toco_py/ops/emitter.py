@@ -16,7 +16,7 @@ from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Graph, Operator, Type, active_builder
 from toco_py.ops.base import Op, partial_value
 from toco_py.ops.elementwise import Elementwise
-from toco_py.ops.shapes import BroadcastTo
+from toco_py.ops.shapes import BroadcastTo, Transpose
 
 EAGER_BYTES = 1 << 14  # a larger fold is recorded, and computed when it is written
 MOST_DEFERRED_STEPS = 24  # keeps recorded folds from nesting deeply or repeating work exponentially
@@ -222,6 +222,8 @@ def deferred(op: Op, inputs: Sequence[Array]) -> Array:
     """The constant that `op` gives for constant inputs, computed only when it is read."""
     dtype, shape = op.infer(*inputs)
     constants: list[Any] = [x.constant for x in inputs]
+    if isinstance(op, Transpose):  # a view, which is reordered piece by piece when it is written
+        return Array(dtype, shape, Deferred(functools.partial(np.transpose, axes=op.perm), constants))
     return Array(dtype, shape, Deferred(functools.partial(_evaluate_one, op, dtype), constants))
 
 

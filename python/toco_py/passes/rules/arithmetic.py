@@ -1,0 +1,47 @@
+"""Shortening chains of arithmetic."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array
+from toco_py.ops.builder import Builder
+from toco_py.ops.elementwise import Add, Div, Mul, Square, SquaredDifference, Sub
+from toco_py.passes.rules import rewrites
+from toco_py.passes.rules.patterns import small_value, with_constant
+
+
+def _is_normal(value: np.ndarray) -> bool:
+    return bool(np.abs(value).min() > 1e-20)
+
+
+@rewrites(Mul, commutative=True)
+@rewrites(Div)
+def merge_scales(b: Builder, op: Mul | Div, y: Array, c: Array) -> Array | None:
+    """(x * a) * c  ->  x * (a * c)"""
+    pair = with_constant(y, Mul) if c.constant and y.readers <= 0 else None
+    if pair is None:
+        return None
+    first, second = small_value(pair[1]), small_value(c)
+    if first is None or second is None or not _is_normal(second) or not _is_normal(first):
+        return None
+    if np.broadcast(first, second).size > max(first.size, second.size):
+        return None
+    return pair[0] * b.emit(op, pair[1], c)
+
+
+@rewrites(Add, commutative=True)
+def merge_shift_into_affine(b: Builder, op: Add, y: Array, c: Array) -> Array | None:
+    """(x * a + d) + c  ->  x * a + (d + c), as stacked normalisations give."""
+    pair = with_constant(y, Add) if c.constant and y.readers <= 0 else None
+    if pair is None or not with_constant(pair[0], Mul) or pair[1].shape != c.shape:
+        return None
+    values = [small_value(pair[1]), small_value(c)]
+    return pair[0] + (pair[1] + c) if all(v is not None and np.abs(v).max() < 256 for v in values) else None
+
+
+@rewrites(Square)
+def square_of_difference(b: Builder, op: Square, y: Array) -> Array | None:
+    difference = y.exclusive_producer(Sub) if y.dtype == dtypes.float32 else None
+    return b.emit(SquaredDifference(), *difference.inputs) if difference else None

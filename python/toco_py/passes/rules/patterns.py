@@ -1,0 +1,88 @@
+"""Looking through arithmetic with constants, whatever order a framework spelt it in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array
+from toco_py.ops.elementwise import Add, Div, Mul, Neg, Pow, Square, Sub
+
+MOST_STEPS = 6
+MOST_ELEMENTS = 1 << 16
+# Merging constants past this size could overflow, or undo a deliberate loss of precision such as (x + 2**23) - 2**23.
+MODERATE = 2.0**20
+
+
+def small_value(x: Array) -> np.ndarray | None:
+    """The value of a float32 constant that is cheap to read, finite and of moderate size."""
+    if x.constant is None or x.dtype != dtypes.float32 or not 0 < x.static_size() <= MOST_ELEMENTS:
+        return None
+    value = x.value
+    return value if np.abs(value).max() <= MODERATE else None
+
+
+def with_constant(y: Array, kind: Any) -> tuple[Array, Array] | None:
+    """For y = x + c or x * c, in either order: x and c."""
+    producer = y.made_by(kind)
+    if producer is None:
+        return None
+    x, c = producer.inputs
+    return (x, c) if c.constant else (c, x) if x.constant else None
+
+
+def scaled(y: Array) -> tuple[Any, Array]:
+    """A constant k and an array x, with y = k * x."""
+    k: Any = 1.0
+    for _ in range(MOST_STEPS):
+        if negation := y.made_by(Neg):
+            k, y = -k, negation.inputs[0]
+        elif (pair := with_constant(y, Mul)) and (factor := small_value(pair[1])) is not None:
+            k, y = k * factor.astype(np.float64), pair[0]
+        elif (
+            (division := y.made_by(Div)) and (divisor := small_value(division.inputs[1])) is not None and divisor.all()
+        ):
+            k, y = k / divisor.astype(np.float64), division.inputs[0]
+        else:
+            break
+    return k, y
+
+
+def polynomial(y: Array, x: Array, steps: int = MOST_STEPS) -> np.ndarray | None:
+    """The coefficients, highest power first, if y is a polynomial in x with scalar coefficients."""
+    if y is x:
+        return np.array([1.0, 0.0])
+    if y.constant:
+        return None if y.splat is None else np.array([y.splat])
+    producer = y.made_by((Add, Sub, Mul, Div, Neg, Square, Pow))
+    if producer is None or steps == 0:
+        return None
+    terms: list[Any] = []
+    for operand in producer.inputs:
+        terms.append(polynomial(operand, x, steps - 1))
+        if terms[-1] is None:
+            return None
+    p, q, kind = terms[0], terms[-1], type(producer.op)
+    if kind in (Div, Pow):
+        if len(q) > 1 or (q[0] == 0 if kind is Div else q[0] != 3):
+            return None
+        return p / q if kind is Div else np.convolve(np.convolve(p, p), p)
+    return (
+        -p
+        if kind is Neg
+        else np.polyadd(p, q)
+        if kind is Add
+        else np.polysub(p, q)
+        if kind is Sub
+        else np.convolve(p, q)
+    )
+
+
+def is_polynomial(y: Array, x: Array, coefficients: list[float]) -> bool:
+    """Whether y is that polynomial in x, to the precision of float32 constants."""
+    found = polynomial(y, x)
+    if found is None or len(found) != len(coefficients):
+        return False
+    return all(abs(got - want) <= 1e-6 * abs(want) for got, want in zip(found.tolist(), coefficients))
