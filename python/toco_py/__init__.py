@@ -1,7 +1,28 @@
 """Convert TensorFlow graphs and SavedModels to TFLite and OpenVINO IR."""
 
-from toco_py.api import convert
-from toco_py.errors import ConversionError
-from toco_py.frontend.converter_map import register_converter
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["ConversionError", "convert", "register_converter"]
+from toco_py.errors import ConversionError, UsageError
+from toco_py.failures import ValidationError
+
+__all__ = ["Conversion", "ConversionError", "UsageError", "ValidationError", "convert", "kernels", "register_converter"]
+
+# Imported on first use, so that the command line can read its flags before NumPy starts.
+_HOMES = {"Conversion": "api", "convert": "api", "register_converter": "frontend.converter_map"}
+
+if TYPE_CHECKING:
+    from toco_py import kernels
+    from toco_py.api import Conversion, convert
+    from toco_py.frontend.converter_map import register_converter
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name == "kernels":
+            return importlib.import_module("toco_py.kernels")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'toco_py' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"toco_py.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
+import os
+import signal
 import sys
+
+from toco_py.cli import main
+from toco_py.cli.request import Request
+
+
+def _prepare(request: Request) -> None:
+    if not request.runs_model:
+        gc.disable()  # imports and the model make cycles that live to the end, so collecting finds nothing
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes longer than a small conversion
 
 
 def run() -> None:
-    gc.disable()  # the model is full of cycles that live to the end, so collecting finds nothing
-    from toco_py.cli import main
-
-    sys.exit(main(sys.argv[1:]))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed
+    status = main(sys.argv[1:], _prepare)
+    if "tensorflow" in sys.modules:  # it removes its own temporary files at exit
+        sys.exit(status)
+    with contextlib.suppress(OSError):
+        sys.stderr.flush()
+    os._exit(status)  # freeing the model object by object would take a tenth of the run
 
 
 if __name__ == "__main__":

@@ -49,4 +49,15 @@ class Options(NamedTuple):
     drop_fake_quant: bool = False
     reorder_across_fake_quant: bool = False
 
+    dump_graphviz: str | None = None  # a folder for drawings of each stage
     progress: bool = False  # show long work on standard error
+
+    @property
+    def quantizes(self) -> bool:
+        """Whether the result is meant to round more coarsely than the graph does."""
+        ends = {self.inference_type, self.inference_input_type or "FLOAT", self.inference_output_type or "FLOAT"}
+        return self.post_training_quantize or self.quantize_to_float16 or ends != {"FLOAT"}
+
+
+def flag(keyword: str) -> str:
+    return "--target_ops TFLITE_BUILTINS_INT8" if keyword == "integer_only" else f"--{keyword}"

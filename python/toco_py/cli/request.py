@@ -1,0 +1,83 @@
+"""What one command line asks for, checked before any work starts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from toco_py.cli.parser import parse
+from toco_py.errors import UsageError
+from toco_py.options import Options, values
+from toco_py.options.checks import READERS, make_options, read
+
+FORMATS_BY_ENDING = {".xml": "OPENVINO", ".dot": "GRAPHVIZ_DOT"}
+PATHS = ("input_file", "output_file", "validation_data", "report")
+
+
+class Request(NamedTuple):
+    action: str  # convert, inspect, list_ops, version or help
+    options: Options = Options()
+    notes: Sequence[str] = ()
+    input_file: str = ""
+    output_file: str = ""
+    validate: bool = False
+    validation_data: str | None = None
+    report: str | None = None
+    quiet: bool = False
+    verbose: bool = False
+
+    @property
+    def runs_model(self) -> bool:
+        return self.validate or self.options.calibration_data is not None
+
+
+def read_request(arguments: Sequence[str]) -> Request:
+    given, notes = parse(arguments)
+    if given.pop("help", False):
+        return Request("help")
+    for action in ("version", "list_ops"):
+        if given.pop(action, False):
+            _refuse_others(action, given, list(given))
+            return Request(action)
+    action = "inspect" if given.pop("inspect", False) else "convert"
+    if "input_file" not in given:
+        raise UsageError("--input_file is required. Try: toco-py --input_file graph.pb --output_file model.tflite")
+    if action == "inspect":
+        _refuse_others(action, given, ["output_file", "validate", "validation_data", "report", "dump_graphviz"])
+    elif "output_file" not in given:
+        raise UsageError("--output_file is required, unless you only --inspect the input.")
+    given |= {name: read(name, values.path, given[name]) for name in PATHS if name in given}
+    _choose_format(given)
+    options = make_options({name: given.pop(name) for name in list(given) if name in READERS})
+    given.setdefault("validate", "validation_data" in given)
+    request = Request(action, options, notes, **given)
+    _check(request)
+    return request
+
+
+def _refuse_others(action: str, given: dict[str, Any], names: Sequence[str]) -> None:
+    for name in names:
+        if name in given:
+            raise UsageError(f"--{action} converts nothing, so --{name} has no meaning. Leave one out.")
+
+
+def _choose_format(given: dict[str, Any]) -> None:
+    if given.get("output_format", "").upper() == "TENSORFLOW_GRAPHDEF":
+        raise UsageError("--output_format TENSORFLOW_GRAPHDEF is not supported: GraphDefs are read, never written.")
+    ending = os.path.splitext(given.get("output_file", ""))[1].lower()
+    if implied := FORMATS_BY_ENDING.get(ending):
+        chosen = read("output_format", READERS["output_format"], given.setdefault("output_format", implied))
+        if chosen != implied:
+            raise UsageError(f"an --output_file ending in {ending} means {implied}, but --output_format is {chosen}.")
+
+
+def _check(request: Request) -> None:
+    if request.quiet and request.verbose:
+        raise UsageError("--quiet and --verbose contradict each other. Choose one.")
+    if request.validation_data and not request.validate:
+        raise UsageError("--validation_data has no meaning with --validate=false. Leave one out.")
+    if request.report and not request.report.lower().endswith((".html", ".htm", ".json")):
+        raise UsageError(f"--report takes a name ending in .html or .json, not {request.report!r}.")
+    if request.options.output_format == "GRAPHVIZ_DOT" and (request.validate or request.report):
+        raise UsageError("a GRAPHVIZ_DOT drawing cannot be validated or reported on. Use --dump_graphviz instead.")

@@ -1,0 +1,149 @@
+"""From a user's keywords to Options: every value is read, and every combination checked, here and nowhere else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from toco_py.errors import UsageError, did_you_mean
+from toco_py.options import Options, flag, values
+from toco_py.options.values import Reader, choice, each
+
+_INFERENCE_TYPE = choice("FLOAT INT8 UINT8")
+READERS: dict[str, Reader] = {
+    **{keyword: values.boolean for keyword, default in Options._field_defaults.items() if type(default) is bool},
+    "input_arrays": each(values.name),
+    "output_arrays": each(values.name),
+    "input_shapes": values.shapes,
+    "input_data_types": each(values.data_type),
+    "freeze": values.assignments,
+    "checkpoint": values.path,
+    "saved_model_tag_set": each(values.name),
+    "saved_model_signature_key": each(values.name),
+    "rnn_states": values.rnn_states,
+    "output_format": choice("TFLITE OPENVINO GRAPHVIZ_DOT"),
+    "layout": choice("NHWC NCHW"),
+    "min_runtime": values.version,
+    "target_ops": each(choice("TFLITE_BUILTINS SELECT_TF_OPS TFLITE_BUILTINS_INT8")),
+    "inference_type": _INFERENCE_TYPE,
+    "inference_input_type": _INFERENCE_TYPE,
+    "inference_output_type": _INFERENCE_TYPE,
+    "calibration_data": values.samples,
+    "mean_values": each(values.number),
+    "std_values": each(values.positive),
+    "default_ranges_min": values.number,
+    "default_ranges_max": values.number,
+    "dump_graphviz": values.path,
+}
+FOR_INTEGER_MODELS = ("calibration_data", "integer_only", "default_ranges_min", "default_ranges_max")
+FOR_TFLITE = (
+    *FOR_INTEGER_MODELS,
+    *("inference_type", "inference_input_type", "inference_output_type", "mean_values", "std_values"),
+    *("enable_select_tf_ops", "force_select_tf_ops", "min_runtime", "change_concat_input_ranges"),
+)
+
+
+def read(keyword: str, reader: Reader, value: Any) -> Any:
+    try:
+        return reader(value)
+    except ValueError as error:
+        raise UsageError(f"--{keyword} takes {error}, not {value!r:.80}.") from None
+
+
+def make_options(keywords: Mapping[str, Any]) -> Options:
+    """None stands for an option's default."""
+    for keyword in keywords:
+        if keyword not in READERS:
+            raise UsageError(f"there is no option {keyword!r}.{did_you_mean(keyword, READERS)}")
+    given = {key: read(key, READERS[key], value) for key, value in keywords.items() if value is not None}
+    if "target_ops" in given:
+        given |= _operator_sets(set(given.pop("target_ops")))
+    options = _with_quantized_inputs(Options(**given))
+    for problem in _problems(options):
+        raise UsageError(problem)
+    return options
+
+
+def _operator_sets(sets: set[str]) -> dict[str, bool]:
+    meaning = {
+        "enable_select_tf_ops": "SELECT_TF_OPS" in sets,
+        "force_select_tf_ops": sets == {"SELECT_TF_OPS"},
+        "integer_only": "TFLITE_BUILTINS_INT8" in sets and "TFLITE_BUILTINS" not in sets,
+    }
+    return {keyword: True for keyword, chosen in meaning.items() if chosen}
+
+
+def _with_quantized_inputs(options: Options) -> Options:
+    """Old scripts ask for a quantised input with --input_data_type QUANTIZED_UINT8 and a mean or a deviation."""
+    scaled = options.mean_values or options.std_values
+    if scaled and set(options.input_data_types or ()) == {"uint8"} and options.inference_input_type in (None, "UINT8"):
+        return options._replace(input_data_types=None, inference_input_type="UINT8")
+    return options
+
+
+def _chosen(options: Options, *keywords: str) -> list[str]:
+    """The flags, among these, that ask for something other than a plain float model."""
+    chosen = {keyword: getattr(options, keyword) for keyword in keywords}
+    return [
+        flag(keyword)
+        for keyword, value in chosen.items()
+        if value is not None and value is not False and not (isinstance(value, str) and value == "FLOAT")
+    ]
+
+
+def _problems(options: Options) -> Iterator[str]:
+    yield from _format_problems(options)
+    yield from _input_problems(options)
+    yield from _quantization_problems(options)
+
+
+def _format_problems(o: Options) -> Iterator[str]:
+    if o.output_format == "OPENVINO":
+        for name in _chosen(o, *FOR_TFLITE):
+            yield f"{name} applies to TFLite files, not to OpenVINO IR. Leave it out."
+        if o.post_training_quantize and not o.quantize_to_float16:
+            yield "OpenVINO IR is not written with int8 weights. Use --quantize_to_float16, or NNCF on the float model."
+    elif o.layout != "NHWC":
+        yield "--layout NCHW applies to OpenVINO IR; TFLite's operators are channels last. Leave it out."
+    if o.force_select_tf_ops and (o.quantizes or o.fuse_detection):
+        yield "--force_select_tf_ops writes only TensorFlow's operators, which cannot be quantised or fused."
+
+
+def _input_problems(o: Options) -> Iterator[str]:
+    inputs = [name.removesuffix(":0") for name in o.input_arrays or ()]
+    if len(set(inputs)) != len(inputs):
+        yield f"--input_arrays names {next(name for name in inputs if inputs.count(name) > 1)!r} twice."
+    for name in o.freeze or ():
+        if name.removesuffix(":0") in inputs:
+            yield f"{name!r} is in both --freeze and --input_arrays. A frozen input is a constant: leave it out of one."
+    keys = o.saved_model_signature_key or ()
+    if len(set(keys)) != len(keys):
+        yield "--saved_model_signature_key names a signature twice."
+    if len(keys) > 1 and o.output_format == "OPENVINO":
+        yield "OpenVINO IR holds one signature. Give one --saved_model_signature_key at a time."
+
+
+def _quantization_problems(o: Options) -> Iterator[str]:
+    if o.inference_type == "FLOAT":
+        for name in _chosen(o, *FOR_INTEGER_MODELS, "change_concat_input_ranges", "inference_output_type"):
+            yield f"{name} has no meaning for a float model. Add --inference_type INT8, or leave it out."
+    elif o.quantize_to_float16:
+        yield f"--quantize_to_float16 and --inference_type {o.inference_type} contradict each other. Choose one."
+    elif o.post_training_quantize and o.calibration_data is None:
+        yield (
+            f"--post_training_quantize keeps activations float, which contradicts --inference_type {o.inference_type}."
+            " Leave one out, or add --calibration_data."
+        )
+    if (o.inference_input_type or o.inference_type) == "FLOAT" and o.inference_type == "FLOAT":
+        for name in _chosen(o, "mean_values", "std_values"):
+            yield (
+                f"{name} describes a quantised input, but the inputs are float. Leave it out, or add"
+                " --inference_input_type UINT8 for a model that takes bytes and scales them."
+            )
+    if o.mean_values and o.std_values and len(o.mean_values) != len(o.std_values):
+        yield f"--mean_values has {len(o.mean_values)} numbers and --std_values {len(o.std_values)}. Give one an input."
+    low, high = o.default_ranges_min, o.default_ranges_max
+    if (low is None) != (high is None):
+        yield "--default_ranges_min and --default_ranges_max go together. Give both."
+    elif low is not None and high is not None and low >= high:
+        yield "--default_ranges_min must be below --default_ranges_max."
