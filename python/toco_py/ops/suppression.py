@@ -1,0 +1,146 @@
+"""Non-maximum suppression. A box is [y1, x1, y2, x2], with its corners in either order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toco_py.ir import dims
+from toco_py.ir.dtypes import float32, int32
+from toco_py.ir.model import Array, Type
+from toco_py.ops import control, reductions, slicing
+from toco_py.ops.base import Op, require
+
+if TYPE_CHECKING:
+    from toco_py.ops.builder import Builder
+
+
+class NonMaxSuppression(Op):
+    """The indices and scores of the boxes kept, best first; ties go to the lower index.
+
+    A box is kept if its score is above `min_score`, and its overlap with no kept box is above `max_overlap`.
+    """
+
+    def infer(self, boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array) -> list[Type]:
+        check_operands(boxes, scores, limit, max_overlap, min_score)
+        count = 0 if scores.shape == (0,) or limit.splat == 0 else dims.fresh()
+        return [(int32, (count,)), (float32, (count,))]
+
+    def evaluate(self, boxes: np.ndarray, scores: np.ndarray, limit: Any, max_overlap: Any, min_score: Any) -> Any:
+        order = np.flatnonzero(scores > min_score)
+        order = order[np.argsort(-scores[order], kind="stable")]
+        low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
+        areas = (high - low).prod(1)
+        kept: list[int] = []
+        while len(order) and len(kept) < limit:
+            best, order = order[0], order[1:]
+            kept.append(best)
+            common = np.maximum(np.minimum(high[order], high[best]) - np.maximum(low[order], low[best]), 0).prod(1)
+            order = order[~(common / (areas[order] + areas[best] - common) > max_overlap)]
+        return [np.array(kept, np.int32), scores[kept]]
+
+    def simplify(self, b: Builder, boxes: Array, scores: Array, limit: Array, *thresholds: Array) -> Any:
+        if scores.shape == (0,) or limit.splat == 0:
+            return [b.constant([], int32), b.constant([], float32)]
+        return None
+
+
+def check_operands(boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array) -> None:
+    require(scores.rank == 1 and dims.compatible(boxes.shape, (scores.shape[0], 4)), "needs a score for each [4] box")
+    require(limit.rank == max_overlap.rank == min_score.rank == 0, "the limit and the thresholds must be scalars")
+    require((limit.splat or 0) >= 0, "max_output_size is negative")
+    require(0 <= (max_overlap.splat or 0) <= 1, "iou_threshold must be in [0, 1]")
+
+
+def inclusive_overlap(b: Builder, max_overlap: Array) -> Array:
+    """The next float32, for a kernel that suppresses at >= its threshold. The runtimes treat denormals as zero."""
+    return b.maximum(max_overlap + max_overlap * (0.625 * 2.0**-23), 2.0**-126)
+
+
+def overlaps_with(b: Builder, boxes: Array) -> Callable[[Array], Array]:
+    """From the index of a box to its intersection over union with every box."""
+    corners = b.narrow(boxes, 1, 0, 2), b.narrow(boxes, 1, 2, 2)
+    low, high = b.minimum(*corners), b.maximum(*corners)
+
+    def area(sides: Array) -> Array:
+        return b.pick(sides, 0, 1) * b.pick(sides, 1, 1)
+
+    areas = area(high - low)
+
+    def overlaps(index: Array) -> Array:
+        common = area(b.clamp(b.minimum(high, b.gather(high, index)) - b.maximum(low, b.gather(low, index)), 0))
+        return b.select(common > 0, common / (areas + b.gather(areas, index) - common), 0)
+
+    return overlaps
+
+
+def suppress_in_loop(
+    b: Builder,
+    overlaps: Callable[[Array], Array],
+    scores: Array,
+    limit: Array,
+    max_overlap: Array,
+    min_score: Array,
+    sigma: Array,
+) -> Sequence[Array]:
+    """The indices and scores kept, one on each trip. With a positive sigma, overlap decays a score instead."""
+    places, is_soft = b.range(0, b.dim(scores, 0)), sigma > 0
+    decay = -0.5 / b.select(is_soft, sigma, math.inf)
+
+    def unfinished(count: Array, alive: Array, *others: Array) -> Array:
+        return (count < limit) & b.any(alive)
+
+    def keep_best(count: Array, alive: Array, current: Array, indices: Array, kept: Array) -> Sequence[Array]:
+        # Decay raises a negative score, but TensorFlow ranks such a box by the score it came with.
+        ranking = b.select(alive, b.minimum(current, scores), -math.inf)
+        best = b.reshape(b.emit(reductions.ArgMax(0, int32), ranking), [1])
+        overlap = overlaps(best)
+        decayed = current if is_soft.splat is False else current * b.exp(decay * overlap * overlap)
+        alive = alive & b.not_equal(places, best) & (decayed > min_score) & (is_soft | ~(overlap > max_overlap))
+        return count + 1, alive, decayed, b.concat([indices, best], 0), b.concat([kept, b.gather(current, best)], 0)
+
+    initial = [b.constant(0, int32), scores > min_score, scores, b.constant([], int32), b.constant([], float32)]
+    return control.while_loop(b, unfinished, keep_best, initial)[3:]
+
+
+def padded(b: Builder, vector: Array, length: Any, value: float = 0) -> Array:
+    return b.concat([vector, b.full([length - b.dim(vector, 0)], value, vector.dtype)], 0)
+
+
+def suppress_each_class(
+    b: Builder, boxes: Array, scores: Array, limit: Any, max_overlap: Array, min_score: Array, filler: float
+) -> Sequence[Array]:
+    """For boxes [images, boxes, 1 or classes, 4] and scores [images, boxes, classes], `limit` slots for each class.
+
+    Gives the [images, classes * limit] box indices and scores, with -1 and `filler` in the unused slots.
+    """
+    images, classes = b.dim(scores, 0), b.dim(scores, 2)
+    boxes, scores = b.transpose(boxes, [0, 2, 1, 3]), b.transpose(scores, [0, 2, 1])
+
+    def one_class(step: Array, *tables: Array) -> Sequence[Array]:
+        image, label = step // classes, step % classes
+        own_boxes = b.gather_nd(boxes, b.vector([image, label % b.dim(boxes, 1)]))
+        operands = own_boxes, b.gather_nd(scores, b.vector([image, label])), b.array(limit, int32)
+        kept = b.apply(NonMaxSuppression(), [*operands, max_overlap, min_score])
+        rows = [b.expand_dims(padded(b, vector, limit, value), 0) for vector, value in zip(kept, (-1, filler))]
+        corner = b.vector([image, label * limit])
+        return [step + 1, *(b.emit(slicing.UpdateSlice(), table, row, corner) for table, row in zip(tables, rows))]
+
+    tables = [b.full([images, classes * limit], 0, dtype) for dtype in (int32, float32)]
+    initial = [b.constant(0, int32), *tables]
+    return control.while_loop(b, lambda step, *_: step < images * classes, one_class, initial)[1:]
+
+
+def best_of_classes(
+    b: Builder, boxes: Array, indices: Array, scores: Array, per_class: Any, count: Any
+) -> Sequence[Array]:
+    """The boxes, scores and classes of the `count` best slots of `suppress_each_class`, and which slots are used."""
+    scores, slots = b.top_k(scores, count)
+    indices, labels = b.gather(indices, slots, 1, 1), slots // per_class
+    images, rows, variants, _ = b.dims(boxes)
+    table = b.reshape(boxes, [images, rows * variants, 4])
+    chosen = b.gather(table, b.maximum(indices, 0) * variants + labels % variants, 1, 1)
+    return chosen, scores, b.cast(labels, float32), indices >= 0
