@@ -22,7 +22,9 @@ GROUPS: dict[str, list[Flag]] = {
             "PATH",
             "a GraphDef (binary or text), a SavedModel, a MetaGraph, or with TensorFlow installed a Keras file",
         ),
-        Flag("input_arrays input_array", "A,B", "the inputs, in order; an inner tensor cuts the graph (default: found)"),
+        Flag(
+            "input_arrays input_array", "A,B", "the inputs, in order; an inner tensor cuts the graph (default: found)"
+        ),
         Flag("output_arrays output_array", "C,D:1", "the outputs, in order (default: found)"),
         Flag("input_shapes input_shape", "1,224,224,3:?,8", "a shape for each input; ?, -1 or None leaves a size open"),
         Flag("input_data_types input_data_type", "FLOAT,INT32", "input types that the graph does not give"),
@@ -94,8 +96,12 @@ FIXED: dict[str, Fixed] = {
     "enable_v1_converter": _ONE_CONVERTER,
     "experimental_new_converter": _ONE_CONVERTER,
     "experimental_new_quantizer": Fixed("", "true false", "toco-py has one quantiser"),
-    "drop_control_dependency": Fixed("", "true", "control edges that do not order a change of state are always dropped"),
-    "dump_graphviz_video": Fixed("", "false", "rewrites are not applied one at a time; --dump_graphviz draws each stage"),
+    "drop_control_dependency": Fixed(
+        "", "true", "control edges that do not order a change of state are always dropped"
+    ),
+    "dump_graphviz_video": Fixed(
+        "", "false", "rewrites are not applied one at a time; --dump_graphviz draws each stage"
+    ),
     "allow_nonexistent_arrays": Fixed("", "false", "every name must be in the graph; --inspect lists likely ones"),
     "allow_nonascii_arrays": Fixed("", "true", "names may always hold any character"),
     "allow_dynamic_tensors": Fixed("", "true", "dynamic tensors are always allowed; --report lists them"),

@@ -40,7 +40,9 @@ def _flags(arguments: Sequence[str]) -> Iterator[tuple[str, str, Any]]:
     while words:
         word = words.pop()
         if not word.startswith("--"):
-            raise UsageError(f"unexpected {word!r}. Every value follows a flag, as in --input_file graph.pb; see --help.")
+            raise UsageError(
+                f"unexpected {word!r}. Every value follows a flag, as in --input_file graph.pb; see --help."
+            )
         spelling, equals, text = word[2:].partition("=")
         name = _resolve(spelling.replace("-", "_"))
         if not equals and words and not words[-1].startswith("--"):

@@ -1,0 +1,176 @@
+"""Reads the samples of --calibration_data and --validation_data, and checks them against a model's inputs."""
+
+from __future__ import annotations
+
+import copy
+import os
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from toco_py.errors import ConversionError, did_you_mean, listed
+from toco_py.ir import dims, dtypes
+from toco_py.ir.model import Array, Model, Signature
+
+Sample = list[np.ndarray]  # a value for each input, in order
+UNREADABLE = (OSError, ValueError, EOFError, SyntaxError, NotImplementedError, zipfile.BadZipFile, zlib.error)
+
+
+class Samples:
+    """`data` is a .npz or .npy file, a folder of them, a dict or array like one, an iterable, or a function giving one.
+
+    An iterable's item is a dict by name, a list in order, a lone array, or (signature key, dict).
+    """
+
+    def __init__(self, data: Any, model: Model, flag: str, finite: bool = True) -> None:
+        self.model, self.flag, self.finite = model, flag, finite
+        # An iterator gives its items once, and may refill one buffer for all of them.
+        self.data = [copy.deepcopy(item) for item in data] if isinstance(data, Iterator) else data
+
+    def of(self, signature: Signature) -> Iterator[Sample]:
+        """One sample at a time, at least one, with the inputs' types and shapes. May be called again."""
+        empty = True
+        for label, item in self._items():
+            try:
+                for sample in self._split(item, signature):
+                    empty = False
+                    yield sample
+            except _Misfit as error:
+                raise ConversionError(f"{self.flag}{label}: {error}.") from None
+        if empty:
+            raise ConversionError(f"{self.flag} holds no samples for the inputs {listed(signature.input_names)}.")
+
+    def _items(self) -> Iterator[tuple[str, Any]]:
+        data = self.data() if callable(self.data) else self.data
+        if isinstance(data, str | os.PathLike):
+            yield from ((f" {path}", self._load(path)) for path in _files(os.fspath(data)))
+        elif isinstance(data, Mapping) or hasattr(data, "__array__"):
+            yield "", data
+        elif isinstance(data, Iterable):
+            yield from ((f", item {index}", item) for index, item in enumerate(data))
+        else:
+            raise ConversionError(f"{self.flag} gave {type(data).__name__}; it must give an iterable of samples.")
+
+    def _load(self, path: str) -> Any:
+        try:
+            loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return loaded
+            with loaded:
+                return dict(loaded)
+        except UNREADABLE as error:
+            why = getattr(error, "strerror", None) or "it is damaged, pickled, or not a .npz or .npy file"
+            raise ConversionError(
+                f"{self.flag} {path}: {why}. Write it with numpy.savez, with an array of numbers for each input."
+            ) from error
+
+    def _split(self, item: Any, signature: Signature) -> Iterator[Sample]:
+        if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str) and isinstance(item[1], Mapping):
+            if item[0] not in (keys := [other.key for other in self.model]):
+                raise _Misfit(f"there is no signature {item[0]!r}, only {listed(keys)}")
+            if item[0] != signature.key:
+                return
+            item = item[1]
+        names, inputs = signature.input_names, signature.graph.inputs
+        values = [_as_array(name, x, value) for name, x, value in zip(names, inputs, self._in_order(item, names))]
+        for sample in _unstacked(names, inputs, values):
+            yield [self._converted(name, x, value) for name, x, value in zip(names, inputs, sample)]
+
+    def _in_order(self, item: Any, names: Sequence[str]) -> Sequence[Any]:
+        if isinstance(item, Mapping):
+            given = {str(key).removesuffix(":0"): value for key, value in item.items()}
+            if len(given) == len(names) == 1:
+                return list(given.values())
+            known = {name.removesuffix(":0") for signature in self.model for name in signature.input_names}
+            for name in names:
+                if name.removesuffix(":0") not in given:
+                    raise _Misfit(f"there is no array for the input {name!r}, only {listed(given) or 'nothing'}")
+            for name in given:
+                if name not in known:
+                    advice = did_you_mean(name, known).rstrip("?") or f" The inputs are {listed(names)}"
+                    raise _Misfit(f"the array {name!r} is not an input.{advice}")
+            return [given[name.removesuffix(":0")] for name in names]
+        if isinstance(item, list | tuple) and len(item) == len(names):
+            return item
+        if len(names) != 1:
+            raise _Misfit(f"a sample needs an array for each of the inputs {listed(names)}; use a .npz file or a dict")
+        return [item]
+
+    def _converted(self, name: str, x: Array, value: np.ndarray) -> np.ndarray:
+        if x.dtype == dtypes.string:
+            texts = [text.encode() if isinstance(text, str) else text for text in value.ravel().tolist()]
+            return np.array(texts, object).reshape(value.shape)
+        with np.errstate(all="ignore"):
+            result = np.array(value, x.dtype, order="C")
+        if dtypes.is_integer(x.dtype) and not np.array_equal(result, value):
+            raise _Misfit(f"the input {name!r} is {dtypes.name(x.dtype)}, and the data holds numbers outside its range")
+        if self.finite and not np.isfinite(result).all():
+            raise _Misfit(f"the data for the input {name!r} holds NaN or infinity; remove those samples")
+        return result
+
+
+class _Misfit(Exception):
+    pass
+
+
+def _files(path: str) -> list[str]:
+    if not os.path.isdir(path):
+        return [path]
+    names = [name for name in os.listdir(path) if name.lower().endswith((".npz", ".npy")) and name[0] != "."]
+    return [os.path.join(path, name) for name in sorted(names)]
+
+
+def _kind(dtype: dtypes.DType) -> str:
+    return {"u": "i", "V": "f", "S": "O", "U": "O"}.get(dtype.kind, dtype.kind)
+
+
+def _as_array(name: str, x: Array, given: Any) -> np.ndarray:
+    try:
+        value = np.asarray(given)
+    except (ValueError, TypeError):
+        raise _Misfit(f"the data for the input {name!r} is not a rectangular array") from None
+    # Integer pixels for a float input have usually missed their preprocessing. Python's own 1 may stand for 1.0.
+    literal = not hasattr(given, "dtype") and _kind(value.dtype) == "i" and dtypes.is_float(x.dtype)
+    if (_kind(value.dtype) != _kind(x.dtype) and not literal) or value.dtype.names:
+        raise _Misfit(
+            f"the input {name!r} is {dtypes.name(x.dtype)}, but the data is {value.dtype.name};"
+            " store what the model is fed, after preprocessing"
+        )
+    return value
+
+
+def _unstacked(names: Sequence[str], inputs: Sequence[Array], values: Sequence[np.ndarray]) -> Iterator[Sample]:
+    """An input that has one value keeps it for every sample."""
+    stacks = [_stack(name, x, value) for name, x, value in zip(names, inputs, values)]
+    batches = [at for at, x in enumerate(inputs) if values[at].ndim == x.rank > 0 and type(x.shape[0]) is not int]
+    counts = {len(stack) for stack in stacks} - {1}
+    lengths = {len(values[at]) for at in batches}
+    # An open first size is a batch, to be taken row by row, unless it looks like the length of one signal.
+    if len(lengths | counts) == 1 and any(counts or values[at].size > len(values[at]) for at in batches):
+        for at in batches:
+            stacks[at] = values[at][:, np.newaxis]
+        counts = lengths
+    if len(counts) > 1:
+        each = ", ".join(f"{len(stack)} for {name!r}" for name, stack in zip(names, stacks))
+        raise _Misfit(f"the inputs have different numbers of samples: {each}")
+    if len(batches) == len(inputs) and lengths == {0}:
+        return
+    for index in range(max(counts, default=1)):
+        yield [stack[index if len(stack) > 1 else 0, ...] for stack in stacks]
+
+
+def _stack(name: str, x: Array, value: np.ndarray) -> np.ndarray:
+    """The value with a first axis that counts samples."""
+    shapes = [value.shape, (1, *value.shape), (1, 1, *value.shape)]
+    if value.ndim == x.rank > 0 and type(batch := x.shape[0]) is int and batch and len(value) % batch == 0:
+        shapes.append((len(value) // batch, batch, *value.shape[1:]))
+    for shape in shapes:
+        if shape and dims.compatible(shape[1:], x.shape):
+            return value.reshape(shape)
+    raise _Misfit(
+        f"the input {name!r} has the shape {dims.show(x.shape)}, but the data has {dims.show(value.shape)};"
+        f" stack N samples as {dims.show(['N', *x.shape])}"
+    )

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from toco_py import ConversionError
+from toco_py.ir import dims
+from toco_py.ir.model import Array, Graph, Signature
+from toco_py.samples import Samples
+
+DATA = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
+
+
+def read(data, dtype=np.float32, **shapes):
+    inputs = [Array(np.dtype(dtype), tuple(size or dims.fresh() for size in shape)) for shape in shapes.values()]
+    signature = Signature("serving_default", Graph(inputs, [], []), list(shapes), [])
+    samples = Samples(data, [signature], "--calibration_data")
+    first = list(samples.of(signature))
+    np.testing.assert_equal(list(samples.of(signature)), first)
+    return first
+
+
+def refilled():
+    buffer = np.empty((1, 2, 3), np.float32)
+    for row in DATA:
+        buffer[0] = row
+        yield [buffer]
+
+
+@pytest.mark.parametrize("batch", [1, None])
+def test_every_form_gives_the_same_samples(tmp_path, batch):
+    np.savez(tmp_path / "stacked.npz", x=DATA[:, None])
+    np.savez(tmp_path / "batch.npz", DATA.astype(np.float64))
+    np.save(tmp_path / "batch.npy", DATA)
+    (tmp_path / "folder").mkdir()
+    np.save(tmp_path / "folder/0.npy", DATA[0])
+    np.savez(tmp_path / "folder/1.npz", **{"x:0": DATA[1:]})
+    forms = [*tmp_path.iterdir(), DATA, {"x": DATA}, list(DATA), refilled, refilled(), [{"x": row} for row in DATA]]
+    for form in [*forms, [("serving_default", {"x": DATA})]]:
+        samples = read(form, x=(batch, 2, 3))
+        np.testing.assert_equal(samples, [[row[None]] for row in DATA])
+        assert samples[0][0].dtype == np.float32
+
+
+def test_a_single_value_serves_every_sample():
+    np.testing.assert_equal(read({"x": DATA, "keep": 1}, x=(2, 3), keep=()), [[row, 1.0] for row in DATA])
+
+
+def test_a_signal_is_not_cut_into_rows():
+    assert [sample[0].shape for sample in read(np.zeros((100, 1), "f"), x=(None, 1))] == [(100, 1)]
+
+
+def test_strings_become_bytes():
+    assert [sample[0].tolist() for sample in read(np.array([["é"], ["b"]]), object, x=(1,))] == [["é".encode()], [b"b"]]
+
+
+@pytest.mark.parametrize(
+    ("data", "says"),
+    [
+        ([], "no samples"),
+        ({"x": DATA[:0], "y": DATA[:0]}, "no samples"),
+        ({"x": DATA}, "no array for the input 'y'"),
+        ({"x": DATA, "y": DATA, "labels": DATA}, "'labels' is not an input"),
+        ({"x": DATA, "y": DATA[:3]}, "4 for 'x', 3 for 'y'"),
+        ({"x": DATA, "y": DATA.reshape(4, 3, 2)}, r"'y' has the shape \[2, 3\], but the data has \[4, 3, 2\]"),
+        ({"x": DATA, "y": DATA.astype(np.uint8)}, "'y' is float32, but the data is uint8"),
+        ({"x": DATA, "y": DATA * np.nan}, "'y' holds NaN"),
+        (DATA, "an array for each"),
+        ("missing.npz", "No such file"),
+    ],
+)
+def test_misfits_are_named(data, says):
+    with pytest.raises(ConversionError, match=says):
+        read(data, x=(2, 3), y=(2, 3))
+
+
+def test_pickles_and_damaged_files_are_refused(tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([{}], object))
+    np.savez(tmp_path / "objects.npz", x=np.array([{}], object))
+    (tmp_path / "short.npz").write_bytes((tmp_path / "objects.npz").read_bytes()[:40])
+    (tmp_path / "empty.npy").touch()
+    for path in tmp_path.iterdir():
+        with pytest.raises(ConversionError, match=r"numpy\.savez"):
+            read(path, x=(1,))
