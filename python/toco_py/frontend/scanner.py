@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
+from google.protobuf import message_factory
 from google.protobuf.message import DecodeError
 
 LARGE = 4096
+FLOAT = 1
 MOST_DEPTH = 100  # protobuf's own limit
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 
@@ -42,7 +45,7 @@ def parse_without_weights(message_type: Any, data: Any) -> Any:
 
 def _stripped(descriptor: Any, data: Any, start: int, end: int, depth: int) -> bytes:
     fields, is_tensor = descriptor.fields_by_number, descriptor.name == "TensorProto"
-    pieces, kept, at, has_floats = [], start, start, False
+    pieces, kept, at = [], start, start
     while at < end:
         field_start = at
         tag, at = read_varint(data, at)
@@ -58,11 +61,9 @@ def _stripped(descriptor: Any, data: Any, start: int, end: int, depth: int) -> b
         at += size
         if size < LARGE or at > end or (field := fields.get(tag >> 3)) is None:
             continue
-        if is_tensor and field.name in ("tensor_content", "float_val") and not has_floats:
-            # Packed floats are raw bytes too, if they are the tensor's last and only list.
-            has_floats = field.name == "float_val" and at < end
-            if has_floats:
-                continue
+        if is_tensor and (
+            field.name == "tensor_content" or _is_whole_list(field, data[start:field_start], size, at == end)
+        ):
             offset, length = (descriptor.fields_by_name[name].number << 3 for name in ("mapped_offset", "mapped_size"))
             replacement = b"".join(map(_varint, (offset, at - size, length, size)))
         elif field.message_type and depth < MOST_DEPTH:
@@ -75,3 +76,12 @@ def _stripped(descriptor: Any, data: Any, start: int, end: int, depth: int) -> b
     if at != end:
         raise DecodeError("the message ends early")
     return b"".join([*pieces, data[kept:end]])
+
+
+def _is_whole_list(field: Any, before: bytes, size: int, is_last: bool) -> bool:
+    """Packed floats are raw data too, if nothing else adds to them and there is one for each element."""
+    if field.name != "float_val" or not is_last:
+        return False
+    head = message_factory.GetMessageClass(field.containing_type).FromString(before)
+    is_alone = head.dtype == FLOAT and not head.float_val and not head.tensor_content
+    return is_alone and size == 4 * math.prod(dim.size for dim in head.tensor_shape.dim)

@@ -87,16 +87,7 @@ class TensorReader:
             return _unpack_strings(bytes(content), count).reshape(shape)
         if len(content) == count * dtype.itemsize:
             return np.frombuffer(content, dtype).reshape(shape)
-        if proto.mapped_size and self.data[proto.mapped_offset - _varint_size(len(content)) - 1] == _FLOAT_LIST_TAG:
-            return _repeat_last(np.concatenate([_listed_values(proto, dtype), np.frombuffer(content, dtype)]), shape)
         raise Invalid(f"a constant of shape {dims.show(shape)} holds {len(content)} bytes; the file is damaged")
-
-
-_FLOAT_LIST_TAG = 5 << 3 | 2
-
-
-def _varint_size(number: int) -> int:
-    return (number.bit_length() + 6) // 7
 
 
 def _listed_values(proto: Any, dtype: DType) -> np.ndarray:

@@ -1,0 +1,75 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from toco_py import ConversionError, output
+
+EARLIER = b"an earlier model"
+WRITER = """
+import resource, sys
+from toco_py import output
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[3]),) * 2)
+with output.replacing([sys.argv[1]]) as (file,):
+    file.write(sys.argv[2].encode() * 1_000_000)
+    print("half", flush=True)
+    sys.stdin.read()
+    file.write(sys.argv[2].encode() * 1_000_000)
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "model.bin").write_bytes(EARLIER)
+    return tmp_path / "model.bin"
+
+
+def half_written(path, letter="a", room=10**9):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    child = subprocess.Popen([sys.executable, "-c", WRITER, path, letter, str(room)], **pipes)
+    assert child.stdout.readline() == b"half\n"
+    return child
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_leaves_the_earlier_file(path, how):
+    child = half_written(path)
+    child.send_signal(how)
+    child.wait()
+    child.communicate()
+    assert path.read_bytes() == EARLIER
+    assert how == signal.SIGKILL or os.listdir(path.parent) == [path.name]
+
+
+def test_running_out_of_room_leaves_only_the_earlier_file(path):
+    _, errors = half_written(path, room=1_500_000).communicate()
+    assert b"cannot write" in errors
+    assert path.read_bytes() == EARLIER
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_two_writers_give_one_whole_file(path):
+    for child in [half_written(path, "a"), half_written(path, "b")]:
+        child.communicate()
+        assert child.returncode == 0
+    assert path.read_bytes() == b"b" * 2_000_000
+
+
+def test_a_link_and_permissions_are_kept(path):
+    path.chmod(0o600)
+    (link := path.with_name("link")).symlink_to(path)
+    with output.replacing([str(link)]) as (file,):
+        file.write(b"new")
+    assert (link.is_symlink(), path.read_bytes(), path.stat().st_mode & 0o777) == (True, b"new", 0o600)
+
+
+def test_no_file_of_a_pair_is_replaced_if_one_cannot_be(path):
+    path.with_name("model.xml").mkdir()
+    with (
+        pytest.raises(ConversionError, match="model.xml"),
+        output.replacing([str(path.with_name("model.xml")), str(path)]),
+    ):
+        pass
+    assert path.read_bytes() == EARLIER
