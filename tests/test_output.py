@@ -68,7 +68,7 @@ def test_a_link_and_permissions_are_kept(path):
 def test_no_file_of_a_pair_is_replaced_if_one_cannot_be(path):
     path.with_name("model.xml").mkdir()
     with (
-        pytest.raises(ConversionError, match="model.xml"),
+        pytest.raises(ConversionError, match=r"model\.xml"),
         output.replacing([str(path.with_name("model.xml")), str(path)]),
     ):
         pass

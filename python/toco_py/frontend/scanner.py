@@ -82,6 +82,6 @@ def _is_whole_list(field: Any, before: bytes, size: int, is_last: bool) -> bool:
     """Packed floats are raw data too, if nothing else adds to them and there is one for each element."""
     if field.name != "float_val" or not is_last:
         return False
-    head = message_factory.GetMessageClass(field.containing_type).FromString(before)
+    head: Any = message_factory.GetMessageClass(field.containing_type).FromString(before)
     is_alone = head.dtype == FLOAT and not head.float_val and not head.tensor_content
     return is_alone and size == 4 * math.prod(dim.size for dim in head.tensor_shape.dim)
