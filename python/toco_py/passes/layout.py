@@ -1,0 +1,197 @@
+"""Runs image ops channels first, with as few Transposes around them as it can.
+
+An array is held in TensorFlow's order, in a permuted one, or in both. An op through which a permutation passes works
+on what is there; a Transpose is added only where an op needs an order that is not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from toco_py.ir import dims
+from toco_py.ir.model import Array, Graph, Operator, Type
+from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
+from toco_py.ops.shapes import Shape, Transpose, inverse_permutation
+from toco_py.passes import permutations
+from toco_py.passes.permutations import Perm, permute
+
+
+def channels_first(rank: int) -> Perm:
+    return (0, rank - 1, *range(1, rank - 1))
+
+
+class ChannelsFirst(Op):
+    """`inner`, with the channels of its first operand and of its result on axis 1."""
+
+    inner: Op
+
+    def infer(self, x: Array, *others: Array) -> Type:
+        last = Array(x.dtype, permute(x.shape, inverse_permutation(channels_first(x.rank))))
+        dtype, shape = self.inner.infer(last, *others)
+        return dtype, permute(shape, channels_first(len(shape)))
+
+    def evaluate(self, x: np.ndarray, *others: np.ndarray) -> np.ndarray:
+        return np.moveaxis(self.inner.evaluate(np.moveaxis(x, 1, -1), *others), -1, 1)
+
+
+def arrange(graph: Graph, kinds: Collection[type[Op]], expose: bool = False) -> tuple[Graph, list[Array]]:
+    """The graph with the ops of `kinds` run channels first, and those of its inputs and outputs that are images.
+
+    With `expose`, the images themselves are channels first.
+    """
+    if not any(type(operator.op) in kinds for operator in graph.walk()):
+        return graph, []
+    with _Arranger(graph, kinds, expose) as arranger:
+        return arranger.arranged()
+
+
+class _Arranger(Builder):
+    def __init__(self, graph: Graph, kinds: Collection[type[Op]], expose: bool) -> None:
+        super().__init__()
+        self.graph, self.kinds, self.expose = graph, kinds, expose
+        self.plain: dict[Array, Array] = {}  # from an old array to the new one in the same order
+        self.moved: dict[Array, tuple[Array, Perm]] = {}  # to a new one that is its transpose by the permutation
+        self.images = self._image_arrays()
+        self.wanted = self._leading_to_images([y for y in graph.outputs if expose and y in self.images])
+
+    def _image_arrays(self) -> set[Array]:
+        """What an image op makes, and whatever keeps that meaning of the axes."""
+        images = self._leading_to_images([]).intersection(self.graph.inputs)
+        for operator in self.graph.operators:
+            if type(operator.op) in self.kinds or not images.isdisjoint(permutations.aligned_operands(operator)):
+                images.add(operator.outputs[0])
+        return images
+
+    def _leading_to_images(self, ends: Sequence[Array]) -> set[Array]:
+        """The arrays from which a permutation could pass on to an image op, or to one of `ends`."""
+        wanted = set(ends)
+        for operator in reversed(self.graph.operators):
+            if type(operator.op) in self.kinds:
+                wanted.add(operator.inputs[0])
+            elif not wanted.isdisjoint(operator.outputs):
+                wanted.update(permutations.aligned_operands(operator))
+        return wanted
+
+    def arranged(self) -> tuple[Graph, list[Array]]:
+        graph = self.graph
+        inputs = [self._input(x) for x in graph.inputs]
+        for operator in graph.operators:
+            self.source = operator.source
+            self._add(operator)
+        outputs = [
+            self.ordered(y, channels_first(y.rank)) if self.expose and y in self.images else self.restored(y)
+            for y in graph.outputs
+        ]
+        images = [new for old, new in zip(graph.inputs + graph.outputs, inputs + outputs) if old in self.images]
+        return self.finish(inputs, outputs), images
+
+    def _input(self, x: Array) -> Array:
+        if x not in self.images:
+            return self.plain.setdefault(x, x)
+        perm, self.source = channels_first(x.rank), x.name
+        if self.expose:
+            self.moved[x] = Array(x.dtype, permute(x.shape, perm)), perm
+            return self.moved[x][0]
+        self.plain[x] = x
+        self.ordered(x, perm)
+        return x
+
+    def restored(self, x: Array) -> Array:
+        """In TensorFlow's order."""
+        if x.constant is None and x not in self.plain:
+            held, perm = self.moved[x]
+            self.plain[x] = self.transpose(held, inverse_permutation(perm))
+            self.plain[x].name = self.plain[x].name or x.name
+        return self.plain.get(x, x)
+
+    def ordered(self, x: Array, perm: Perm) -> Array:
+        """Transposed by `perm`, after broadcasting has raised its rank."""
+        held, order = self.moved.get(x, (x, None))
+        if order == perm or (x.rank == 0 and perm):
+            return held if order else self.restored(x)
+        if x.rank < len(perm):
+            return (
+                x if x.constant and x.size == 1 else self.transpose(self.with_rank(self.restored(x), len(perm)), perm)
+            )
+        if order is not None and x not in self.plain:
+            return self.transpose(held, [order.index(axis) for axis in perm])
+        result = self.transpose(self.restored(x), perm)
+        if x.constant is None:
+            self.moved.setdefault(x, (result, perm))
+        return result
+
+    def _add(self, operator: Operator) -> None:
+        op, inputs = operator.op, operator.inputs
+        if type(op) in self.kinds:
+            perm = channels_first(inputs[0].rank)
+            operands = [self.ordered(inputs[0], perm), *map(self.restored, inputs[1:])]
+            self._place_permuted(operator, ChannelsFirst(op), operands, perm)
+        elif type(op) is Transpose and inputs[0].constant is None:
+            self._relabel(inputs[0], op.perm, operator.outputs[0])
+        elif type(op) is Shape and inputs[0] in self.moved and inputs[0] not in self.plain:
+            held, perm = self.moved[inputs[0]]
+            self.plain[operator.outputs[0]] = self.gather(self.shape(held), inverse_permutation(perm))
+        elif (chosen := self._best_order(operator)) and (passed := permutations.passed(self, operator, chosen)):
+            self._place_permuted(operator, *passed)
+        else:
+            self._place_plain(operator)
+
+    def _relabel(self, x: Array, perm: Perm, y: Array) -> None:
+        """The graph's own Transpose moves nothing until an op needs it."""
+        identity = tuple(range(x.rank))
+        forms = [(self.plain[x], identity)] if x in self.plain else []
+        for held, order in forms + ([self.moved[x]] if x in self.moved else []):
+            relative = tuple(map(perm.index, order))
+            if relative == identity:
+                self.plain[y] = held
+            else:
+                self.moved.setdefault(y, (held, relative))
+
+    def _best_order(self, operator: Operator) -> Perm | None:
+        """The permutation in which the op costs the fewest Transposes, if that is not TensorFlow's order."""
+        if self.moved.keys().isdisjoint(operator.inputs):
+            return None
+        operands = [x for x in permutations.data_operands(operator) if x.constant is None]
+        rank = max((x.rank for x in operands), default=0)
+        held = [x for x in operands if x in self.moved and x.rank == rank]
+        if not held:
+            return None
+        result, perm = operator.outputs[0], self.moved[held[0]][1]
+        if result in self.wanted:
+            return channels_first(rank) if any(self.moved[x][1] == channels_first(rank) for x in held) else None
+        if all(x in self.plain for x in operands) or _is_larger(result, operands):
+            return None
+        is_free = all(_is_vector(x) or (x in self.moved and self.moved[x][1] == perm) for x in operands)
+        return perm if is_free else None
+
+    def _place_permuted(self, operator: Operator, op: Op, operands: Sequence[Array], perm: Perm) -> None:
+        (old,) = operator.outputs
+        (new,) = self.place(op, operands, [(old.dtype, permute(old.shape, perm))])
+        if list(perm) == sorted(perm):
+            self.plain[old], new.name = new, old.name
+        else:
+            self.moved[old] = new, perm
+
+    def _place_plain(self, operator: Operator) -> None:
+        op = operator.op
+        if op.subgraphs:
+            graphs: dict[str, Any] = {k: v for k, v in op.attributes().items() if isinstance(v, Graph)}
+            op = op.replace(**{name: arrange(graph, self.kinds)[0] for name, graph in graphs.items()})
+        outputs = self.place(op, [self.restored(x) for x in operator.inputs], [y.type for y in operator.outputs])
+        for old, new in zip(operator.outputs, outputs):
+            self.plain[old], new.name, new.known = new, old.name, old.known
+
+
+def _is_vector(x: Array) -> bool:
+    """Whether its Transpose is a Reshape."""
+    return x.rank - x.shape.count(1) <= 1
+
+
+def _is_larger(result: Array, operands: Sequence[Array]) -> bool:
+    """Whether transposing the result would certainly cost more than transposing the operands."""
+    excess = result.size - sum(x.size for x in operands)
+    return excess != 0 and dims.is_nonnegative(excess)

@@ -1,0 +1,66 @@
+"""How a permutation of the axes passes through an op. It passes through none that does not say so."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from toco_py.ir.model import Array, Operator
+from toco_py.ops import reductions, shapes, slicing
+from toco_py.ops.base import Op
+from toco_py.ops.elementwise import Select
+
+Perm: TypeAlias = "tuple[int, ...]"
+
+# The operands that have an entry, or a row, for each axis of the data.
+INDEX_OPERANDS: dict[type[Op], tuple[int, ...]] = {
+    slicing.Slice: (1, 2),
+    slicing.StridedSlice: (1, 2),
+    slicing.Pad: (1,),
+    slicing.MirrorPad: (1,),
+    shapes.Tile: (1,),
+}
+
+
+def permute(items: Sequence[Any], perm: Perm) -> tuple[Any, ...]:
+    return tuple([items[axis] for axis in perm])
+
+
+def data_operands(operator: Operator) -> Sequence[Array]:
+    """Those that are transposed when a permutation passes; none if it cannot."""
+    op = operator.op
+    if type(op) in INDEX_OPERANDS:
+        return operator.inputs[:1]
+    if op.permuted is None or len(operator.outputs) != 1:
+        return ()
+    return operator.inputs if type(op) is Select else operator.inputs[op.data]
+
+
+def aligned_operands(operator: Operator) -> list[Array]:
+    """The computed operands whose axes mean what the result's do."""
+    return [x for x in data_operands(operator) if x.constant is None and x.rank == operator.outputs[0].rank]
+
+
+def passed(b: Any, operator: Operator, perm: Perm) -> tuple[Op, list[Array], Perm] | None:
+    """The op and operands that do the operator's work on data transposed by `perm`, and their result's permutation.
+
+    `b` is the layout pass's builder, which has each array in any order.
+    """
+    op, result_perm = operator.op, perm
+    indices = INDEX_OPERANDS.get(type(op), ())
+    if isinstance(op, reductions.Reduce) and not op.keep_dims:
+        kept = [axis for axis in perm if axis not in op.axes]
+        result_perm = tuple(map(sorted(kept).index, kept))
+        op = op.replace(axes=tuple(sorted(map(perm.index, op.axes))))
+    elif operator.outputs[0].rank != len(perm):
+        return None
+    elif isinstance(op, slicing.StridedSlice):
+        op = op.replace(strides=permute(op.strides, perm))
+    elif not indices and (op := op.permuted(perm)) is None:
+        return None
+    data = set(data_operands(operator))
+    operands = [
+        b.gather(b.restored(x), perm) if at in indices else b.ordered(x, perm) if x in data else b.restored(x)
+        for at, x in enumerate(operator.inputs)
+    ]
+    return op, operands, result_perm

@@ -1,0 +1,34 @@
+"""The OpenVINO IR target."""
+
+from __future__ import annotations
+
+import os
+
+from toco_py.errors import ConversionError, UsageError, listed
+from toco_py.ir.model import Model
+from toco_py.options import Options
+from toco_py.passes.layout import arrange
+from toco_py.passes.legalize import legalize
+from toco_py.targets.openvino.table import CHANNELS_FIRST, OPENVINO, load_kernels
+from toco_py.targets.openvino.writer import Prepared, write
+
+__all__ = ["paths", "prepare", "write"]
+
+
+def prepare(model: Model, options: Options) -> Model:
+    if len(model) > 1:
+        raise ConversionError(
+            f"an OpenVINO model has one entry point, but this one has the signatures {listed(s.key for s in model)}. "
+            "Choose one with --saved_model_signature_key."
+        )
+    load_kernels()
+    (signature,) = legalize(model, OPENVINO, options)
+    graph, images = arrange(signature.graph, CHANNELS_FIRST, expose=options.layout == "NCHW")
+    return Prepared(signature._replace(graph=graph), images, options)
+
+
+def paths(output_file: str) -> list[str]:
+    stem, suffix = os.path.splitext(output_file)
+    if suffix.lower() != ".xml":
+        raise UsageError(f"an OpenVINO model is NAME.xml with NAME.bin beside it; end {output_file!r} in .xml.")
+    return [output_file, f"{stem}.bin"]

@@ -1,0 +1,49 @@
+"""The table of what OpenVINO runs. The files in kernels/ fill it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array
+from toco_py.ops.base import Op
+from toco_py.passes.legalize import Target
+
+OPENVINO = Target("OpenVINO")
+emits, lowers = OPENVINO.emits, OPENVINO.lowers
+
+# The ops whose kernels are given their first operand, and give their first result, with the channels on axis 1.
+CHANNELS_FIRST: set[type[Op]] = set()
+
+# Narrower types saturate or round differently in arithmetic kernels, so they are widened.
+FLOAT = frozenset([dtypes.float32, dtypes.float64])
+INTEGERS = frozenset([dtypes.int32, dtypes.int64])
+NUMBERS = FLOAT | INTEGERS
+BOOL = frozenset([dtypes.bool_])
+MOVABLE = NUMBERS | BOOL | {dtypes.int8, dtypes.uint8}
+
+
+class Layer:
+    """What an `emits` function returns: one layer of the file. `opset` is the one that introduced its revision."""
+
+    __slots__ = ("type", "opset", "inputs", "attributes", "children")
+
+    def __init__(self, type: str, opset: int, inputs: Sequence[Array], /, **attributes: Any) -> None:
+        self.type, self.opset, self.inputs, self.attributes = type, opset, inputs, attributes
+        self.children = ""  # XML that follows the ports
+
+
+def plain(kind: type[Op], type: str, opset: int, types: Any, /, **attributes: Any) -> None:
+    """A kernel that takes the op's operands as they are."""
+    emits(kind, dtypes=types)(lambda w, op, *inputs: Layer(type, opset, inputs, **attributes))
+
+
+@functools.cache
+def load_kernels() -> None:
+    for file in sorted(os.listdir(os.path.join(os.path.dirname(__file__), "kernels"))):
+        if file.endswith(".py") and not file.startswith("_"):
+            importlib.import_module(f"{__package__}.kernels.{file[:-3]}")

@@ -1,0 +1,68 @@
+"""Writes the .xml and .bin files. Constants go to the .bin as the layers that read them are reached."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, BinaryIO
+
+from toco_py.errors import UsageError
+from toco_py.ir.model import Array, Signature
+from toco_py.options import Options
+from toco_py.targets.openvino import markup
+from toco_py.targets.openvino.network import Network
+from toco_py.targets.openvino.weights import Weights
+
+
+class Prepared(list[Signature]):
+    """A model, with those of its inputs and outputs that are images, and the options it was made with."""
+
+    def __init__(self, signature: Signature, images: Collection[Array], options: Options) -> None:
+        super().__init__([signature])
+        self.images, self.options = images, options
+
+
+def write(model: Prepared, files: Sequence[BinaryIO]) -> None:
+    if len(files) != 2:
+        raise UsageError("an OpenVINO model is two files; use save('model.xml').")
+    files[0].write(ModelWriter(model, files[1]).document().encode(errors="backslashreplace"))
+
+
+class ModelWriter:
+    def __init__(self, model: Prepared, weights: BinaryIO) -> None:
+        (self.signature,), self.images, self.options = model, model.images, model.options
+        self.weights = Weights(weights)
+        self.shared: dict[object, Any] = {}  # for kernels that keep something for the whole file
+        self._name_counts = dict.fromkeys(self.signature.input_names, 1)
+        self._descriptions: dict[object, str] = {}
+
+    def unique_name(self, name: str) -> str:
+        count = self._name_counts.get(name, 0)
+        self._name_counts[name] = count + 1
+        return self.unique_name(f"{name}#{count}") if count else name
+
+    def described(self, x: Array) -> str:
+        """The end of a port's opening tag, and its sizes."""
+        text = self._descriptions.get(x.type)
+        if text is None:
+            sizes = "".join([f"<dim>{size if type(size) is int else -1}</dim>" for size in x.shape])
+            text = self._descriptions[x.type] = f'precision="{markup.precision(x.dtype)}">{sizes}'
+        return text
+
+    def document(self) -> str:
+        key, graph, input_names, output_names = self.signature
+        net = Network(self)
+        ends = [*zip(graph.inputs, input_names), *zip(graph.outputs, output_names)]
+        net.names = dict(reversed(ends))
+        for x in self.images:
+            net.labels[x] = f'<rt_info><attribute name="layout" version="0" layout="{self._layout(x)}"/></rt_info>'
+        for x, name in zip(graph.inputs, input_names):
+            net.parameter(x, name)
+        net.add_operators(graph.operators)
+        for y, name in zip(graph.outputs, output_names):
+            net.source = f"{name}/result"
+            net.result(y, name)
+        return f'<?xml version="1.0"?>\n<net name="{markup.escaped(key)}" version="11">\n{net}</net>\n'
+
+    def _layout(self, x: Array) -> str:
+        spatial = ",".join("DHW"[5 - x.rank :])
+        return f"[N,C,{spatial}]" if self.options.layout == "NCHW" else f"[N,{spatial},C]"
