@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -59,19 +60,9 @@ class CropAndResize(Op):
         return np.where(inside[..., None], crops, np.float32(self.outside))
 
     def expand(self, b: Builder, images: Array, boxes: Array, owners: Array, size: Array) -> Array:
-        batch, height, width, channels = b.dims(images)
         (y, y_inside), (x, x_inside) = (self.positions(b, images, boxes, size, axis) for axis in (0, 1))
-        inside = y_inside & x_inside
-        # Samples outside read an extra pixel, which is cheaper than a Select over the crops.
-        outside = self.outside if math.isfinite(self.outside) else 0
-        pixels = b.reshape(images, [batch * height * width, channels])
-        pixels = b.concat([pixels, b.full([1, channels], outside, float32)], 0)
-        first_rows = b.reshape(owners * height, [-1, 1, 1])
-
-        def read(rows: Array, columns: Array) -> Array:
-            places = (first_rows + b.cast(rows, int32)) * width + b.cast(columns, int32)
-            return b.gather(pixels, b.select(inside, places, batch * height * width))
-
+        inside, outside = y_inside & x_inside, self.outside if math.isfinite(self.outside) else 0
+        read = functools.partial(read_pixels, b, images, outside, owners, inside)
         if self.nearest:
             crops = read(round_half_up(b, y), round_half_up(b, x))
         else:
@@ -90,6 +81,18 @@ class CropAndResize(Op):
         at = b.select(count > 1, at, (start + end) * 0.5 * last)
         inside = (at >= 0) & (at <= last)
         return b.select(inside, at, 0), inside
+
+
+def read_pixels(
+    b: Builder, images: Array, outside: Any, owners: Array, inside: Array, rows: Array, columns: Array
+) -> Array:
+    """[samples, height, width, channels]: the pixels at whole positions in the image that owns each sample."""
+    batch, height, width, channels = b.dims(images)
+    # Positions outside read an extra pixel, which is cheaper than a Select over the result.
+    pixels = b.reshape(images, [batch * height * width, channels])
+    pixels = b.concat([pixels, b.full([1, channels], outside, images.dtype)], 0)
+    places = (b.reshape(owners * height, [-1, 1, 1]) + b.cast(rows, int32)) * width + b.cast(columns, int32)
+    return b.gather(pixels, b.select(inside, places, batch * height * width))
 
 
 def blend(b: Builder, low: Array, high: Array, at: Array) -> Array:
