@@ -17,6 +17,8 @@ from toco_py.ops.shapes import sizes_from
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
+FAR = 2.0**100  # outside any image
+
 
 class CropAndResize(Op):
     """Operands: float32 images, boxes in [0, 1] units, each box's image, and the crops' [height, width].
@@ -77,7 +79,10 @@ class CropAndResize(Op):
         shape: list[Any] = [1, 1]
         shape[axis] = count
         steps = b.reshape(b.cast(b.range(0, count), float32), shape)
-        at = start * last + steps * ((end - start) * last / b.cast(b.maximum(count - 1, 1), float32))
+        # Runtimes multiply by the inverse of a constant divisor, and fuse a product with a sum. Both round differently.
+        span = (end - start) * last
+        intervals = b.minimum(b.abs(span), 0) + b.cast(b.maximum(count - 1, 1), float32)
+        at = b.minimum(start * last, FAR) + b.minimum(steps * (span / intervals), FAR)
         at = b.select(count > 1, at, (start + end) * 0.5 * last)
         inside = (at >= 0) & (at <= last)
         return b.select(inside, at, 0), inside

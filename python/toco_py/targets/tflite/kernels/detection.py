@@ -17,6 +17,7 @@ from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin, custom, emits, lowers
 
 MOST_PADDED = 1 << 16  # a larger limit means "all", and is not worth its static shape
+FAR = 2.0**100
 
 
 class PaddedSuppression(Op):
@@ -52,9 +53,22 @@ def suppress_by_rank(
         limit = b.minimum(limit, total)
     scores, order = b.top_k(scores, total)
     ranks = b.select(scores > min_score, b.cast(b.range(total, 0, -1), float32), 0)
-    thresholds = suppression.inclusive_overlap(b, max_overlap), b.constant(0, float32)
+    boxes = _self_suppressing(b, boxes, max_overlap)
+    thresholds = b.minimum(suppression.inclusive_overlap(b, max_overlap), 1), b.constant(0, float32)
     kept, count = b.apply(PaddedSuppression(), [b.gather(boxes, order), ranks, limit, *thresholds])
     return [b.slice(b.gather(x, kept), [0], [count]) for x in (order, scores)]
+
+
+def _self_suppressing(b: Builder, boxes: Array, max_overlap: Array) -> Array:
+    """The kernel keeps a box again and again unless it suppresses itself, as a flat one does not.
+
+    A box that can suppress no other is therefore swapped for one of its own, far from all the rest.
+    """
+    sides = b.narrow(boxes, 1, 2, 2) - b.narrow(boxes, 1, 0, 2)
+    areas = b.abs(b.narrow(sides, 1, 0, 1) * b.narrow(sides, 1, 1, 1))
+    places = b.expand_dims(b.cast(b.range(0, b.dim(boxes, 0)), float32), 1)
+    apart = places * [0, 1, 0, 1] + [FAR, 0, 2 * FAR, 1]
+    return b.select((areas > 0) & (areas < 2.0**126) & (max_overlap < 1), boxes, apart)
 
 
 def _padded_and_count(x: Array) -> Sequence[Array] | None:
