@@ -6,131 +6,120 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from toco_py.errors import ConversionError, Invalid, Unsupported
-from toco_py.frontend.converter_map import converter_map
-from toco_py.frontend.node import Node, Tensor, index_nodes, tensor_name
-from toco_py.frontend.ordering import ancestors
+from toco_py.frontend.converter_map import Converter, converter_map
+from toco_py.frontend.functions import CALLERS, MOST_INLINED_NODES, Library
+from toco_py.frontend.node import Node, Tensor, tensor_name
+from toco_py.frontend.program import Program
 from toco_py.frontend.source import Source
+from toco_py.frontend.values import Composite, Failure
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.options import Options
 
 # What a converter raises when a damaged graph hands it operands that TensorFlow would not accept either.
 MALFORMED = (ValueError, TypeError, IndexError, KeyError, AttributeError, ArithmeticError, AssertionError)
-
-
-class UnknownOperator(Exception):
-    pass
+PASS_FAILURES = CALLERS | {"IdentityN"}  # their other results may still convert
+MOST_VISITS = 20  # of each node, on average: a loop's body is traced until its variables' shapes settle
+SPARE_VISITS = 50_000
 
 
 class Importer:
     def __init__(self, source: Source, b: Builder, options: Options) -> None:
         self.source, self.b, self.options = source, b, options
         self.converters = converter_map()
-        self.prefix = ""  # of the names of nodes in the function being inlined
-        self.calls: list[str] = []
+        self.library = Library(source.functions)
+        self._programs: dict[object, Program] = {}
+        self._visits_left = SPARE_VISITS
 
-    def run(self, feeds: Mapping[Tensor, Any], fetches: Sequence[Tensor]) -> list[Any]:
-        """The values of tensors of the main graph."""
+    def run(self, feeds: Mapping[Tensor, Any], fetches: Sequence[Tensor], targets: Sequence[str] = ()) -> list[Any]:
+        """The values of tensors of the main graph. `targets` are nodes that run for their effects."""
+        program = Program(self, self.source.nodes, feeds, fetches, targets)
+        inlined = 0
+        for node in program.reached if self.source.functions else ():
+            inlined += sum(self.library.summary(name).size for name in self.library.callees(node))
+        if inlined > MOST_INLINED_NODES:
+            raise ConversionError(f"the graph's functions have more than {MOST_INLINED_NODES} nodes when inlined.")
+        self._visits_left = SPARE_VISITS + MOST_VISITS * (len(program.reached) + inlined)
         try:
-            return self.convert_graph(self.source.nodes, feeds, fetches)
-        except UnknownOperator:
-            raise self.unknown_operators(feeds, fetches) from None
+            results = program.run(feeds.items(), "")
+            if failures := [value for value in results if type(value) is Failure]:
+                raise Failure(None, failures)
+        except Failure as failure:
+            error = failure.explained()
+            raise error from error.__cause__
+        for tensor, value in zip(fetches, results):
+            if isinstance(value, Composite):
+                message = f"the output {tensor_name(tensor)!r} is {value}, not a tensor. Choose a node that stacks it."
+                raise ConversionError(message, [tensor[0]])
+        return results
 
-    def convert_graph(
-        self, nodes: Mapping[str, Node], feeds: Mapping[Tensor, Any], fetches: Sequence[Tensor]
-    ) -> list[Any]:
-        values = dict(feeds)
-        for node in ancestors(nodes, [tensor[0] for tensor in fetches if tensor not in feeds], feeds):
-            outputs = self.convert_node(node, [self.lookup(values, tensor) for tensor in node.inputs])
-            for index, value in enumerate(outputs):
-                values.setdefault((node.name, index), value)
-        return [self.lookup(values, tensor) for tensor in fetches]
+    def spend(self, visits: int) -> None:
+        self._visits_left -= visits
+        if self._visits_left < 0:
+            source = self.b.source
+            raise ConversionError(f"node {source!r}: too many nested loops change their variables' shapes.", [source])
 
-    def lookup(self, values: Mapping[Tensor, Any], tensor: Tensor) -> Any:
-        value = values.get(tensor)
-        if value is None:
-            name = self.prefix + tensor[0]
-            raise ConversionError(f"node {name!r} has no output {tensor[1]} that can be converted.", [name])
-        return value
-
-    def convert_node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
-        name = self.b.source = self.prefix + node.name
+    def convert_node(self, node: Node, inputs: list[Any], prefix: str) -> Sequence[Any]:
+        """The node's outputs. Raises a Failure."""
+        name = self.b.source = prefix + node.name
         node.importer = self
         converter = self.converters.get(node.op)
+        if converter is None and node.op in self.source.functions:
+            converter = _call_by_name
+        failures = [x for x in inputs if type(x) is Failure]
+        if converter is None:
+            raise Failure(ConversionError(node.op, [name]), failures, unknown_op=node.op)
+        if failures and node.op not in PASS_FAILURES and converter is not _call_by_name:
+            raise failures[0] if len(failures) == 1 else Failure(None, failures)
         try:
-            if converter is not None:
-                result = converter(self.b, node, *inputs)
-            elif node.op in self.source.functions:
-                result = self.call(node.op, inputs, node.proto.attr)
-            else:
-                raise UnknownOperator
+            result = converter(self.b, node, *inputs)
         except (Unsupported, Invalid) as error:
-            raise ConversionError(f"node {name!r} ({node.op}): {error}.", [name]) from error
+            raise Failure.at(name, node.op, error) from error
         except MALFORMED as error:
-            message = f"node {name!r} ({node.op}) has inputs or attributes that do not fit it: {inputs} ({error})."
-            raise ConversionError(message, [name]) from error
+            problem = Unsupported(_misfit(converter, inputs, error))
+            problem.__cause__ = error
+            raise Failure.at(name, node.op, problem) from error
         outputs = result if isinstance(result, list | tuple) else (result,)
         for index, value in enumerate(outputs):
             if type(value) is Array and not value.name:
                 value.name = tensor_name((name, index))
         return outputs
 
-    def call(self, name: str, arguments: Sequence[Any], attributes: Mapping[str, Any] | None = None) -> list[Any]:
-        """Inline a function of the graph's library."""
-        function = self.source.functions.get(name)
-        if function is None:
-            raise Invalid(f"the function {name!r} is not in the graph")
-        if name in self.calls:
-            raise Unsupported(f"the function {name!r} is recursive")
-        parameters = function.signature.input_arg
-        if len(parameters) != len(arguments):
-            raise Invalid(f"the function {name!r} takes {len(parameters)} arguments, not {len(arguments)}")
-        nodes = index_nodes(function.node_def, attributes)
-        for node in nodes.values():
-            node.inputs = [_function_tensor(nodes, text) for text in node.proto.input if text[:1] != "^"]
-        fetches = [
-            _function_tensor(nodes, function.ret.get(result.name, "")) for result in function.signature.output_arg
-        ]
-        outer, source = self.prefix, self.b.source
-        self.prefix = f"{source}/"
-        self.calls.append(name)
+    def call(
+        self,
+        name: str,
+        arguments: Sequence[Any],
+        attributes: Mapping[str, Any] | None = None,
+        wanted: Sequence[int] | None = None,
+    ) -> list[Any]:
+        """Inline a function of the graph's library: all of it, or only what the `wanted` results need."""
+        function = self.library.function(name, attributes)
+        if len(function.parameters) != len(arguments):
+            raise Invalid(f"the function {name!r} takes {len(function.parameters)} arguments, not {len(arguments)}")
+        key = (function, None if wanted is None else tuple(wanted))
+        if key not in self._programs:
+            results = function.results if wanted is None else [function.results[index] for index in wanted]
+            targets = function.targets if wanted is None else ()
+            self._programs[key] = Program(self, function.nodes, set(function.parameters), results, targets)
+        source = self.b.source
         try:
-            return self.convert_graph(nodes, {(p.name, 0): value for p, value in zip(parameters, arguments)}, fetches)
+            return self._programs[key].run(zip(function.parameters, arguments), f"{source}/")
         finally:
-            self.calls.pop()
-            self.prefix, self.b.source = outer, source
-
-    def unknown_operators(self, feeds: Mapping[Tensor, Any], fetches: Sequence[Tensor]) -> ConversionError:
-        """One error that names every operator without a converter."""
-        functions, seen = self.source.functions, set()
-        found: dict[str, list[str]] = {}
-        pending = [
-            node.proto for node in ancestors(self.source.nodes, [t[0] for t in fetches if t not in feeds], feeds)
-        ]
-        for proto in pending:
-            called = [proto.op, *(f.name for value in proto.attr.values() for f in (value.func, *value.list.func))]
-            for name in called:
-                if name in functions and name not in seen:
-                    seen.add(name)
-                    pending += functions[name].node_def
-            if proto.op not in self.converters and proto.op not in functions:
-                found.setdefault(proto.op, []).append(proto.name)
-        named = ", ".join(f"{op} (node {names[0]!r})" for op, names in sorted(found.items()))
-        advice = "Cut them off with --input_arrays or --output_arrays, or pass --allow_custom_ops."
-        return ConversionError(
-            f"unsupported operators: {named}. {advice}", [n for names in found.values() for n in names]
-        )
+            self.b.source = source
 
 
-def _function_tensor(nodes: Mapping[str, Node], text: str) -> Tensor:
-    """In a function, a tensor is `argument`, or `node:output:i` with i counting within that output."""
-    name, _, rest = text.partition(":")
-    if not rest or name not in nodes:
-        return name, 0
-    output, _, index = rest.partition(":")
-    before = 0
-    for group, types in nodes[name].output_groups():
-        if group == output:
-            return name, before + int(index or 0)
-        before += len(types)
-    return name, int(index or 0)
+def _call_by_name(b: Builder, node: Node, *arguments: Any) -> list[Any]:
+    return node.importer.call(node.op, arguments, node.proto.attr)
+
+
+def _misfit(converter: Converter, inputs: Sequence[Any], error: Exception) -> str:
+    import inspect
+
+    parameters = list(inspect.signature(converter).parameters.values())[2:]
+    named = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    fewest = sum(p.default is p.empty for p in named)
+    is_open = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    if len(inputs) < fewest or (len(inputs) > len(named) and not is_open):
+        expected = f"at least {fewest}" if is_open else fewest if fewest == len(named) else f"{fewest} to {len(named)}"
+        return f"the number of its inputs is {len(inputs)}, but must be {expected}"
+    return f"its inputs {list(inputs)} or its attributes do not fit it ({error})"

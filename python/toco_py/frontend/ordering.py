@@ -2,39 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from toco_py.errors import ConversionError
 from toco_py.frontend.node import Node, Tensor
+
+T = TypeVar("T", bound=Hashable)
+MERGES = {"Merge", "RefMerge"}
+NEXT_ITERATIONS = {"NextIteration", "RefNextIteration"}
+
+
+class Cycle(ConversionError):
+    pass
+
+
+def postorder(roots: Iterable[T], dependencies: Callable[[T], Iterable[T]]) -> list[T]:
+    """The roots and all that they depend on, each after its dependencies. Items have a `name`."""
+    order: list[T] = []
+    finished: dict[T, bool] = {}
+    stack: list[tuple[Any, Iterator[T]]] = [(None, iter(roots))]
+    while stack:
+        reader, pending = stack[-1]
+        for item in pending:
+            if item not in finished:
+                finished[item] = False
+                stack.append((item, iter(dependencies(item))))
+                break
+            if not finished[item]:
+                raise Cycle(f"node {reader} is on a cycle that is not a TensorFlow loop.", [reader.name])
+        else:
+            stack.pop()
+            if stack:
+                finished[reader] = True
+                order.append(reader)
+    return order
 
 
 def ancestors(
     nodes: Mapping[str, Node], roots: Iterable[str], fed: Container[Tensor], controls: bool = False
 ) -> list[Node]:
-    """The roots and all that they read, short of the fed tensors; each node comes after its inputs."""
+    """The roots and all that they read, short of the fed tensors.
 
-    def inputs_of(node: Node) -> Iterator[str]:
-        names = [tensor[0] for tensor in node.inputs if tensor not in fed]
-        return iter(names + [name for name in node.controls if name in nodes] if controls else names)
+    Each node comes after its inputs, except that a loop's Merge comes before its NextIteration.
+    """
 
-    order: list[Node] = []
-    finished: dict[str, bool] = {}
-    stack: list[tuple[Node | None, Iterator[str]]] = [(None, iter(roots))]
-    while stack:
-        reader, pending = stack[-1]
-        for name in pending:
-            if name not in finished:
-                if name not in nodes:
-                    message = f"node {reader} reads {name!r}, which is not in the graph. Export the graph again."
-                    raise ConversionError(message, [reader.name] if reader else [])
-                finished[name] = False
-                stack.append((nodes[name], inputs_of(nodes[name])))
-                break
-            if not finished[name] and reader and "NextIteration" not in (reader.op, nodes[name].op):
-                raise ConversionError(f"node {reader} is on a cycle that is not a TensorFlow loop.", [reader.name])
-        else:
-            stack.pop()
-            if reader:
-                finished[reader.name] = True
-                order.append(reader)
-    return order
+    def inputs_of(node: Node) -> list[Node]:
+        try:
+            read = [nodes[tensor[0]] for tensor in node.inputs if tensor not in fed]
+        except KeyError as error:
+            message = f"node {node} reads {error.args[0]!r}, which is not in the graph. Export the graph again."
+            raise ConversionError(message, [node.name]) from None
+        if node.op in MERGES:
+            starts.extend(other for other in read if other.op in NEXT_ITERATIONS)
+            read = [other for other in read if other.op not in NEXT_ITERATIONS]
+        if controls and node.controls:
+            return [nodes[name] for name in node.controls if name in nodes and (name, 0) not in fed] + read
+        return read
+
+    try:
+        starts = [nodes[name] for name in roots]
+    except KeyError as error:
+        raise ConversionError(f"the result {error.args[0]!r} is not in the graph. Export the graph again.") from None
+    return postorder(starts, inputs_of)

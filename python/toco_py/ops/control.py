@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from toco_py.errors import Unsupported
 from toco_py.ir import dims
@@ -25,7 +26,7 @@ class ControlFlow(Op):
     def subgraphs(self) -> Sequence[Graph]:  # type: ignore[override]
         return [value for value in self._key if isinstance(value, Graph)]
 
-    @property
+    @functools.cached_property
     def has_effects(self) -> bool:  # type: ignore[override]
         return any(operator.op.has_effects for graph in self.subgraphs for operator in graph.operators)
 
@@ -44,9 +45,10 @@ class If(ControlFlow):
 
     def retrace(self, b: Builder, operator: Operator, operands: Sequence[Array]) -> Sequence[Array]:
         predicate, *captures = operands
-        return cond(
-            b, predicate, lambda: b.inline(self.then_branch, captures), lambda: b.inline(self.else_branch, captures)
-        )
+        used = [at for at, y in enumerate(operator.outputs) if y.readers]
+        then_branch, else_branch = (pruned(graph, used) for graph in self.subgraphs)
+        results = cond(b, predicate, lambda: b.inline(then_branch, captures), lambda: b.inline(else_branch, captures))
+        return _replaced(operator.outputs, used, results)
 
 
 class While(ControlFlow):
@@ -63,19 +65,62 @@ class While(ControlFlow):
         return [(x.dtype, dims.either(x.shape, first.shape)) for x, first in zip(variables, operands)]
 
     def retrace(self, b: Builder, operator: Operator, operands: Sequence[Array]) -> Sequence[Array]:
-        count = len(self.body.outputs)
-        initial, captures = operands[:count], operands[count:]
+        used = self.needed_variables([at for at, y in enumerate(operator.outputs) if y.readers])
+        body = pruned(self.body, used)
         shapes = [
-            tuple(now if size == before else dims.fresh() for size, before, now in zip(x.shape, old.shape, new.shape))
-            for x, old, new in zip(self.body.inputs, operator.inputs, initial)
+            tuple(
+                now if size == before else size if type(size) is int else dims.fresh()
+                for size, before, now in zip(body.inputs[at].shape, operator.inputs[at].shape, operands[at].shape)
+            )
+            for at in used
         ]
-        return while_loop(
+        results = while_loop(
             b,
-            lambda *variables: b.inline(self.condition, [*variables, *captures])[0],
-            lambda *variables: b.inline(self.body, [*variables, *captures]),
-            initial,
+            lambda *variables: b.inline(self.condition, _replaced(operands, used, variables))[0],
+            lambda *variables: b.inline(body, _replaced(operands, used, variables)),
+            [operands[at] for at in used],
             shapes,
         )
+        return _replaced(operator.outputs, used, results)
+
+    def needed_variables(self, read: Sequence[int]) -> list[int]:
+        """The variables that those read afterwards, the condition or an effect depend on."""
+        body, tested = self.body, set(self.condition.outputs).union(*(o.inputs for o in self.condition.operators))
+        following = dict(zip(body.inputs, body.outputs))
+        pending = [body.inputs[at] for at in read]
+        pending += [x for x, same in zip(following, self.condition.inputs) if same in tested]
+        pending += [x for operator in body.operators if operator.op.has_effects for x in operator.inputs]
+        needed = set()
+        while pending:
+            x = pending.pop()
+            if x not in needed:
+                needed.add(x)
+                pending += [following[x]] if x in following else x.producer.inputs if x.producer else ()
+        return [at for at, x in enumerate(following) if x in needed]
+
+
+def pruned(graph: Graph, outputs: Sequence[int]) -> Graph:
+    """The part of the graph that gives some of its outputs."""
+    if len(outputs) == len(graph.outputs):
+        return graph
+    results = [graph.outputs[at] for at in outputs]
+    needed, live = set(results), []
+    for operator in reversed(graph.operators):
+        if operator.op.has_effects or not needed.isdisjoint(operator.outputs):
+            needed.update(operator.inputs)
+            live.append(operator)
+    return Graph(graph.inputs, results, live[::-1])
+
+
+def _replaced(arrays: Sequence[Array], places: Sequence[int], replacements: Sequence[Array]) -> list[Array]:
+    new = dict(zip(places, replacements))
+    return [new.get(at, x) for at, x in enumerate(arrays)]
+
+
+def outcome(b: Builder, predicate: Callable[[], Array]) -> bool | None:
+    """The predicate's value, if that is a constant and computing it has no effect. Adds nothing to the graph."""
+    graph = b.trace([], lambda: [predicate()])
+    return None if graph.operators else graph.outputs[0].splat
 
 
 def cond(b: Builder, predicate: Array, then_branch: Body, else_branch: Body) -> Sequence[Array]:
@@ -93,7 +138,7 @@ def while_loop(
     shapes: Sequence[Shape] | None = None,
 ) -> Sequence[Array]:
     """Without `shapes` that hold on every trip, the body is traced until the variables' shapes settle."""
-    if b.trace([], lambda: [condition(*initial)]).outputs[0].splat is False:
+    if outcome(b, lambda: condition(*initial)) is False:
         return initial
     trusted = shapes is not None
     shapes = shapes or [x.shape for x in initial]
@@ -116,25 +161,40 @@ def while_loop(
             for index, x in enumerate(initial)
         ]
     test = b.trace([Array(*x.type) for x in step.inputs], lambda *variables: [b.reshape(condition(*variables), [])])
-    return b.apply(While(test, step), [*initial, *capture([test, step])])
+    # A variable that the body passes through is an outer array like any other.
+    varying = [at for at, (x, y) in enumerate(zip(step.inputs, step.outputs)) if x is not y]
+    if len(varying) < len(initial):
+        step.outputs = [step.outputs[at] for at in varying]
+        for graph in (test, step):
+            kept = [graph.inputs[at] for at in varying]
+            _substitute(graph, dict(zip(graph.inputs, _replaced(initial, varying, kept))))
+            graph.inputs = kept
+    results = b.apply(While(test, step), [*(initial[at] for at in varying), *capture([test, step])])
+    return _replaced(initial, varying, results)
 
 
 def capture(graphs: Sequence[Graph]) -> list[Array]:
     """Give all the graphs an input for each outer array that any of them reads, and return those arrays."""
-    outer: dict[Array, Any] = {}
-    for graph in graphs:
-        inner = {*graph.inputs, *(x for operator in graph.operators for x in operator.outputs)}
-        read = [*(x for operator in graph.operators for x in operator.inputs), *graph.outputs]
-        outer |= {x: None for x in read if x.constant is None and x not in inner}
+    outer = dict.fromkeys(x for graph in graphs for x in outer_arrays(graph))
     for graph in graphs:
         parameters = {x: Array(x.dtype, x.shape, name=x.name) for x in outer}
         for x, parameter in parameters.items():
             parameter.known = x.known
         graph.inputs += parameters.values()
-        graph.outputs = [parameters.get(x, x) for x in graph.outputs]
-        for operator in graph.operators:
-            operator.inputs = [parameters.get(x, x) for x in operator.inputs]
+        _substitute(graph, parameters)
     return list(outer)
+
+
+def outer_arrays(graph: Graph) -> list[Array]:
+    inner = {*graph.inputs, *(x for operator in graph.operators for x in operator.outputs)}
+    read = [*(x for operator in graph.operators for x in operator.inputs), *graph.outputs]
+    return list({x: None for x in read if x.constant is None and x not in inner})
+
+
+def _substitute(graph: Graph, replacements: Mapping[Array, Array]) -> None:
+    graph.outputs = [replacements.get(x, x) for x in graph.outputs]
+    for operator in graph.operators:
+        operator.inputs = [replacements.get(x, x) for x in operator.inputs]
 
 
 def _check_interchangeable(x: Array, y: Array, subject: str) -> None:

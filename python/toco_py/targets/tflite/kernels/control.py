@@ -1,0 +1,58 @@
+"""IF and WHILE."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array, Graph
+from toco_py.ops.control import If, While
+from toco_py.targets.tflite.subgraph import Subgraph
+from toco_py.targets.tflite.table import Builtin, emits
+from toco_py.targets.tflite.writer import tensor_type
+
+
+def _prepare_late(subgraph: Subgraph) -> None:
+    """LiteRT prepares a subgraph that may never run, up to its first operator with a data-dependent shape."""
+    options = {"idx_out_type": tensor_type(dtypes.int32)}
+    barrier = Builtin("UNIQUE", [subgraph.ints([0])], "UniqueOptions", **options)
+    subgraph.steps.insert(0, (barrier, [Array(dtypes.int32, (1,)), Array(dtypes.int32, (1,))]))
+
+
+def _has_open_shapes(graph: Graph) -> bool:
+    return not all(x.is_static for operator in graph.operators for x in operator.inputs)
+
+
+@emits(If)
+def if_(w: Subgraph, op: If, *operands: Array) -> Builtin:
+    indices = []
+    for graph, label in ((op.then_branch, "then"), (op.else_branch, "else")):
+        index, branch = w.model.add_subgraph(graph, f"{w.operator.source}/{label}")
+        indices.append(index)
+        seen = set()
+        for at, y in enumerate(branch.outputs):
+            if y in seen and y.producer:  # a tensor is written to only one of the places that it is returned in
+                branch.outputs[at] = branch.copy(y)
+            seen.add(y)
+        if _has_open_shapes(graph):
+            _prepare_late(branch)
+    return Builtin("IF", operands, "IfOptions", then_subgraph_index=indices[0], else_subgraph_index=indices[1])
+
+
+@emits(While)
+def while_(w: Subgraph, op: While, *operands: Array) -> None:
+    results: Sequence[Array] = w.operator.outputs
+    test_index, _ = w.model.add_subgraph(op.condition, f"{w.operator.source}/cond")
+    body_index, body = w.model.add_subgraph(op.body, f"{w.operator.source}/body")
+    variables = body.inputs[: len(results)]
+    for at, y in enumerate(body.outputs):
+        if y in variables and y is not variables[at]:  # it would be overwritten before it is copied
+            body.outputs[at] = body.copy(y)
+    if any(x.shape != first.shape for x, first in zip(variables, operands)):
+        _prepare_late(body)  # else a first size that goes from 0 to 1, or back, counts as unchanged
+    body.outputs += body.inputs[len(results) :]  # LiteRT does not copy these as long as nothing reads the results
+    unread = [Array(*x.type) for x in operands[len(results) :]]
+    for x, same in zip(unread, operands[len(results) :]):
+        x.quantization = same.quantization
+    loop = Builtin("WHILE", operands, "WhileOptions", cond_subgraph_index=test_index, body_subgraph_index=body_index)
+    w.add(loop, *results, *unread)
