@@ -43,7 +43,7 @@ def case(b: Builder, index: Array, branches: Sequence[Branch]) -> Sequence[Any]:
         if first == last:
             return branches[first]()
         middle = (first + last) // 2
-        is_low = index <= middle if first else (index <= middle) & (index >= 0)
+        is_low = (index <= middle) & (index >= 0)
         return branch(b, is_low, lambda: among(first, middle), lambda: among(middle + 1, last))
 
     return among(0, len(branches) - 1)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph
-from toco_py.ops.control import If, While
+from toco_py.ops.builder import Builder
+from toco_py.ops.control import If, While, outcome
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin, emits
 from toco_py.targets.tflite.writer import tensor_type
@@ -21,6 +22,11 @@ def _prepare_late(subgraph: Subgraph) -> None:
 
 def _has_open_shapes(graph: Graph) -> bool:
     return not all(x.is_static for operator in graph.operators for x in operator.inputs)
+
+
+def _is_entered(op: While, operands: Sequence[Array]) -> bool:
+    with Builder() as b:
+        return bool(outcome(b, lambda: b.inline(op.condition, operands)[0]))
 
 
 @emits(If)
@@ -41,15 +47,17 @@ def if_(w: Subgraph, op: If, *operands: Array) -> Builtin:
 
 @emits(While)
 def while_(w: Subgraph, op: While, *operands: Array) -> None:
-    results: Sequence[Array] = w.operator.outputs
+    results = w.operator.outputs
     test_index, _ = w.model.add_subgraph(op.condition, f"{w.operator.source}/cond")
     body_index, body = w.model.add_subgraph(op.body, f"{w.operator.source}/body")
     variables = body.inputs[: len(results)]
     for at, y in enumerate(body.outputs):
         if y in variables and y is not variables[at]:  # it would be overwritten before it is copied
             body.outputs[at] = body.copy(y)
-    if any(x.shape != first.shape for x, first in zip(variables, operands)):
-        _prepare_late(body)  # else a first size that goes from 0 to 1, or back, counts as unchanged
+    # LiteRT takes a first size that goes from 0 to 1, or back, for unchanged, unless the body is prepared late.
+    changes_shape = any(x.shape != first.shape for x, first in zip(variables, operands))
+    if changes_shape or (_has_open_shapes(op.body) and not _is_entered(op, operands)):
+        _prepare_late(body)
     body.outputs += body.inputs[len(results) :]  # LiteRT does not copy these as long as nothing reads the results
     unread = [Array(*x.type) for x in operands[len(results) :]]
     for x, same in zip(unread, operands[len(results) :]):
