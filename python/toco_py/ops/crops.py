@@ -12,12 +12,20 @@ from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
 from toco_py.ops.base import Op, require
+from toco_py.ops.elementwise import Binary
 from toco_py.ops.shapes import sizes_from
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
-FAR = 2.0**100  # outside any image
+
+class DivideByCount(Binary):
+    """A division by a small whole number, whose last bit decides which pixel is read. No rewrite may change it."""
+
+    evaluate = np.divide
+
+    def expand(self, b: Builder, x: Array, count: Array) -> Array:
+        return x / count
 
 
 class CropAndResize(Op):
@@ -79,10 +87,8 @@ class CropAndResize(Op):
         shape: list[Any] = [1, 1]
         shape[axis] = count
         steps = b.reshape(b.cast(b.range(0, count), float32), shape)
-        # Runtimes multiply by the inverse of a constant divisor, and fuse a product with a sum. Both round differently.
-        span = (end - start) * last
-        intervals = b.minimum(b.abs(span), 0) + b.cast(b.maximum(count - 1, 1), float32)
-        at = b.minimum(start * last, FAR) + b.minimum(steps * (span / intervals), FAR)
+        stride = b.emit(DivideByCount(), (end - start) * last, b.cast(b.maximum(count - 1, 1), float32))
+        at = rounded(b, start * last) + rounded(b, steps * stride)
         at = b.select(count > 1, at, (start + end) * 0.5 * last)
         inside = (at >= 0) & (at <= last)
         return b.select(inside, at, 0), inside
@@ -103,6 +109,11 @@ def read_pixels(
 def blend(b: Builder, low: Array, high: Array, at: Array) -> Array:
     """Between the pixels on either side of a position."""
     return low + (high - low) * b.expand_dims(at - b.floor(at), -1)
+
+
+def rounded(b: Builder, product: Array) -> Array:
+    """Keeps a runtime from fusing the product with the sum that follows, which would skip one rounding."""
+    return b.minimum(product, 2.0**100)
 
 
 def round_half_up(b: Builder, x: Array) -> Array:

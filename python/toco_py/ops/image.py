@@ -11,7 +11,7 @@ from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
 from toco_py.ops import patches, windows
 from toco_py.ops.base import Op, require
-from toco_py.ops.crops import round_half_up
+from toco_py.ops.crops import DivideByCount, round_half_up
 from toco_py.ops.reductions import lowest
 from toco_py.ops.shapes import sizes_from
 from toco_py.ops.windows import SAME, Padding
@@ -120,7 +120,7 @@ class Resize(Op):
 
     def scale(self, b: Builder, old: Any, new: Array) -> Array:
         corners = b.cast(new > 1, int32) if self.align_corners else 0
-        return b.cast(old - corners, float32) / b.cast(new - corners, float32)
+        return b.emit(DivideByCount(), b.cast(old - corners, float32), b.cast(new - corners, float32))
 
     def positions(self, b: Builder, old: Any, new: Array) -> Array:
         """`scaled`, for sizes that may be open."""

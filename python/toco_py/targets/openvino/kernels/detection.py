@@ -1,4 +1,4 @@
-"""Non-maximum suppression."""
+"""The operators of object detectors."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
-from toco_py.ops import suppression
+from toco_py.ops import crops, suppression
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.network import Network
@@ -47,3 +47,12 @@ def suppress_as_a_batch(
     limit, min_overlap = b.minimum(limit, b.dim(scores, 0)), suppression.inclusive_overlap(b, max_overlap)
     kept = b.gather(b.emit(SuppressionRows(), *batch, limit, min_overlap, min_score), 2, 1)
     return kept, b.gather(scores, kept)
+
+
+@lowers(crops.DivideByCount)
+def divide_in_two_steps(b: Builder, op: Op, x: Array, count: Array) -> Array:
+    """The runtime multiplies by the inverse. The quotient's leading 12 bits leave an exact remainder to correct it."""
+    rough = x / count
+    shifted = crops.rounded(b, rough * 4097)
+    leading = shifted - (shifted - rough)
+    return leading + (x - leading * count) / count
