@@ -21,7 +21,9 @@ WRITER_PREFIXES = ("Assign", "Resource", "LookupTableI", "LookupTableRemove", "I
 
 
 class Function:
-    def __init__(self, nodes: dict[str, Node], parameters: list[Tensor], results: list[Tensor], targets: list[str]) -> None:
+    def __init__(
+        self, nodes: dict[str, Node], parameters: list[Tensor], results: list[Tensor], targets: list[str]
+    ) -> None:
         self.nodes, self.parameters, self.results = nodes, parameters, results
         self.targets = targets  # nodes that run for their effects
 

@@ -86,7 +86,9 @@ class TensorList(Composite):
         if axes <= self.ragged or self.rows is None:
             return self
         count, *element = b.dims(self.rows)
-        return self.replace(shapes=self.shapes or b.broadcast_to(b.vector(element), [count, len(element)]), ragged=self.ragged | axes)
+        return self.replace(
+            shapes=self.shapes or b.broadcast_to(b.vector(element), [count, len(element)]), ragged=self.ragged | axes
+        )
 
     def _stored(self, b: Builder, hint: Array | None = None) -> Array:
         """The rows; those of an unwritten list are zeros of the declared shape."""
@@ -131,7 +133,9 @@ class TensorList(Composite):
             return self.replace(rows=rows, shapes=shapes, ragged=other.ragged)
         if self.rows.rank != other.rows.rank:
             raise Unsupported(f"{self} gets an element of rank {other.rows.rank - 1}; all must have the same rank")
-        differing = frozenset(axis for axis, (x, y) in enumerate(zip(self.rows.shape[1:], other.rows.shape[1:])) if x != y)
+        differing = frozenset(
+            axis for axis, (x, y) in enumerate(zip(self.rows.shape[1:], other.rows.shape[1:])) if x != y
+        )
         paddings: list[list[Any]] = [[0, 0] for _ in self.rows.shape]
         for axis in differing:
             paddings[axis + 1][1] = b.maximum(b.sub(wanted[axis], b.dim(self.rows, axis + 1)), 0)

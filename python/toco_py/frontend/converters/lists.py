@@ -75,7 +75,9 @@ def ConvertTensorArrayScatterOperator(
 
 
 @converts("TensorArrayUnpack")
-def ConvertTensorArrayUnpackOperator(b: Builder, node: Node, handle: TensorArray, value: Array, flow: Any) -> TensorList:
+def ConvertTensorArrayUnpackOperator(
+    b: Builder, node: Node, handle: TensorArray, value: Array, flow: Any
+) -> TensorList:
     return handle.at(flow).scattered(b, b.range(0, b.dim(value, 0)), value, handle.empty.grows)
 
 
@@ -158,7 +160,9 @@ def ConvertTensorListGetItemOperator(
 
 
 @converts("TensorListSetItem")
-def ConvertTensorListSetItemOperator(b: Builder, node: Node, items: TensorList, index: Array, value: Array) -> TensorList:
+def ConvertTensorListSetItemOperator(
+    b: Builder, node: Node, items: TensorList, index: Array, value: Array
+) -> TensorList:
     return items.written(b, index, value, node.attr("resize_if_index_out_of_bounds", False))
 
 
@@ -168,7 +172,9 @@ def ConvertTensorListPushBackOperator(b: Builder, node: Node, items: TensorList,
 
 
 @converts("TensorListPopBack")
-def ConvertTensorListPopBackOperator(b: Builder, node: Node, items: TensorList, shape: Array | None = None) -> Sequence[Any]:
+def ConvertTensorListPopBackOperator(
+    b: Builder, node: Node, items: TensorList, shape: Array | None = None
+) -> Sequence[Any]:
     last = items.length(b) - 1
     return items.resized(b, last), items.read(b, last, shape and _operand_shape(b, shape))
 

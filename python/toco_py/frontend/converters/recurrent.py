@@ -42,7 +42,9 @@ def _lstm_step(b: Builder, node: Node, x: Array, cell: Array, h: Array, weights:
 
 
 @converts("LSTMBlockCell")
-def ConvertLSTMBlockCellOperator(b: Builder, node: Node, x: Array, cell: Array, h: Array, *weights: Array) -> list[Array]:
+def ConvertLSTMBlockCellOperator(
+    b: Builder, node: Node, x: Array, cell: Array, h: Array, *weights: Array
+) -> list[Array]:
     return _lstm_step(b, node, x, cell, h, weights)
 
 
