@@ -1,0 +1,75 @@
+"""Operators that compute shapes, positions and regular sequences."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from toco_py.frontend import tensors
+from toco_py.frontend.converter_map import converts
+from toco_py.frontend.node import Node, constant_int, constant_ints
+from toco_py.ir import dims, dtypes
+from toco_py.ir.model import Array
+from toco_py.ops.base import normalize_axis, require
+from toco_py.ops.builder import Builder
+
+
+@converts("EnsureShape")
+def ConvertEnsureShapeOperator(b: Builder, node: Node, x: Array) -> Array:
+    stated = tensors.shape_of(node.attr("shape"))
+    if stated is None:
+        return x
+    wanted = tuple(dims.fresh() if size is None else size for size in stated)
+    require(dims.compatible(x.shape, wanted), f"{x} does not have the shape {dims.show(wanted)}")
+    return b.reshape(x, [b.dim(x, axis) if size is None else size for axis, size in enumerate(stated)])
+
+
+@converts("BroadcastArgs")
+def ConvertBroadcastArgsOperator(b: Builder, node: Node, *shapes: Array) -> Array:
+    rank = max(shape.static_size() for shape in shapes)
+    x, y = (b.concat([b.full([rank - s.static_size()], 1, s.dtype), s], 0) for s in shapes)
+    if None not in x.elements() + y.elements():
+        dims.broadcast(tuple(x.elements()), tuple(y.elements()))  # refuses sizes that do not broadcast
+    return b.select(b.equal(y, 1), x, b.select(b.equal(x, 1), y, b.maximum(x, y)))
+
+
+@converts("ConcatOffset")
+def ConvertConcatOffsetOperator(b: Builder, node: Node, axis: Array, *shapes: Array) -> Sequence[Array]:
+    rank = shapes[0].static_size()
+    along = normalize_axis(constant_int(axis, "the axis"), rank)
+    mask, offsets = b.constant([at == along for at in range(rank)], shapes[0].dtype), [b.full_like(shapes[0], 0)]
+    for shape in shapes[:-1]:
+        offsets.append(offsets[-1] + shape * mask)
+    return offsets
+
+
+@converts("Empty")
+def ConvertEmptyOperator(b: Builder, node: Node, shape: Array) -> Array:
+    dtype = node.dtype("dtype")
+    return b.full(shape, b"" if dtype == dtypes.string else 0, dtype)
+
+
+@converts("LinSpace")
+def ConvertLinSpaceOperator(b: Builder, node: Node, start: Array, stop: Array, count: Array) -> Array:
+    steps, last = b.range(0, b.vector(count)), b.maximum(b.vector(count) - 1, 1)
+    values = start + (stop - start) / b.cast(last, start.dtype) * b.cast(steps, start.dtype)
+    return b.select(b.equal(steps, last), stop, values)
+
+
+@converts("UnravelIndex")
+def ConvertUnravelIndexOperator(b: Builder, node: Node, indices: Array, shape: Array) -> Array:
+    sizes = b.unstack(shape)
+    return b.stack([indices // math.prod(sizes[axis + 1 :]) % size for axis, size in enumerate(sizes)])
+
+
+@converts("Roll")
+def ConvertRollOperator(b: Builder, node: Node, x: Array, shifts: Array, axes: Array) -> Array:
+    require(shifts.rank == axes.rank <= 1, "the shifts and the axes must both be scalars or vectors")
+    for at, axis in enumerate(constant_ints(axes, "the axes")):
+        size = b.dim(x, normalize_axis(axis, x.rank))
+        shift: Any = b.pick(b.reshape(shifts, [-1]), at)
+        kept = size - b.vector(shift % b.cast(b.maximum(size, 1), shift.dtype))
+        rolled = b.concat([b.narrow(x, axis, kept, size - kept), b.narrow(x, axis, 0, kept)], axis)
+        x = b.reshape(rolled, b.shape(x))
+    return x

@@ -1,0 +1,75 @@
+"""Reductions by segment, counts and histograms."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+from toco_py.frontend.converter_map import converts
+from toco_py.frontend.node import Node
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array
+from toco_py.ops import segments
+from toco_py.ops.base import require
+from toco_py.ops.builder import Builder
+from toco_py.ops.segments import SegmentSum, along_rows, count_segments, extent, reduce_segments
+
+KINDS = {"Sum": SegmentSum, "Prod": segments.SegmentProd, "Max": segments.SegmentMax, "Min": segments.SegmentMin}
+
+
+def _reduction(node: Node) -> str:
+    return re.findall("Segment(Sum|Prod|Max|Min|Mean|SqrtN)", node.op)[0]
+
+
+@converts("UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin")
+@converts("SegmentSumV2", "SegmentProdV2", "SegmentMaxV2", "SegmentMinV2")
+def ConvertUnsortedSegmentOperator(b: Builder, node: Node, x: Array, ids: Array, count: Array) -> Array:
+    return reduce_segments(b, KINDS[_reduction(node)], x, ids, count)
+
+
+@converts("SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean")
+def ConvertSegmentOperator(b: Builder, node: Node, x: Array, ids: Array, count: Any = None) -> Array:
+    require(ids.rank == 1, f"the segment ids must be a vector, not {ids}")
+    reduction, count = _reduction(node), extent(b, ids) if count is None else count
+    result = segments.reduce_unbounded(b, KINDS.get(reduction, SegmentSum), x, ids, count)
+    if reduction in ("Sum", "Prod"):
+        return result
+    sizes = along_rows(b, count_segments(b, ids, count), x)
+    if reduction in ("Max", "Min"):
+        return b.select(sizes > 0, result, 0)
+    divisor = b.cast(b.maximum(sizes, 1), x.dtype)
+    return result / (divisor if reduction == "Mean" else b.sqrt(divisor))
+
+
+@converts("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+@converts("SparseSegmentSumWithNumSegments", "SparseSegmentMeanWithNumSegments", "SparseSegmentSqrtNWithNumSegments")
+def ConvertSparseSegmentOperator(
+    b: Builder, node: Node, x: Array, indices: Array, ids: Array, count: Array | None = None
+) -> Array:
+    return ConvertSegmentOperator(b, node, b.gather(x, indices), ids, count)
+
+
+@converts("Bincount", "DenseBincount")
+def ConvertBincountOperator(b: Builder, node: Node, values: Array, size: Array, weights: Array) -> Array:
+    values, size = b.vector(values), b.reshape(b.vector(size), [])
+    by_row = node.op == "DenseBincount" and values.rank == 2
+    rows = [b.dim(values, 0)] if by_row else []
+    bins = values + b.expand_dims(b.range(0, rows[0]) * size, 1) if by_row else values
+    bins, count = b.reshape(b.select(values < size, bins, -1), [-1]), math.prod(rows) * size
+    if node.attr("binary_output", False):
+        totals = b.cast(count_segments(b, bins, count) > 0, weights.dtype)
+    else:  # no weights means ones, and an open size may turn out to be none
+        weights = b.reshape(weights, [-1])
+        weights = b.pad(weights, [(0, b.dim(bins, 0) - b.dim(weights, 0))], 1)
+        totals = reduce_segments(b, SegmentSum, weights, bins, count)
+    return b.reshape(totals, [*rows, size])
+
+
+@converts("HistogramFixedWidth")
+def ConvertHistogramOperator(b: Builder, node: Node, values: Array, limits: Array, count: Array) -> Array:
+    real = values.dtype if dtypes.is_float(values.dtype) else dtypes.float64
+    low, high = (b.cast(b.pick(limits, at), real) for at in (0, 1))
+    places = (b.cast(values, real) - low) * b.cast(count, real) / (high - low)
+    bins = b.cast(b.minimum(b.maximum(places, 0), b.cast(count - 1, real)), dtypes.int32)
+    return b.cast(count_segments(b, bins, count), node.dtype("dtype"))

@@ -1,0 +1,31 @@
+"""Dropout that keeps everything draws no random numbers."""
+
+from __future__ import annotations
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array
+from toco_py.ops import elementwise, state
+from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
+from toco_py.passes.rules import rewrites
+
+
+def _in_shape_of_draw(b: Builder, uniform: Array, value: Array) -> Array | None:
+    draw = uniform.made_by(state.RandomUniform)
+    return b.broadcast_to(value, draw.inputs[0]) if draw and value.rank == 0 else None
+
+
+@rewrites(elementwise.Floor)
+def keep_rate_of_one(b: Builder, op: Op, x: Array) -> Array | None:
+    """floor(1 + uniform) is 1."""
+    if total := x.made_by(elementwise.Add):
+        for keep, uniform in (total.inputs, total.inputs[::-1]):
+            if keep.splat == 1:
+                return _in_shape_of_draw(b, uniform, keep)
+    return None
+
+
+@rewrites(elementwise.LessEqual)
+def drop_rate_of_zero(b: Builder, op: Op, rate: Array, uniform: Array) -> Array | None:
+    """uniform >= 0 is true."""
+    return _in_shape_of_draw(b, uniform, b.constant(True, dtypes.bool_)) if rate.rank == 0 and rate.splat == 0 else None
