@@ -104,6 +104,12 @@ class Div(Binary):
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         return x if _unchanged_by(x, y, 1) else None
 
+    def expand(self, b: Builder, x: Array, y: Array) -> Array | None:
+        if x.dtype.kind != "i":
+            return x // y if x.dtype.kind == "u" else None
+        rounded_away = b.not_equal(x % y, 0) & b.not_equal(x < 0, y < 0)
+        return x // y + b.cast(rounded_away, x.dtype)
+
 
 class FloorDiv(Binary):
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -116,6 +122,27 @@ class FloorDiv(Binary):
         if dtypes.is_float(x.dtype):
             return b.floor(x / y)
         return x if _unchanged_by(x, y, 1) else None
+
+    def expand(self, b: Builder, x: Array, y: Array) -> Array | None:
+        """Long division in base 2**22, with each digit estimated in float32."""
+        if x.dtype not in (dtypes.int64, dtypes.uint32):
+            return None
+        if _was_int32(x) and _was_int32(y):
+            return b.cast(b.cast(x, dtypes.int32) // b.cast(y, dtypes.int32), x.dtype)
+        rest, divisor = b.cast(x, dtypes.int64), b.cast(y, dtypes.int64)
+        quotient: Any = 0
+        for _ in range(3):
+            digit = b.cast(b.round(b.cast(rest, dtypes.float32) / b.cast(divisor, dtypes.float32)), dtypes.int64)
+            quotient, rest = digit + quotient, rest - digit * divisor
+        return b.cast(quotient - b.cast(b.not_equal(rest % divisor, rest), dtypes.int64), x.dtype)
+
+
+def _was_int32(x: Array) -> bool:
+    """Sizes, and small constants."""
+    cast = x.made_by(Cast)
+    if cast:
+        return cast.inputs[0].dtype == dtypes.int32 and x.dtype == dtypes.int64 and x.known is not None
+    return x.splat is not None and 0 <= x.splat <= dtypes.INT32_MAX
 
 
 class FloorMod(Binary):
@@ -133,6 +160,24 @@ class Pow(Binary):
 
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         return x if _unchanged_by(x, y, 1) else x * x if _unchanged_by(x, y, 2) else None
+
+    def expand(self, b: Builder, x: Array, y: Array) -> Array | None:
+        """By squaring: for integers, which wrap, and for one whole exponent."""
+        exponent, result = y.splat, None
+        if type(exponent) in (int, float) and exponent >= 1 and exponent % 1 == 0 and _unchanged_by(x, y, exponent):
+            for bit in f"{int(exponent):b}":
+                result = x if result is None else result * result * x if bit == "1" else result * result
+            return result
+        if not dtypes.is_integer(x.dtype):
+            return None
+        wide = dtypes.int32 if x.dtype.itemsize <= 4 and x.dtype != dtypes.uint32 else dtypes.int64
+        count = int(y.value.max(initial=1) if y.constant else np.iinfo(x.dtype).max).bit_length()
+        powers, bits = [b.expand_dims(b.cast(x, wide), -1)], 2 ** np.arange(count, dtype=wide)
+        while len(powers) < count:
+            powers.append(powers[-1] * powers[-1])
+        exponents = b.expand_dims(b.cast(y, wide), -1)
+        low_parts = b.concat([exponents % bits[1:], exponents], -1)
+        return b.cast(b.prod(b.select(low_parts >= bits, b.concat(powers, -1), 1), [-1]), x.dtype)
 
 
 class Maximum(Binary):
@@ -254,8 +299,10 @@ class Cast(Elementwise):
         if x.dtype == self.dtype:
             return x
         inner = x.made_by(Cast)
-        if inner and inner.inputs[0].dtype == self.dtype and _holds_exactly(x.dtype, self.dtype):
-            return inner.inputs[0]
+        if inner and _holds_exactly(x.dtype, inner.inputs[0].dtype):
+            source = inner.inputs[0]
+            if source.dtype == self.dtype or (x.dtype, self.dtype) == (dtypes.float64, dtypes.float32):
+                return b.cast(source, self.dtype)
         return None
 
 
@@ -275,14 +322,14 @@ class Abs(Unary):
     evaluate = np.abs
 
     def expand(self, b: Builder, x: Array) -> Array:
-        return b.maximum(x, -x)
+        return x if x.dtype.kind == "u" else b.maximum(x, -x)
 
 
 class Sign(Unary):
     evaluate = np.sign
 
     def expand(self, b: Builder, x: Array) -> Array:
-        return b.select(x > 0, 1, b.select(x < 0, -1, x))
+        return b.select(x > 0, 1, x if x.dtype.kind == "u" else b.select(x < 0, -1, x))
 
 
 class Square(Unary):

@@ -12,6 +12,7 @@ from toco_py.errors import Invalid, Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
 from toco_py.ops.base import FIRST, Op, require
+from toco_py.ops.reductions import Cumsum
 from toco_py.ops.shapes import sizes_from
 
 if TYPE_CHECKING:
@@ -126,3 +127,11 @@ class Unique(Op):
         places: dict[object, int] = {}
         indices = [places.setdefault(element, len(places)) for element in x.tolist()]
         return [np.array(list(places), x.dtype), np.array(indices, np.int32)]
+
+    def expand(self, b: Builder, x: Array) -> list[Array]:
+        """Compares every pair."""
+        places = b.range(0, b.dim(x, 0))
+        first = b.min(b.select(b.equal(b.expand_dims(x, 1), x), places, b.expand_dims(places, 1)), [1])
+        is_first = b.equal(first, places)
+        ranks = b.emit(Cumsum(0, exclusive=True), b.cast(is_first, dtypes.int32))
+        return [b.gather(x, b.reshape(b.where(is_first), [-1])), b.gather(ranks, first)]

@@ -5,6 +5,8 @@ Data is [batch, spatial..., channels]. Weights end in [inputs, outputs], and the
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,6 +79,14 @@ class Convolution(Layer):
             raise Invalid(f"a filter of {dims.show(weights.shape)} does not fit data of {dims.show(x.shape)}")
         common_dtype(x, weights)
 
+    def amounts(self, b: Builder, sizes: Sequence[Any], extents: Sequence[Any]) -> Sequence[Any]:
+        """The padding of each spatial axis, for sizes that may be open."""
+        if not isinstance(self.padding, str):
+            return self.padding
+        needs = [extent - 1 - (n - 1) % s if s > 1 else extent - 1 for n, extent, s in zip(sizes, extents, self.strides)]
+        totals = [max(need, 0) if type(need) is int else b.maximum(need, 0) for need in needs]
+        return [(total // 2, total - total // 2) for total in totals]
+
 
 class Conv(Convolution):
     """Weights are [window..., inputs / groups, outputs]. A depthwise convolution has one input in each group."""
@@ -107,6 +117,30 @@ class Conv(Convolution):
             parts.append(np.tensordot(patches, filters.reshape(len(taps) * inputs, outputs // groups), 1))
         return (parts[0] if groups == 1 else np.concatenate(parts, -1)) + bias
 
+    def expand(self, b: Builder, x: Array, weights: Array, bias: Array) -> Array | None:
+        if x.rank == 3:
+            padding = self.padding if isinstance(self.padding, str) else ((0, 0), *self.padding)
+            planar = Conv((1, *self.strides), (1, *self.dilations), padding, self.groups)
+            return b.squeeze(b.emit(planar, b.expand_dims(x, 1), b.expand_dims(weights, 0), bias), [1])
+        if self.groups > 1:
+            groups = zip(*(equal_parts(b, operand, self.groups) for operand in (x, weights, bias)))
+            return b.concat([b.emit(self.replace(groups=1), *group) for group in groups], -1)
+        window: Any = weights.shape[:-2]
+        if not dims.is_static(window):
+            return None
+        extents = windows.dilated(window, self.dilations)
+        x = b.pad(x, [(0, 0), *self.amounts(b, b.dims(x)[1:-1], extents), (0, 0)])
+        counts = [(size - extent) // stride + 1 for size, extent, stride in zip(b.dims(x)[1:], extents, self.strides)]
+        for position, reads in windows.taps(window, counts, self.strides, self.dilations):
+            bias = b.matmul(b.index(x, *reads), b.gather_nd(weights, b.vector(position))) + bias
+        return bias
+
+
+def equal_parts(b: Builder, x: Array, count: int) -> list[Array]:
+    """Of the last axis."""
+    size = b.dim(x, -1) // count
+    return [b.narrow(x, -1, index * size, size) for index in range(count)]
+
 
 class ConvTranspose(Convolution):
     """The gradient of the Conv with these attributes. The last operand is the result's spatial sizes."""
@@ -126,3 +160,20 @@ class ConvTranspose(Convolution):
             result[writes] += np.tensordot(x, weights[position], 1)
         inside = [slice(before, before + size) for size, (before, _) in zip(spatial, amounts)]
         return result[(slice(None), *inside)] + bias
+
+    def cropped(self, b: Builder, whole: Array, weights: Array, sizes: Array) -> Array:
+        """The result, from one that still has its padding."""
+        spatial, extents = b.unstack(sizes), windows.dilated(b.dims(weights)[:-2], self.dilations)
+        starts = [before for before, _ in self.amounts(b, spatial, extents)]
+        return b.slice(whole, [0, *starts, 0], [-1, *spatial, -1])
+
+    def expand(self, b: Builder, x: Array, weights: Array, bias: Array, sizes: Array) -> Array:
+        """Spread the data out with zeros, and convolve it with the mirrored filter."""
+        for axis, stride in enumerate(self.strides, 1):
+            shape, gaps = b.dims(x), [(0, 0), (0, stride - 1), (0, 0)]
+            rows = b.reshape(x, [math.prod(shape[: axis + 1]), 1, math.prod(shape[axis + 1 :])])
+            x = b.reshape(b.pad(rows, gaps), [*shape[:axis], shape[axis] * stride, *shape[axis + 1 :]])
+            weights = b.reverse(weights, axis - 1)
+        margins = [(extent - 1, extent - 1) for extent in windows.dilated(b.dims(weights)[:-2], self.dilations)]
+        conv = Conv((1,) * len(margins), self.dilations, windows.no_padding(len(margins)))
+        return self.cropped(b, b.emit(conv, b.pad(x, [(0, 0), *margins, (0, 0)]), weights, bias), weights, sizes)

@@ -113,6 +113,7 @@ class ArgReduce(Op):
     axis: int
     dtype: DType
     find: ClassVar[Any]
+    extreme: ClassVar[type[Reduce]]
 
     def infer(self, x: Array) -> Type:
         require(x.shape[self.axis] != 0, f"axis {self.axis} is empty")
@@ -121,13 +122,21 @@ class ArgReduce(Op):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return self.find(x, self.axis)
 
+    def expand(self, b: Builder, x: Array) -> Array | None:
+        if x.dtype == dtypes.int32:
+            return None
+        hits = b.equal(x, b.reduce(self.extreme, x, [self.axis], keep_dims=True))
+        return b.emit(ArgMax(self.axis, self.dtype), b.cast(hits, dtypes.int32))
+
 
 class ArgMax(ArgReduce):
     find = staticmethod(np.argmax)
+    extreme = Max
 
 
 class ArgMin(ArgReduce):
     find = staticmethod(np.argmin)
+    extreme = Min
 
 
 class Cumsum(Op):
@@ -161,3 +170,9 @@ class TopK(Op):
         require(0 <= k <= x.shape[-1], f"k is {k}, but the last axis has {x.shape[-1]} elements")
         order = np.argsort(~x if x.dtype.kind in "iub" else -x, axis=-1, kind="stable")[..., : int(k)]
         return [np.take_along_axis(x, order, -1), order]
+
+    def simplify(self, b: Builder, x: Array, k: Array) -> list[Array] | None:
+        if k.splat != 0:
+            return None
+        shape = [*b.dims(x)[:-1], 0]
+        return [b.full(shape, 0, x.dtype), b.full(shape, 0, dtypes.int32)]

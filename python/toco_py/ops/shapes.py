@@ -195,6 +195,12 @@ class Range(Op):
     def evaluate(self, start: np.ndarray, limit: np.ndarray, step: np.ndarray) -> np.ndarray:
         return start + np.arange(self._length(start, limit, step)).astype(start.dtype) * step
 
+    def expand(self, b: Builder, start: Array, limit: Array, step: Array) -> Array | None:
+        if not dtypes.is_float(start.dtype):
+            return None
+        count = b.cast(b.ceil(b.abs((limit - start) / step)), dtypes.int32)
+        return start + b.cast(b.range(0, count), start.dtype) * step
+
     @staticmethod
     def _length(start: np.ndarray, limit: np.ndarray, step: np.ndarray) -> int:
         require(step != 0 and (start <= limit if step > 0 else start >= limit), "delta does not lead to the limit")
@@ -223,4 +229,6 @@ class Bitcast(Op):
         return np.ascontiguousarray(x).reshape(-1).view(self.dtype).reshape(shape)
 
     def simplify(self, b: Builder, x: Array) -> Array | None:
-        return x if x.dtype == self.dtype else None
+        inner = x.made_by(Bitcast)
+        source = inner.inputs[0] if inner and inner.inputs[0].shape == x.shape else x
+        return x if x.dtype == self.dtype else source if source.dtype == self.dtype else None

@@ -1,63 +1,114 @@
-"""Ways around a kernel's limits on type and rank, which hold for whole families of ops."""
+"""Ways around a kernel's limits on type, which hold for whole families of ops."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
+import numpy as np
+
+from toco_py.errors import Unsupported
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array
+from toco_py.ops import elementwise, reductions
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
-from toco_py.ops.elementwise import Elementwise
+from toco_py.ops.shapes import Bitcast
 from toco_py.passes.driver import Rule
 
-
-def _wider_types(dtype: DType) -> list[DType]:
-    """The types that hold every value of `dtype`, best first."""
-    if dtypes.is_float(dtype):
-        return [dtypes.float32] if dtype.itemsize < 4 else []
-    if dtype.kind in "biu":
-        return [wide for wide in (dtypes.int32, dtypes.int64) if wide.itemsize > dtype.itemsize]
-    return []
+# Ops on uint64 that are the same on int64: as the bits stand, or once the top bit is flipped.
+_WRAPPING = (elementwise.Add, elementwise.Sub, elementwise.Mul, elementwise.Neg, elementwise.Equal)
+_WRAPPING_SCANS = (reductions.Sum, reductions.Prod, reductions.Cumsum)
+_ORDERING = (elementwise.Less, elementwise.LessEqual, elementwise.Maximum, elementwise.Minimum)
+_ORDERING_SCANS = (reductions.Max, reductions.Min, reductions.ArgReduce, reductions.TopK)
+_TOP_BIT = -(2**63)
 
 
-def in_wider_type(available: Collection[DType]) -> Rule:
-    def widen(b: Builder, op: Op, *inputs: Array) -> Sequence[Array] | None:
-        data = range(len(inputs))[op.data]
-        wide = next((dtype for dtype in _wider_types(inputs[data[0]].dtype) if dtype in available), None)
-        if wide is None:
-            return None
-        inferred = op.infer(*inputs)
-        outputs = b.apply(op, [b.cast(x, wide) if at in data else x for at, x in enumerate(inputs)])
-        return [b.cast(y, dtype) for y, (dtype, _) in zip(outputs, inferred if type(inferred) is list else [inferred])]
+def _converted(
+    b: Builder,
+    op: Op,
+    inputs: Sequence[Array],
+    there: Callable[[Array], Array],
+    back: Callable[[Array, DType], Array],
+) -> list[Array]:
+    """The op on data that `there` has converted. `back` restores the results whose type that changed."""
+    data, inferred = range(len(inputs))[op.data], op.infer(*inputs)
+    outputs = b.apply(op, [there(x) if at in data else x for at, x in enumerate(inputs)])
+    types = inferred if type(inferred) is list else [inferred]
+    return [y if y.dtype == dtype else back(y, dtype) for y, (dtype, _) in zip(outputs, types)]
 
-    return widen
+
+def in_other_type(available: Collection[DType]) -> Rule:
+    def convert(b: Builder, op: Op, *inputs: Array) -> Sequence[Array] | None:
+        dtype = inputs[op.data][0].dtype
+        if dtype == dtypes.string:
+            return _by_position(b, op, inputs)
+        if dtype.itemsize == 8 and dtype.kind in "uf" and dtypes.int64 in available:
+            as_bits = _as_int64(b, op, inputs)
+            if as_bits is not None:
+                return as_bits
+        if dtypes.is_float(dtype):
+            return in_float32(b, op, *inputs) if dtypes.float32 in available else None
+        for wide in (dtypes.int32, dtypes.int64):
+            if dtype.kind in "biu" and wide.itemsize > dtype.itemsize and wide in available:
+                return _converted(b, op, inputs, lambda x: b.cast(x, wide), b.cast)  # noqa: B023
+        return None
+
+    return convert
 
 
-def in_lower_rank(max_rank: int) -> Rule:
-    def merge_axes(b: Builder, op: Op, *inputs: Array) -> Array | None:
-        """Neighbouring axes that broadcast alike become one."""
-        if not isinstance(op, Elementwise):
-            return None
-        shape = op.infer(*inputs)[1]
-        operands = [b.with_rank(x, len(shape)) for x in inputs]
+def in_float32(b: Builder, op: Op, *inputs: Array) -> Sequence[Array] | None:
+    """TensorFlow computes 16-bit floats in this way too. No runtime has arithmetic in float64."""
+    data = inputs[op.data]
+    if not data or not dtypes.is_float(data[0].dtype) or data[0].dtype == dtypes.float32:
+        return None
+    for x in data:
+        if x.constant and x.dtype == dtypes.float64:
+            _check_fits_float32(x.value)
+    return _converted(b, op, inputs, lambda x: b.cast(x, dtypes.float32), b.cast)
 
-        def pattern(axis: int) -> object:
-            kinds = [x.shape[axis] == shape[axis] for x in operands]
-            return kinds if all(full or x.shape[axis] == 1 for full, x in zip(kinds, operands)) else axis
 
-        groups = [list(axes) for _, axes in itertools.groupby((a for a in range(len(shape)) if shape[a] != 1), pattern)]
-        if len(groups) > max_rank:
-            return None
-        merged = [b.reshape(x, [math.prod(b.dim(x, axis) for axis in group) for group in groups]) for x in operands]
-        result, sizes = b.emit(op, *merged), list[object]([1] * len(shape))
-        for index, group in enumerate(groups):
-            for axis in group:
-                full = next((x for x in operands if x.shape[axis] == shape[axis]), None)
-                sizes[axis] = b.dim(result, index) if full is None else b.dim(full, axis)
-        return b.reshape(result, sizes)
+def _check_fits_float32(value: np.ndarray) -> None:
+    """Tiny elements beside ordinary ones are below the rounding error, but a tiny constant is there to matter."""
+    limits, largest = np.finfo(np.float32), np.abs(value[np.isfinite(value)]).max(initial=0)
+    if largest > limits.max or 0 < largest < limits.tiny:
+        raise Unsupported(f"float64 arithmetic with a constant of {largest:.3g}, which float32 cannot hold")
 
-    return merge_axes
+
+def _as_int64(b: Builder, op: Op, inputs: Sequence[Array]) -> Sequence[Array] | None:
+    data = inputs[op.data]
+    if data[0].dtype == dtypes.float64:
+        exact = op.moves and not all(map(_fits_float32, data))
+    else:
+        exact = op.moves or isinstance(op, _WRAPPING + _WRAPPING_SCANS + _ORDERING + _ORDERING_SCANS)
+    if not exact:
+        return None
+    flip = _TOP_BIT if isinstance(op, _ORDERING + _ORDERING_SCANS) else 0
+    return _converted(
+        b, op, inputs, lambda x: b.emit(Bitcast(dtypes.int64), x) + flip, lambda y, t: b.emit(Bitcast(t), y + flip)
+    )
+
+
+def _fits_float32(x: Array) -> bool:
+    cast = x.made_by(elementwise.Cast)
+    if cast:
+        return cast.inputs[0].dtype == dtypes.float32
+    with np.errstate(over="ignore"):
+        return x.splat is not None and float(np.float32(x.splat)) == x.splat
+
+
+def _by_position(b: Builder, op: Op, inputs: Sequence[Array]) -> Sequence[Array] | None:
+    """An op that only moves strings can move their positions in one vector of them all."""
+    sources = list(dict.fromkeys(inputs[op.data]))
+    if not op.moves or (len(sources) > 1 and not all(x.constant for x in sources)):  # no kernel joins strings
+        return None
+    pool = b.concat([b.reshape(x, [-1]) for x in sources], 0)
+    positions, start = {}, 0
+    for x in sources:
+        end = start + b.prod(b.shape(x))
+        positions[x], start = b.reshape(b.range(start, end), b.shape(x)), end
+
+    def looked_up(places: Array, _: DType) -> Array:
+        return b.reshape(b.gather(pool, b.reshape(places, [-1])), b.shape(places))
+
+    return _converted(b, op, inputs, positions.__getitem__, looked_up)

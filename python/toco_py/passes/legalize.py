@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,8 +12,9 @@ from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Graph, Model, Type
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.ops.elementwise import Cast, Elementwise
 from toco_py.options import Options
-from toco_py.passes import general_lowerings
+from toco_py.passes import general_lowerings, rank_lowerings
 from toco_py.passes.driver import Rewriter, Rule, Rules, each_graph
 
 E = TypeVar("E", bound=Callable[..., Any])
@@ -52,11 +54,12 @@ class Legalizer(Rewriter):
         super().__init__(target.lowers)
         self.target, self.options = target, options
         self.failures: dict[str, list[str]] = {}
+        self.running: set[Rule] = set()
 
     def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
         try:
             outputs = self.rewritten(self.rules[type(op)], op, inputs, types)
-            if outputs is None and (remedies := self.remedies(op, inputs)) is not None:
+            if outputs is None and (remedies := self.remedies(op, inputs, types)) is not None:
                 outputs = self.rewritten(remedies, op, inputs, types)
                 if outputs is None:
                     data = inputs[op.data]
@@ -67,16 +70,34 @@ class Legalizer(Rewriter):
             outputs = None
         return Builder.place(self, op, inputs, types) if outputs is None else outputs
 
-    def remedies(self, op: Op, inputs: Sequence[Array]) -> list[Rule] | None:
+    def remedies(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> list[Rule] | None:
         """The rules that may make the op acceptable, or None if it is."""
         kernel = self.target.kernels.get(type(op))
         if kernel is None or (kernel.accepts and not kernel.accepts(op, *inputs)):
-            return [_expand]
+            rounds_once = isinstance(op, Elementwise) and not isinstance(op, Cast)  # not after each step
+            return [general_lowerings.in_float32, _expand] if rounds_once else [_expand]
         if kernel.dtypes is not None and inputs[op.data][0].dtype not in kernel.dtypes:
-            return [general_lowerings.in_wider_type(kernel.dtypes), _expand]
-        if kernel.max_rank is not None and any(x.rank > kernel.max_rank for x in inputs):
-            return [general_lowerings.in_lower_rank(kernel.max_rank), _expand]
+            return [general_lowerings.in_other_type(kernel.dtypes), _expand]
+        limit = kernel.max_rank
+        if limit is not None and (any(x.rank > limit for x in inputs) or (types and len(types[0][1]) > limit)):
+            return [rank_lowerings.in_lower_rank(limit), _expand]
         return None
+
+
+def once(rule: Rule) -> Rule:
+    """A lowering that is not offered the ops it adds itself."""
+
+    @functools.wraps(rule)
+    def guarded(b: Legalizer, op: Op, *inputs: Array) -> Any:
+        if rule in b.running:
+            return None
+        b.running.add(rule)
+        try:
+            return rule(b, op, *inputs)
+        finally:
+            b.running.remove(rule)
+
+    return guarded
 
 
 def _expand(b: Builder, op: Op, *inputs: Array) -> Any:

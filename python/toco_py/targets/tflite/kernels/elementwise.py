@@ -10,6 +10,8 @@ from toco_py.ir.model import Array
 from toco_py.ops import activations, elementwise
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.passes.legalize import once
+from toco_py.passes.rank_lowerings import broadcast_groups, broadcast_sizes, in_lower_rank
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import BOOL, FLOAT, FLOAT_INT32, NUMBERS, NUMBERS_BYTES, Builtin, emits, lowers
 
@@ -26,10 +28,8 @@ plain(elementwise.Mul, "MUL", NUMBERS, "MulOptions", 6)
 plain(elementwise.Div, "DIV", FLOAT_INT32, "DivOptions", 5)
 plain(elementwise.FloorDiv, "FLOOR_DIV", FLOAT_INT32, max_rank=4)
 plain(elementwise.FloorMod, "FLOOR_MOD", NUMBERS, max_rank=4)
-plain(elementwise.Pow, "POW", FLOAT_INT32, max_rank=4)
+plain(elementwise.Pow, "POW", FLOAT, max_rank=4)
 plain(elementwise.SquaredDifference, "SQUARED_DIFFERENCE", FLOAT_INT32, max_rank=4)
-plain(elementwise.Maximum, "MAXIMUM", NUMBERS, max_rank=5)
-plain(elementwise.Minimum, "MINIMUM", NUMBERS, max_rank=5)
 plain(elementwise.Equal, "EQUAL", NUMBERS | BOOL | {dtypes.string}, max_rank=4)
 plain(elementwise.NotEqual, "NOT_EQUAL", NUMBERS | BOOL | {dtypes.string}, max_rank=4)
 plain(elementwise.Less, "LESS", NUMBERS, max_rank=4)
@@ -41,7 +41,7 @@ plain(elementwise.Select, "SELECT_V2", NUMBERS_BYTES | BOOL, max_rank=5)
 plain(elementwise.Neg, "NEG", NUMBERS)
 plain(elementwise.Abs, "ABS", FLOAT_INT32)
 plain(elementwise.Sign, "SIGN", FLOAT_INT32)
-for name in ("Square", "Floor", "Ceil", "Round", "Sqrt", "Rsqrt", "Exp", "Log", "Sin", "Cos", "Atan2"):
+for name in ("Square", "Floor", "Ceil", "Round", "Sqrt", "Exp", "Sin", "Cos", "Atan2"):
     plain(getattr(elementwise, name), name.upper(), FLOAT)
 plain(activations.Tanh, "TANH", FLOAT)
 plain(activations.Sigmoid, "LOGISTIC", FLOAT)
@@ -51,6 +51,36 @@ plain(activations.PRelu, "PRELU", FLOAT, max_rank=4)
 plain(activations.LogSoftmax, "LOG_SOFTMAX", FLOAT)
 
 CLAMPS = {(0.0, math.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
+
+
+@lowers(elementwise.Mul)
+def multiply_in_rank_4(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
+    """Above rank 4, TFLite 2.14 multiplies only operands that broadcast in a simple way."""
+    if max(x.rank, y.rank) <= 4 or len(broadcast_groups([x, y], op.infer(x, y)[1])) <= 2:
+        return None
+    return in_lower_rank(4)(b, op, x, y)
+
+
+@lowers(elementwise.Pow)
+def multiply_out_power(b: Builder, op: elementwise.Pow, x: Array, y: Array) -> Array | None:
+    """The kernel multiplies too, but stops short of infinity, and XNNPACK does not take it."""
+    return op.expand(b, x, y) if x.dtype == dtypes.float32 and type(y.splat) is float and y.splat < 2**31 else None
+
+
+@lowers(elementwise.Atan2)
+@once
+def broadcast_first(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
+    if x.shape == y.shape:
+        return None
+    rank = max(x.rank, y.rank)
+    sizes = broadcast_sizes(b, [b.with_rank(x, rank), b.with_rank(y, rank)], rank)
+    return b.emit(op, b.broadcast_to(x, sizes), b.broadcast_to(y, sizes))
+
+
+@emits(elementwise.Maximum, elementwise.Minimum, dtypes=NUMBERS, max_rank=5)
+def extremum(w: Subgraph, op: Op, x: Array, y: Array) -> Builtin:
+    """Only a NaN in the second operand reaches the result."""
+    return Builtin(type(op).__name__.upper(), [y, x] if y.constant else [x, y])
 
 
 @emits(activations.Clamp, dtypes=FLOAT, accepts=lambda op, x: (op.low, op.high) in CLAMPS)
@@ -68,7 +98,7 @@ def gelu(w: Subgraph, op: activations.Gelu, x: Array) -> Builtin:
     return Builtin("GELU", [x], "GeluOptions", approximate=op.approximate)
 
 
-@emits(activations.Softmax, dtypes=FLOAT)
+@emits(activations.Softmax, dtypes=FLOAT, max_rank=6)
 def softmax(w: Subgraph, op: activations.Softmax, x: Array) -> Builtin:
     return Builtin("SOFTMAX", [x], "SoftmaxOptions", beta=1.0)
 
@@ -81,8 +111,3 @@ def softmax_along_last_axis(b: Builder, op: activations.Softmax, x: Array) -> Ar
         if op.axis == last
         else b.move_axis(b.emit(op.replace(axis=last), b.move_axis(x, op.axis, last)), last, op.axis)
     )
-
-
-@emits(elementwise.Cast, accepts=lambda op, x: dtypes.string not in (x.dtype, op.dtype))
-def cast(w: Subgraph, op: elementwise.Cast, x: Array) -> Builtin:
-    return Builtin("CAST", [x])

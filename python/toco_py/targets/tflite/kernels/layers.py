@@ -28,7 +28,7 @@ def batch_matmul(w: Subgraph, op: linear.MatMul, x: Array, y: Array) -> Builtin:
     return Builtin("BATCH_MATMUL", [x, y], "BatchMatMulOptions", adj_x=op.transpose_x, adj_y=op.transpose_y)
 
 
-@emits(linear.Dense, dtypes=FLOAT)
+@emits(linear.Dense, dtypes=FLOAT, max_rank=6)
 def fully_connected(w: Subgraph, op: Op, x: Array, weights: Array, bias: Array) -> Builtin:
     inputs = [x, w.transposed(weights, (1, 0)), None if bias.splat == 0 else bias]
     return Builtin("FULLY_CONNECTED", inputs, "FullyConnectedOptions", keep_num_dims=x.rank != 2)
@@ -54,8 +54,18 @@ def conv(w: Subgraph, op: linear.Conv, x: Array, weights: Array, bias: Array) ->
     return Builtin("CONV_2D", [x, w.transposed(weights, (3, 0, 1, 2)), bias], "Conv2DOptions", **options)
 
 
+@lowers(linear.ConvTranspose)
+def crop_separately(
+    b: Builder, op: linear.ConvTranspose, x: Array, weights: Array, bias: Array, sizes: Array
+) -> Array | None:
+    if isinstance(op.padding, str) or windows.is_valid(op.padding):
+        return None
+    unpadded = op.replace(padding=windows.no_padding(x.rank - 2))
+    return op.cropped(b, b.emit(unpadded, x, weights, bias, sizes + list(map(sum, op.padding))), weights, sizes)
+
+
 def _is_plain_transpose(op: linear.ConvTranspose, x: Array, *others: Array) -> bool:
-    return x.rank == 4 and set(op.dilations) == {1} and (op.padding == windows.SAME or windows.is_valid(op.padding))
+    return x.rank in (4, 5) and set(op.dilations) == {1}
 
 
 @emits(linear.ConvTranspose, dtypes=FLOAT, accepts=_is_plain_transpose)
@@ -67,12 +77,16 @@ def transpose_conv(
         shape = w.ints(result.shape)
     else:
         whole = w.add(
-            Builtin("SHAPE", [x], "ShapeOptions", out_type=tensor_type(dtypes.int32)), Array(dtypes.int32, (4,))
+            Builtin("SHAPE", [x], "ShapeOptions", out_type=tensor_type(dtypes.int32)), Array(dtypes.int32, (x.rank,))
         )
         first = Builtin("STRIDED_SLICE", [whole, w.ints([0]), w.ints([1]), w.ints([1])], "StridedSliceOptions")
-        parts = [w.add(first, Array(dtypes.int32, (1,))), sizes, w.ints(result.shape[3:])]
-        shape = w.add(Builtin("CONCATENATION", parts, "ConcatenationOptions"), Array(dtypes.int32, (4,)))
-    inputs = [shape, w.transposed(weights, (3, 0, 1, 2)), x, *([] if bias.splat == 0 else [bias])]
+        parts = [w.add(first, Array(dtypes.int32, (1,))), sizes, w.ints(result.shape[-1:])]
+        shape = w.add(Builtin("CONCATENATION", parts, "ConcatenationOptions"), Array(dtypes.int32, (x.rank,)))
+    others = [x] if bias.splat == 0 else [x, bias]
+    if x.rank == 5:
+        inputs, options = [shape, w.transposed(weights, (0, 1, 2, 4, 3)), *others], _dilation_options(op)
+        return Builtin("CONV_3D_TRANSPOSE", inputs, "Conv3DOptions", **options, **_window_options(op))
+    inputs = [shape, w.transposed(weights, (3, 0, 1, 2)), *others]
     return Builtin("TRANSPOSE_CONV", inputs, "TransposeConvOptions", **_window_options(op))
 
 

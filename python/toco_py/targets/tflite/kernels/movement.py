@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import blocks, indexing, shapes, slicing
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.passes.general_lowerings import in_other_type
 from toco_py.targets.tflite.kernels.elementwise import plain
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import BOOL, NUMBERS, NUMBERS_BYTES, Builtin, emits, lowers
@@ -17,11 +20,22 @@ MOST_XNNPACK_PARTS = 5
 
 plain(shapes.Reshape, "RESHAPE", None)
 plain(shapes.Tile, "TILE", NUMBERS | BOOL | {dtypes.uint8, dtypes.string})
-plain(shapes.Range, "RANGE", NUMBERS)
+plain(shapes.Range, "RANGE", {dtypes.int32, dtypes.int64})
 plain(shapes.Bitcast, "BITCAST", None)
 plain(slicing.UpdateSlice, "DYNAMIC_UPDATE_SLICE", NUMBERS | BOOL)
-plain(indexing.Where, "WHERE", MOVABLE)
+plain(indexing.Where, "WHERE", BOOL)
 plain(indexing.GatherNd, "GATHER_ND", NUMBERS_BYTES | {dtypes.string})
+
+
+@lowers(shapes.Range)
+def multiply_out_floats(b: Builder, op: shapes.Range, *bounds: Array) -> Array | None:
+    """The kernel would add the step again and again, and drift."""
+    return op.expand(b, *bounds)
+
+
+@lowers(indexing.Where)
+def where_true(b: Builder, op: Op, mask: Array) -> Array | None:
+    return None if mask.dtype == dtypes.bool_ else b.where(b.cast(mask, dtypes.bool_))
 
 
 @emits(shapes.Shape)
@@ -49,7 +63,15 @@ def broadcast_to(w: Subgraph, op: Op, x: Array, shape: Array) -> Builtin:
     return Builtin("BROADCAST_TO", [x, shape]) if x.rank else Builtin("FILL", [shape, x])
 
 
-@emits(slicing.Concat, dtypes=MOVABLE)
+@lowers(slicing.Concat)
+def concat_few_parts(b: Builder, op: slicing.Concat, *parts: Array) -> Array | None:
+    most = MOST_XNNPACK_PARTS
+    if len(parts) <= most or parts[0].dtype != dtypes.float32:
+        return None
+    return b.emit(op, *[b.emit(op, *parts[start : start + most]) for start in range(0, len(parts), most)])
+
+
+@emits(slicing.Concat, dtypes=MOVABLE, max_rank=6)
 def concat(w: Subgraph, op: slicing.Concat, *parts: Array) -> Builtin:
     return Builtin("CONCATENATION", parts, "ConcatenationOptions", axis=op.axis)
 
@@ -99,6 +121,16 @@ def depth_to_space(w: Subgraph, op: blocks.DepthToSpace, x: Array) -> Builtin:
 def space_to_batch(w: Subgraph, op: blocks.SpaceToBatch, x: Array, amounts: Array) -> Builtin:
     code = "SPACE_TO_BATCH_ND" if isinstance(op, blocks.SpaceToBatch) else "BATCH_TO_SPACE_ND"
     return Builtin(code, [x, w.ints(op.block), amounts])
+
+
+@lowers(indexing.Gather, indexing.GatherNd)
+def gather_with_wide_indices(b: Builder, op: Op, x: Array, indices: Array) -> Array | None:
+    return None if indices.dtype in NUMBERS else b.emit(op, x, b.cast(indices, dtypes.int32))
+
+
+@lowers(indexing.Gather)
+def gather_strings_from_vectors(b: Builder, op: Op, x: Array, indices: Array) -> Any:
+    return in_other_type(MOVABLE)(b, op, x, indices) if x.dtype == dtypes.string and x.rank > 1 else None
 
 
 @emits(indexing.Gather, dtypes=MOVABLE | {dtypes.string})

@@ -21,7 +21,7 @@ REDUCERS: dict[type[Op], str] = {
 }
 
 
-@emits(*REDUCERS, dtypes=NUMBERS | BOOL)
+@emits(*REDUCERS, dtypes=NUMBERS | BOOL, max_rank=6)
 def reduce(w: Subgraph, op: reductions.Reduce, x: Array) -> Builtin:
     return Builtin(REDUCERS[type(op)], [x, w.ints(op.axes)], "ReducerOptions", keep_dims=op.keep_dims)
 

@@ -1,0 +1,99 @@
+"""Kernels that fail when an axis is empty get one more element along it, which is cut from the result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+
+from toco_py.ir import dims, dtypes
+from toco_py.ir.model import Array
+from toco_py.ops import activations, blocks, indexing, linear, reductions, slicing
+from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
+from toco_py.ops.control import ControlFlow
+from toco_py.passes.legalize import once
+from toco_py.targets.tflite.table import lowers
+
+MOST_STEPS = 64
+
+
+def _depends_on_data(x: Array) -> bool:
+    """Whether an open size of x seems to come from values, and not only from the sizes of the model's inputs."""
+    pending, seen = [x], {x}
+    for array in pending:
+        producer = array.producer
+        if producer is None or array.is_static:
+            continue
+        if isinstance(producer.op, indexing.Where | indexing.Unique | ControlFlow):
+            return True
+        if all(operand.is_static and operand.known is None for operand in producer.inputs):
+            return True
+        fresh = [operand for operand in producer.inputs if operand not in seen and len(seen) < MOST_STEPS]
+        seen.update(fresh)
+        pending += fresh
+    return False
+
+
+def _risky(x: Array, axes: Iterable[int]) -> list[int]:
+    """The axes to extend. Attention over an open length is left alone: the copies would slow every run."""
+    found = [axis for axis in axes if not dims.is_nonnegative(x.shape[axis] - 1)]
+    return found if found and (x.rank <= 2 or 0 in x.shape or _depends_on_data(x)) else []
+
+
+def _extended(b: Builder, x: Array, axes: Collection[int], value: float = 0) -> Array:
+    return b.pad(x, [(0, int(axis in axes)) for axis in range(-x.rank, 0)], value)
+
+
+def _trimmed(b: Builder, x: Array, axes: Collection[int]) -> Array:
+    return b.index(x, *[slice(-1 if axis in axes else None) for axis in range(-x.rank, 0)])
+
+
+@lowers(linear.MatMul)
+@once
+def multiply_empty(b: Builder, op: linear.MatMul, x: Array, y: Array) -> Array | None:
+    rows, x_inner = (-1, -2) if op.transpose_x else (-2, -1)
+    y_inner, columns = (-1, -2) if op.transpose_y else (-2, -1)
+    x_axes, y_axes = _risky(x, [rows]), _risky(y, [columns])
+    inner = bool(_risky(x, [x_inner]) and _risky(y, [y_inner]))
+    if not (x_axes or y_axes or inner) or not dtypes.is_float(x.dtype):
+        return None
+    product = b.emit(op, _extended(b, x, x_axes + [x_inner] * inner), _extended(b, y, y_axes + [y_inner] * inner))
+    return _trimmed(b, product, [-2] * len(x_axes) + [-1] * len(y_axes))
+
+
+@lowers(activations.Softmax, activations.LogSoftmax)
+@once
+def softmax_of_nothing(b: Builder, op: activations.Softmax, x: Array) -> Array | None:
+    axes = _risky(x, [-1]) if op.axis == x.rank - 1 else []
+    return _trimmed(b, b.emit(op, _extended(b, x, axes, -math.inf)), axes) if axes else None
+
+
+@lowers(reductions.TopK)
+@once
+def top_none(b: Builder, op: Op, x: Array, k: Array) -> Sequence[Array] | None:
+    """TFLite 2.14 aborts for k = 0. The extra element loses every tie."""
+    if k.constant:
+        return None
+    results = b.top_k(_extended(b, x, [-1], reductions.lowest(x.dtype)), k + 1)
+    return [_trimmed(b, result, [-1]) for result in results]
+
+
+@lowers(indexing.GatherNd)
+@once
+def gather_empty_rows(b: Builder, op: Op, x: Array, indices: Array) -> Array | None:
+    axes = _risky(x, range(indexing.index_depth(indices, x.rank) - x.rank, 0)) if x.dtype != dtypes.string else []
+    return _trimmed(b, b.emit(op, _extended(b, x, axes), indices), axes) if axes else None
+
+
+@lowers(slicing.MirrorPad)
+@once
+def mirror_beside_empty(b: Builder, op: slicing.MirrorPad, x: Array, paddings: Array) -> Array | None:
+    if op.mode != "reflect" or not paddings.constant:
+        return None
+    axes = _risky(x, [axis for axis in range(-x.rank, 0) if not paddings.value[axis].any()])
+    return _trimmed(b, b.emit(op, _extended(b, x, axes), paddings), axes) if axes else None
+
+
+@lowers(blocks.DepthToSpace, blocks.SpaceToDepth)
+def shuffle_empty(b: Builder, op: blocks.DepthToSpace, x: Array) -> Array | None:
+    return op.expand(b, x) if _risky(x, range(4)) else None
