@@ -1,0 +1,40 @@
+"""Ops at the border between real numbers and their stored forms.
+
+In a quantised model every op keeps its meaning in real numbers; `Array.quantization` says how those are stored.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from toco_py.ir.model import Array
+from toco_py.ops.elementwise import Unary
+
+if TYPE_CHECKING:
+    from toco_py.ops.builder import Builder
+
+
+class RoundToGrid(Unary):
+    """To the nearest of `scale` times `lowest` ... `highest`: a range that training chose, kept for the quantiser."""
+
+    scale: float
+    lowest: int
+    highest: int
+    foldable = False
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return np.floor(x / self.scale + 0.5).clip(self.lowest, self.highest) * self.scale
+
+    def expand(self, b: Builder, x: Array) -> Array:
+        return b.clamp(b.floor(x / self.scale + 0.5), self.lowest, self.highest) * self.scale
+
+
+class Recode(Unary):
+    """The same real numbers in another stored form: it quantises, dequantises, rescales or widens float16."""
+
+    foldable = False
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x

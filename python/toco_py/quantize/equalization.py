@@ -1,0 +1,117 @@
+"""Cross-layer equalisation: weak channels are scaled up by one layer and down by the next, to use more of the grid."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from toco_py.ir.constants import Constant
+from toco_py.ir.model import Array, Graph, Operator
+from toco_py.ops.activations import Activated, Clamp, LeakyRelu, PRelu
+from toco_py.ops.elementwise import Add, Mul, Sub
+from toco_py.ops.emitter import deferred
+from toco_py.ops.image import Pool, Resize
+from toco_py.ops.linear import Conv, Layer
+from toco_py.ops.reductions import Mean
+from toco_py.ops.slicing import Pad
+from toco_py.quantize.calibration import run_samples
+from toco_py.quantize.kernels import core_op
+
+# A channel goes halfway, in ratio, to the strongest one: the other half is room for data that calibration did not see.
+STRENGTH = 0.5
+LARGEST_FACTOR = 8.0
+
+
+def _clamp_of(operator: Operator) -> Clamp | None:
+    return operator.op.clamp if isinstance(operator.op, Activated) else operator.op if type(operator.op) is Clamp else None
+
+
+def _scaled_operands(operator: Operator) -> Sequence[Array]:
+    """The operands whose channels, scaled by positive factors, scale the output's alike."""
+    op, x = core_op(operator), operator.inputs[0]
+    if isinstance(op, Add | Sub):
+        y = operator.inputs[1]
+        return [x, y] if x.shape[-1:] == y.shape[-1:] and not x.constant and not y.constant else []
+    if isinstance(op, Pad):
+        return [x] if operator.inputs[2].splat == 0 and operator.outputs[0].shape[-1] == x.shape[-1] else []
+    if isinstance(op, Mean):
+        return [] if x.rank - 1 in op.axes else [x]
+    return [x] if isinstance(op, Pool | Resize | Clamp | LeakyRelu | PRelu) else []
+
+
+def _groups(graph: Graph, integer: set[Operator]) -> list[list[Array]]:
+    """Tensors that must be scaled together, and that only layers write and finally read."""
+    group_of: dict[Array, list[Array]] = {}
+    fixed = set(graph.outputs)
+    for operator in graph.operators:
+        is_layer = operator in integer and isinstance(core_op(operator), Layer)
+        scaled = _scaled_operands(operator) if operator in integer else []
+        fixed.update(x for at, x in enumerate(operator.inputs) if x not in scaled and not (is_layer and at == 0))
+        if not is_layer and not scaled:
+            continue
+        y, clamp = operator.outputs[0], _clamp_of(operator)
+        if any(x not in group_of for x in scaled) or (clamp and clamp.low != 0) or not isinstance(y.shape[-1], int):
+            fixed.update(scaled)
+            continue
+        parts = sorted([[y], *{id(group_of[x]): group_of[x] for x in scaled}.values()], key=len)
+        group = parts.pop()
+        for part in parts:
+            group += part
+            group_of.update(dict.fromkeys(part, group))
+        group_of[y] = group
+    return [group for group in {id(g): g for g in group_of.values()}.values() if fixed.isdisjoint(group)]
+
+
+def equalize(graph: Graph, integer: set[Operator], samples: Iterable[Sequence[np.ndarray]], show: bool) -> None:
+    """Changes the graph in place. A scaled tensor loses its name, since it no longer equals TensorFlow's."""
+    groups = _groups(graph, integer)
+    peaks = {x: np.zeros(x.shape[-1], np.float32) for group in groups for x in group}  # type: ignore[arg-type]
+
+    def observe(x: Array, value: np.ndarray) -> None:
+        if x in peaks:
+            np.maximum(peaks[x], _channel_peaks(value), out=peaks[x])
+
+    if groups:
+        run_samples(graph, samples, observe, "equalising" * show)
+    readers = defaultdict(list)
+    for operator in graph.operators:
+        if isinstance(core_op(operator), Layer):
+            readers[operator.inputs[0]].append(operator)
+    for group in groups:
+        with np.errstate(all="ignore"):
+            shares = np.max([peaks[x] / max(peaks[x].max(), 1e-30) for x in group], 0)
+            factors = np.where(shares > 0, np.minimum(shares**-STRENGTH, LARGEST_FACTOR), 1).astype(np.float32)
+        # ReLU6 does not scale, but no channel rises past the strongest, so none is cut where it was not before.
+        if not math.isfinite(shares.sum()) or factors.max() < 1.05:
+            continue
+        for x in group:
+            x.name = ""
+            if x.producer and isinstance(core_op(x.producer), Layer):
+                data, weights, bias, *others = x.producer.inputs
+                x.producer.inputs = [data, _times(weights, factors), _times(bias, factors), *others]
+            for reader in readers[x]:
+                data, weights, *others = reader.inputs
+                reader.inputs = [data, _times(weights, per_input_channel(reader, 1 / factors)), *others]
+
+
+def _channel_peaks(value: np.ndarray) -> np.ndarray:
+    """One leading axis at a time, since NumPy is slow to reduce over short rows."""
+    value = np.abs(value)
+    while value.ndim > 1:
+        value = value[0] if len(value) == 1 else value.max(0, initial=0)
+    return value
+
+
+def per_input_channel(layer: Operator, values: np.ndarray) -> np.ndarray:
+    """A value for each channel of a layer's data, arranged to broadcast against its weights."""
+    op = core_op(layer)
+    groups = op.groups if isinstance(op, Conv) else 1
+    by_group = values.reshape(groups, -1).T
+    return by_group if groups == 1 else by_group.repeat(layer.inputs[1].static_shape[-1] // groups, 1)
+
+
+def _times(x: Array, factors: np.ndarray) -> Array:
+    return deferred(Mul(), [x, Array(x.dtype, factors.shape, Constant(factors))])

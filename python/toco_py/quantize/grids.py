@@ -1,0 +1,141 @@
+"""Choosing the grid of every tensor that integer operators read or write."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from toco_py.errors import ConversionError, listed
+from toco_py.ir.model import Array, Graph, Operator
+from toco_py.ops.activations import Activated, Clamp, HardSwish, Sigmoid, Tanh
+from toco_py.ops.elementwise import Add, Mul, Sub
+from toco_py.ops.image import AvgPool, MaxPool
+from toco_py.ops.linear import Layer, MatMul
+from toco_py.ops.quantization import RoundToGrid
+from toco_py.ops.reductions import Mean
+from toco_py.options import Options
+from toco_py.quantize import scales
+from toco_py.quantize.kernels import FREE, SAME, IntegerKernels, core_op
+from toco_py.quantize.regions import is_real
+from toco_py.quantize.scales import Grid
+
+Range = tuple[float, float]
+# Past these inputs, the 8-bit result no longer changes.
+SATURATION: dict[type, Range] = {Sigmoid: (-6.3, 6.3), Tanh: (-3.2, 3.2), HardSwish: (-3.0, np.inf)}
+MOST_REFINEMENT = 200  # kernels refuse an output grid 256 times finer than their operands', which would add nothing
+
+
+class Grids:
+    """`given` holds grids that the user set, and `measured` the ranges from calibration."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        integer: set[Operator],
+        kernels: IntegerKernels,
+        given: Mapping[Array, Grid],
+        measured: Mapping[Array, Range],
+        options: Options,
+    ) -> None:
+        self.kernels, self.measured, self.options = kernels, measured, options
+        self.operators = [operator for operator in graph.operators if operator in integer]
+        self.readers = Counter([*graph.outputs, *(x for o in graph.operators for x in dict.fromkeys(o.inputs))])
+        self.chosen = dict(given)
+        self.wanted: dict[Array, Grid] = {}  # by a tensor's only reader, or by training
+        self.needed: dict[Array, Range] = {}  # the part of a tensor's range that its only reader can tell apart
+        self.missing: list[Array] = []
+        for operator in reversed(self.operators):
+            self._pass_wishes_back(operator)
+        for operator in self.operators:
+            self._choose(operator)
+        if self.missing:
+            raise _no_range(self.missing, bool(measured))
+
+    def __getitem__(self, x: Array) -> Grid:
+        if x not in self.chosen:
+            if x.constant:
+                self.chosen[x] = scales.grid_of(x.value, trained=not self.measured)
+            else:
+                self.chosen[x] = self._own(x, None)
+        return self.chosen[x]
+
+    def _pass_wishes_back(self, operator: Operator) -> None:
+        op, y = operator.op, operator.outputs[0]
+        data = [x for x in operator.inputs if is_real(x) and not x.constant]
+        if isinstance(op, RoundToGrid):
+            grid = Grid(op.scale, -op.lowest)
+            if not self.options.change_concat_input_ranges or y not in self.wanted:
+                self.wanted[y] = grid
+            self.wanted.update({x: self.wanted[y] for x in data if self.readers[x] == 1 or x not in self.measured})
+        elif type(op) in SATURATION and self.readers[operator.inputs[0]] == 1:
+            self.needed[operator.inputs[0]] = SATURATION[type(op)]
+        elif isinstance(op, Clamp) and self.readers[operator.inputs[0]] == 1:
+            self.needed[operator.inputs[0]] = (op.low, op.high)
+        elif self.kernels.rule(operator) == SAME and (core_op(operator).moves or isinstance(op, MaxPool)):
+            # These give the same result whether rounding comes before or after, so their operands may round for them.
+            if y not in self.wanted and len(data) > 1 and y in self.measured:
+                self.wanted[y] = self._own(y, None)
+            for x in data:
+                if self.readers[x] == 1 and y in self.wanted:
+                    self.wanted[x] = self.wanted[y]
+                elif self.readers[x] == 1 and y in self.needed:
+                    self.needed[x] = self.needed[y]
+
+    def _choose(self, operator: Operator) -> None:
+        op, y, rule = core_op(operator), operator.outputs[0], self.kernels.rule(operator)
+        data = [x for x in (operator.inputs[:1] if isinstance(op, Layer) else operator.inputs) if is_real(x)]
+        grids = [self[x] for x in data]
+        if not is_real(y):
+            return
+        if isinstance(rule, Grid):
+            self.chosen[y] = rule
+        elif rule == SAME and all(x.splat == 0 or grid == grids[0] for x, grid in zip(data[1:], grids[1:])):
+            self.chosen[y] = grids[0]
+        else:
+            steps = [grid.step for grid in grids]
+            finest = steps[0] * steps[1] if isinstance(op, Mul | MatMul) else max(steps)
+            if isinstance(op, Layer):
+                weights = operator.inputs[1].value
+                finest *= max(weights.max(), -weights.min()) / 127
+            grid = self._own(y, _implied_range(operator, rule, grids))
+            limited = rule == FREE and isinstance(op, Layer | Mul | MatMul | Add | Sub | Mean)
+            self.chosen[y] = grid.at_least(finest / MOST_REFINEMENT) if limited else grid
+
+    def _own(self, x: Array, implied: Range | None) -> Grid:
+        if x in self.wanted:
+            return self.wanted[x]
+        found = self.measured.get(x, implied)
+        if found is None and self.options.default_ranges_max is not None:
+            found = (self.options.default_ranges_min or 0.0, self.options.default_ranges_max)
+        if found is None or not np.isfinite(found).all():
+            self.missing.append(x)
+            return Grid(1.0, 0)
+        low, high = self.needed.get(x, found)
+        return Grid.covering(max(found[0], low), min(found[1], high))
+
+
+def _implied_range(operator: Operator, rule: object, grids: list[Grid]) -> Range | None:
+    """What an op's output cannot exceed, where that is near enough to serve as its range."""
+    op = core_op(operator)
+    clamp = operator.op.clamp if isinstance(operator.op, Activated) else op if isinstance(op, Clamp) else None
+    low, high = min(grid.ends[0] for grid in grids), max(grid.ends[1] for grid in grids)
+    if rule == SAME or isinstance(op, Mean | AvgPool | Clamp | HardSwish):
+        return (max(low, clamp.low), min(high, clamp.high)) if clamp else (low, high)
+    return (clamp.low, clamp.high) if clamp and np.isfinite([clamp.low, clamp.high]).all() else None
+
+
+def label(x: Array) -> str:
+    return x.name or (x.producer.source if x.producer else "")
+
+
+def _no_range(arrays: list[Array], calibrated: bool) -> ConversionError:
+    names = list(dict.fromkeys(map(label, arrays)))
+    if calibrated:
+        return ConversionError(f"calibration gave NaN or infinity in {listed(names)}. Check the samples.", names)
+    advice = "Pass --calibration_data"
+    if any(x.producer is None for x in arrays):
+        advice += "; an input's range may also come from --mean_values and --std_values"
+    trial = "For a speed trial, --default_ranges_min and --default_ranges_max will do."
+    return ConversionError(f"these tensors have no range to quantise by: {listed(names)}. {advice}. {trial}", names)

@@ -1,0 +1,58 @@
+"""Which operators of a graph compute in integers."""
+
+from __future__ import annotations
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array, Graph, Model, Operator
+from toco_py.ops.linear import Layer, MatMul
+from toco_py.ops.quantization import Recode, RoundToGrid
+from toco_py.ops.shapes import Shape
+from toco_py.quantize.kernels import IntegerKernels, core_op
+
+MASK_MAGNITUDE = 1e4  # a constant this large stands for infinity, and would swallow every other value
+
+
+def is_real(x: Array) -> bool:
+    return x.dtype == dtypes.float32
+
+
+def _has_kernel(operator: Operator, kernels: IntegerKernels) -> bool:
+    reals = [x for x in operator.inputs if is_real(x)]
+    if not reals or kernels.rule(operator) is None:
+        return False
+    if isinstance(core_op(operator), Layer):
+        return True
+    return all(abs(x.value).max(initial=0) < MASK_MAGNITUDE for x in reals if x.constant)
+
+
+def integer_operators(graph: Graph, kernels: IntegerKernels, everywhere: bool) -> set[Operator]:
+    """Those with an integer kernel; unless `everywhere`, not the light arithmetic around one that must stay float.
+
+    That arithmetic is where box coordinates, masks and variances are computed, for which 8 bits are too few.
+    """
+    able = {operator for operator in graph.operators if _has_kernel(operator, kernels)}
+    if everywhere:
+        return able
+    anchors = {o for o in able if isinstance(core_op(o), Layer | MatMul | RoundToGrid)}
+    trained = {o.inputs[0] for o in anchors if isinstance(o.op, RoundToGrid)}
+    anchors |= {o for o in able if o.outputs[0] in trained}
+    feeds_float: set[Array] = set()
+    for operator in reversed(graph.operators):
+        if operator not in anchors and (operator not in able or feeds_float.intersection(operator.outputs)):
+            able.discard(operator)
+            feeds_float.update(filter(is_real, operator.inputs))
+    for operator in graph.operators:
+        from_float = any(is_real(x) and x.producer and x.producer not in able for x in operator.inputs)
+        if from_float and operator not in anchors:
+            able.discard(operator)
+    return able
+
+
+def left_in_float(model: Model) -> list[Operator]:
+    """The operators of an integer model that compute in float."""
+    return [
+        operator
+        for signature in model
+        for operator in signature.graph.walk()
+        if not isinstance(operator.op, Recode | Shape) and any(map(is_real, [*operator.inputs, *operator.outputs]))
+    ]

@@ -1,0 +1,95 @@
+"""Scale arithmetic: from ranges and weights to stored integers."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from toco_py.ir import dtypes
+from toco_py.ir.constants import Constant, Deferred
+from toco_py.ir.dtypes import DType
+from toco_py.ir.model import Array, Quantization
+
+SMALLEST_STEP = 1e-12  # products of two steps must stay normal float32 numbers
+
+
+class Grid(NamedTuple):
+    """256 real numbers `step` apart, of which `below` are negative."""
+
+    step: float
+    below: int
+
+    @classmethod
+    def covering(cls, low: float, high: float) -> Grid:
+        low, high = min(low, 0.0), max(high, 0.0)
+        step = float(np.float32(max((high - low) / 255, SMALLEST_STEP)))
+        return cls(step, min(round(-low / step), 255))
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return -self.below * self.step, (255 - self.below) * self.step
+
+    def at_least(self, step: float) -> Grid:
+        return self if step <= self.step else self._replace(step=float(np.float32(step)))
+
+    def quantization(self, dtype: DType) -> Quantization:
+        return Quantization(np.array([self.step], np.float32), np.array([self.below + np.iinfo(dtype).min]))
+
+
+def stored(x: Array, dtype: DType, quantization: Quantization) -> Array:
+    """The constant x as integers, which are computed when they are written."""
+    assert x.constant is not None
+    constant = Deferred(functools.partial(quantization.stored, dtype=dtype), [x.constant])
+    result = Array(dtype, x.shape, Constant(constant.value()) if x.static_size() <= 1024 else constant, x.name)
+    result.quantization = quantization
+    return result
+
+
+def _exact_steps(columns: np.ndarray, spans: np.ndarray, most: int) -> np.ndarray:
+    """For each column, the finest step that puts all of it on a grid, as training may have; else span / most."""
+    steps, open_columns = spans / most, np.arange(len(spans))
+    sample = columns[:: max(len(columns) // 64, 1)]
+    for count in range(most, 0, -1):
+        multiples = sample[:, open_columns] * (count / spans[open_columns])
+        fits = np.abs(multiples - np.rint(multiples)).max(0) < 1e-3
+        for at in np.flatnonzero(fits):
+            multiples = columns[:, open_columns[at]] * (count / spans[open_columns[at]])
+            fits[at] = np.abs(multiples - np.rint(multiples)).max() < 1e-3
+        steps[open_columns[fits]] = spans[open_columns[fits]] / count
+        open_columns = open_columns[~fits]
+        if not open_columns.size:
+            break
+    return steps
+
+
+def symmetric(weights: np.ndarray, per_channel: bool, trained: bool = False) -> Quantization:
+    """For int8 weights, whose channels are on the last axis."""
+    axes = tuple(range(weights.ndim - per_channel))
+    spans = np.maximum(np.maximum(weights.max(axes), -weights.min(axes)), 127 * SMALLEST_STEP).reshape(-1)
+    steps = _exact_steps(weights.reshape(-1, len(spans)), spans, 127) if trained else spans / 127
+    return Quantization(steps.astype(np.float32), np.zeros(len(steps), int), weights.ndim - 1 if per_channel else None)
+
+
+def grid_of(values: np.ndarray, trained: bool = False) -> Grid:
+    """For a constant with one scale, which may be asymmetric."""
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    if not trained or low == high:
+        return Grid.covering(low, high)
+    step = float(_exact_steps(values.reshape(-1, 1), np.array([high - low]), 255)[0])
+    return Grid(float(np.float32(step)), min(round(-low / step), 255))
+
+
+def layer_parameters(
+    weights: Array, bias: np.ndarray, input_step: float, dtype: DType, per_channel: bool, trained: bool
+) -> tuple[Quantization, Quantization]:
+    """Of the weights and the bias. A channel whose bias would overflow int32 gets coarser weights."""
+    least = np.abs(bias) / input_step / 2**30
+    if dtype == dtypes.uint8:
+        own = grid_of(weights.value, trained).at_least(float(least.max())).quantization(dtype)
+    else:
+        own = symmetric(weights.value, per_channel, trained)
+        own = own._replace(scale=np.maximum(own.scale, least if per_channel else least.max()).astype(np.float32))
+    steps = own.scale * np.float32(input_step)
+    return own, Quantization(steps, np.zeros(len(steps), int), None if own.axis is None else 0)
