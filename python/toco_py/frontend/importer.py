@@ -28,6 +28,8 @@ class Importer:
         self.source, self.b, self.options = source, b, options
         self.converters = converter_map()
         self.library = Library(source.functions)
+        self.keeps_operators = options.allow_custom_ops or options.enable_select_tf_ops or options.force_select_tf_ops
+        self.last_outputs: dict[str, int] | None = None  # of nodes whose number of outputs only their readers tell
         self._programs: dict[object, Program] = {}
         self._visits_left = SPARE_VISITS
 
@@ -66,6 +68,10 @@ class Importer:
         converter = self.converters.get(node.op)
         if converter is None and node.op in self.source.functions:
             converter = _call_by_name
+        if self.keeps_operators and converter is not _call_by_name:
+            from toco_py.frontend import foreign
+
+            converter = foreign.chosen_converter(self.options, node, converter, inputs)
         failures = [x for x in inputs if type(x) is Failure]
         if converter is None:
             raise Failure(ConversionError(node.op, [name]), failures, unknown_op=node.op)

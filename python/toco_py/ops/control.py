@@ -67,21 +67,22 @@ class While(ControlFlow):
     def retrace(self, b: Builder, operator: Operator, operands: Sequence[Array]) -> Sequence[Array]:
         used = self.needed_variables([at for at, y in enumerate(operator.outputs) if y.readers])
         body = pruned(self.body, used)
-        shapes = [
-            tuple(
-                now if size == before else size if type(size) is int else dims.fresh()
-                for size, before, now in zip(body.inputs[at].shape, operator.inputs[at].shape, operands[at].shape)
-            )
-            for at in used
-        ]
+        shapes = self.shapes_for(operator.inputs, operands)
         results = while_loop(
             b,
             lambda *variables: b.inline(self.condition, _replaced(operands, used, variables))[0],
             lambda *variables: b.inline(body, _replaced(operands, used, variables)),
             [operands[at] for at in used],
-            shapes,
+            [shapes[at] for at in used],
         )
         return _replaced(operator.outputs, used, results)
+
+    def shapes_for(self, operands: Sequence[Array], others: Sequence[Array]) -> list[Shape]:
+        """The shapes that the variables keep, if the loop starts from `others` instead of its operands."""
+        return [
+            tuple(now if size == before else dims.fresh() for size, before, now in zip(x.shape, old.shape, new.shape))
+            for x, old, new in zip(self.body.inputs[: len(self.body.outputs)], operands, others)
+        ]
 
     def needed_variables(self, read: Sequence[int]) -> list[int]:
         """The variables that those read afterwards, the condition or an effect depend on."""

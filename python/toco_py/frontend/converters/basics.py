@@ -23,8 +23,9 @@ def ConvertPlaceholderOperator(b: Builder, node: Node, *unused: Array) -> Array:
 
 
 @converts("Identity", "RefIdentity", "Snapshot", "StopGradient", "PreventGradient", "CheckNumerics", "CheckNumericsV2")
-@converts("PlaceholderWithDefault", "GuaranteeConst", "DeepCopy")
-def ConvertIdentityOperator(b: Builder, node: Node, x: Any) -> Any:
+@converts("PlaceholderWithDefault", "GuaranteeConst", "DeepCopy", "Print")
+def ConvertIdentityOperator(b: Builder, node: Node, x: Any, *surplus: Any) -> Any:
+    """Old graph rewriters left further inputs on Identity nodes, and TOCO ignores them."""
     return [x]
 
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
+from toco_py.errors import Unsupported
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node
+from toco_py.frontend.values import Failure
 from toco_py.ir.model import Array
 from toco_py.ops.base import normalize_axis, require
 from toco_py.ops.builder import Builder
-from toco_py.ops.recurrent import scan
+from toco_py.ops.recurrent import SequenceLstm, SequenceRnn, Svdf, scan
+from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 
 
 @converts("ReverseSequence")
@@ -68,3 +72,45 @@ def ConvertGRUBlockCellOperator(
     reset, update = b.narrow(gates, 1, 0, units), b.narrow(gates, 1, units, units)
     new = b.tanh(b.matmul(b.concat([x, h * reset], 1), kernel) + bias)
     return reset, update, new, update * (h - new) + new
+
+
+def _only_output(b: Builder, node: Node, index: int, ys: Array) -> list[Any]:
+    missing = Failure.at(b.source, node.op, Unsupported(f"only output {index} can be converted"))
+    return [missing] * index + [ys]
+
+
+def _slots(node: Node, inputs: Sequence[Array]) -> dict[int, Array]:
+    slots = node.attr("_tflite_input_indices", range(len(inputs)))
+    require(len(set(slots)) == len(inputs), "_tflite_input_indices must give each input a place of its own")
+    return dict(sorted(zip(slots, inputs)))
+
+
+@converts("UnidirectionalSequenceLstm")
+def ConvertUnidirectionalSequenceLstmOperator(b: Builder, node: Node, *inputs: Array) -> list[Any]:
+    slots = {slot: x for slot, x in _slots(node, inputs).items() if slot == 0 or x.size != 0}
+    require(set(slots) <= set(range(20)), "it has only 20 places for inputs")
+    for state, weights, axis in ((18, 8, 1), (19, 4, 0)):
+        if state not in slots:
+            slots[state] = b.full([b.dim(slots[0], 1), b.dim(slots[weights], axis)], 0, slots[0].dtype)
+    return _only_output(b, node, 2, b.emit(SequenceLstm(tuple(slots)), *slots.values()))
+
+
+@converts("UnidirectionalSequenceRnn")
+def ConvertUnidirectionalSequenceRnnOperator(b: Builder, node: Node, *inputs: Array) -> list[Any]:
+    slots = _slots(node, inputs)
+    require(list(slots) == [0, 1, 2, 3, 4], "it needs the data, two weights, a bias and a state")
+    return _only_output(b, node, 1, b.emit(SequenceRnn(), *slots.values()))
+
+
+@converts("Svdf")
+def ConvertSvdfOperator(b: Builder, node: Node, x: Array, features: Array, times: Array, bias: Array | None = None) -> Array:
+    rank, activation = node.attr("Rank"), node.attr("ActivationFunction", "None")
+    if activation not in ("None", "Relu"):
+        raise Unsupported(f"the activation {activation!r} is neither 'None' nor 'Relu'")
+    if not x.is_static or not times.is_static:
+        raise Unsupported("the size of its memory depends on open sizes; give --input_shapes")
+    memory = Variable(f"{b.source}/memory", b.full([x.shape[0], *times.shape], 0, x.dtype))
+    bias = bias or b.full([times.shape[0] // rank], 0, x.dtype)
+    y, following = b.apply(Svdf(rank), [x, features, times, bias, b.emit(ReadVariable(memory))])
+    b.apply(AssignVariable(memory), [following])
+    return b.clamp(y, 0) if activation == "Relu" else y

@@ -1,0 +1,49 @@
+"""Operators whose meaning only the runtime knows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from toco_py.errors import Invalid
+from toco_py.ir import dims
+from toco_py.ir.dtypes import DType
+from toco_py.ir.model import Array, Type
+from toco_py.ops.base import Op
+
+
+class Foreign(Op):
+    """`results` gives each output's type and sizes, with None for those that are open."""
+
+    name: str
+    results: tuple[tuple[DType, tuple[int | None, ...]], ...]
+    foldable = False
+    pure = False
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name})"
+
+    def infer(self, *operands: Array) -> list[Type]:
+        return [(dtype, tuple(dims.fresh() if n is None else n for n in shape)) for dtype, shape in self.results]
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        raise Invalid(f"only a runtime that has the operator {self.name} can run it")
+
+
+class Custom(Foreign):
+    settings: tuple[tuple[str, Any], ...]  # numbers, strings, and tuples of them
+
+
+class Flex(Foreign):
+    node_def: bytes
+
+
+class AssumedRank(Op):
+    """The same tensor. The rank that the model gives it is a guess, and the run fails if that is wrong."""
+
+    def infer(self, x: Array) -> Type:
+        return x.type
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x

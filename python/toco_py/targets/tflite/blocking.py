@@ -1,0 +1,104 @@
+"""Keeps a loop that writes one row a trip from copying all rows on every trip, as LiteRT's WHILE does.
+
+The loop becomes two. The inner one writes to a block of about the square root of the rows, and the outer one puts
+each block in its place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array, Graph, Model, Operator
+from toco_py.ops.builder import Builder
+from toco_py.ops.control import While, while_loop
+from toco_py.ops.elementwise import Add, Sub
+from toco_py.ops.shapes import Reshaping
+from toco_py.ops.slicing import Concat, UpdateSlice
+from toco_py.passes.driver import Rules, rewrite
+
+SMALLEST_BLOCK = 32  # in rows; each block costs a start of the inner loop
+CHEAP_BYTES = 1 << 15
+
+blocking = Rules()
+
+
+def write_in_blocks(model: Model) -> Model:
+    loops = (o.op for signature in model for o in signature.graph.walk() if type(o.op) is While)
+    return rewrite(model, blocking) if any(map(_row_writes, loops)) else model
+
+
+def _stride(body: Graph, counter: Array) -> int | None:
+    """What each trip adds to a loop variable."""
+    following = dict(zip(body.inputs, body.outputs)).get(counter)
+    step = following.made_by((Add, Sub)) if following else None
+    if step is None or step.inputs[0] is not counter or step.inputs[1].splat is None:
+        return None
+    return step.inputs[1].splat * (1 if isinstance(step.op, Add) else -1)
+
+
+def _row_index(begin: Array) -> Array | None:
+    if joined := begin.made_by(Concat):
+        if any(rest.splat != 0 for rest in joined.inputs[1:]):
+            return None
+        begin = joined.inputs[0]
+    scalar = begin.made_by(Reshaping)
+    return scalar.inputs[0] if scalar and scalar.inputs[0].rank == 0 else None
+
+
+def _row_writes(op: While) -> tuple[int, dict[int, Operator]] | None:
+    """A counter's place among the variables, and the variables of which a trip only writes the counter's row."""
+    body = op.body
+    read = [x for graph in op.subgraphs for o in graph.operators for x in o.inputs] + body.outputs
+    writes: dict[Any, dict[int, Operator]] = {}
+    for at, (rows, following) in enumerate(zip(body.inputs, body.outputs)):
+        write = following.made_by(UpdateSlice)
+        if write is None or write.inputs[0] is not rows or write.inputs[1].shape[0] != 1:
+            continue
+        count, counter = rows.shape[0], _row_index(write.inputs[2])
+        if (type(count) is int and count <= SMALLEST_BLOCK) or counter is None or _stride(body, counter) not in (1, -1):
+            continue
+        is_cheap = rows.is_static and rows.static_size() * rows.dtype.itemsize <= CHEAP_BYTES
+        if not is_cheap and read.count(rows) == read.count(following) == 1 and op.condition.inputs[at] not in read:
+            writes.setdefault((body.inputs.index(counter), count), {})[at] = write
+    if not writes or any(o.op.has_effects for o in op.condition.operators):
+        return None
+    chosen = max(writes, key=lambda key: len(writes[key]))
+    return chosen[0], writes[chosen]
+
+
+@blocking(While)
+def split_into_blocks(b: Builder, op: While, *operands: Array) -> Sequence[Array] | None:
+    found = _row_writes(op)
+    if found is None:
+        return None
+    (counter, writes), count = found, len(op.body.outputs)
+    initial, captures = operands[:count], operands[count:]
+    outputs = [writes[at].inputs[1] if at in writes else y for at, y in enumerate(op.body.outputs)]
+    step = Graph(op.body.inputs, outputs, [o for o in op.body.operators if o not in writes.values()])
+    total = b.array(b.dim(initial[next(iter(writes))], 0), dtypes.int32)
+    size = b.minimum(b.maximum(b.cast(b.sqrt(b.cast(total, dtypes.float32)), dtypes.int32), SMALLEST_BLOCK), total)
+    ascends = _stride(op.body, op.body.inputs[counter]) == 1
+
+    def test(*variables: Array) -> Array:
+        return b.inline(op.condition, [*variables, *captures])[0]
+
+    def updated(rows: Array, block: Array, start: Array) -> Array:
+        return b.emit(UpdateSlice(), rows, block, b.vector([start] + [0] * (rows.rank - 1)))
+
+    def write_block(*variables: Array) -> list[Array]:
+        first = variables[counter]
+        start = b.maximum(b.minimum(first if ascends else first - size + 1, total - size), 0)
+        limit = first + size if ascends else first - size
+
+        def write_row(*inner: Array) -> list[Array]:
+            results = b.inline(step, [*inner, *captures])
+            return [updated(inner[at], y, inner[counter] - start) if at in writes else y for at, y in enumerate(results)]
+
+        blocks = [b.narrow(x, 0, start, size) if at in writes else x for at, x in enumerate(variables)]
+        shapes = [x.shape if at in writes else shape for at, (x, shape) in enumerate(zip(blocks, op.shapes_for(operands, variables)))]
+        final = while_loop(b, lambda *inner: test(*inner) & b.not_equal(inner[counter], limit), write_row, blocks, shapes)
+        return [updated(variables[at], y, start) if at in writes else y for at, y in enumerate(final)]
+
+    return while_loop(b, test, write_block, initial, op.shapes_for(operands, initial))

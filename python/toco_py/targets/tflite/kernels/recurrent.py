@@ -1,0 +1,70 @@
+"""TFLite's recurrent layers, which keep their state in variable tensors."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from toco_py.ir import dtypes
+from toco_py.ir.constants import Constant
+from toco_py.ir.model import Array, Type
+from toco_py.ops.builder import Builder
+from toco_py.ops.recurrent import SequenceLstm, SequenceRnn, Svdf
+from toco_py.ops.state import AssignVariable, Impure, ReadVariable
+from toco_py.targets.tflite.subgraph import Subgraph
+from toco_py.targets.tflite.table import FLOAT, Builtin, emits, lowers
+
+TANH = 4
+
+
+def _state(w: Subgraph, initial: Array) -> Array:
+    """A variable tensor that each call sets afresh. LiteRT neither folds SELECT nor runs it in place."""
+    state, always = Array(*initial.type), Array(dtypes.bool_, (), Constant(np.array(True)))
+    w.variables.add(state)
+    return w.add(Builtin("SELECT_V2", [always, initial, initial]), state)
+
+
+@emits(SequenceRnn, dtypes=FLOAT)
+def sequence_rnn(w: Subgraph, op: SequenceRnn, *operands: Array) -> Builtin:
+    inputs = [*operands[:4], _state(w, operands[4])]
+    options = {"time_major": True, "fused_activation_function": TANH}
+    return Builtin("UNIDIRECTIONAL_SEQUENCE_RNN", inputs, "SequenceRNNOptions", **options)
+
+
+@emits(SequenceLstm, dtypes=FLOAT)
+def sequence_lstm(w: Subgraph, op: SequenceLstm, *operands: Array) -> Builtin:
+    slots = op.filled(operands)
+    inputs = [*slots[:18], *(_state(w, initial) for initial in slots[18:])]
+    options = {"time_major": True, "fused_activation_function": TANH}
+    return Builtin("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, "UnidirectionalSequenceLSTMOptions", **options)
+
+
+class RememberingSvdf(Impure):
+    """Svdf with its memory inside."""
+
+    rank: int
+    has_effects = True
+
+    def infer(self, x: Array, features: Array, times: Array, bias: Array) -> Type:
+        return x.dtype, (x.shape[0], bias.shape[0])
+
+
+@lowers(Svdf)
+def keep_memory_inside(b: Builder, op: Svdf, *operands: Array) -> list[Array] | None:
+    *others, memory = operands
+    if memory.dtype != dtypes.float32 or not memory.made_by(ReadVariable):
+        return None
+    return [b.emit(RememberingSvdf(op.rank), *others), memory]
+
+
+@lowers(AssignVariable)
+def drop_unchanged_memory(b: Builder, op: AssignVariable, value: Array) -> list[Array] | None:
+    read = value.made_by(ReadVariable)
+    last = b.scope.operators[-1] if b.scope.operators else None
+    return [] if read and read.op.variable is op.variable and last and isinstance(last.op, RememberingSvdf) else None
+
+
+@emits(RememberingSvdf)
+def svdf(w: Subgraph, op: RememberingSvdf, x: Array, features: Array, times: Array, bias: Array) -> Builtin:
+    memory = Array(x.dtype, (x.shape[0], times.size))
+    w.variables.add(memory)
+    return Builtin("SVDF", [x, features, times, bias, memory], "SVDFOptions", rank=op.rank)
