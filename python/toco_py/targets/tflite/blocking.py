@@ -78,7 +78,8 @@ def split_into_blocks(b: Builder, op: While, *operands: Array) -> Sequence[Array
     outputs = [writes[at].inputs[1] if at in writes else y for at, y in enumerate(op.body.outputs)]
     step = Graph(op.body.inputs, outputs, [o for o in op.body.operators if o not in writes.values()])
     total = b.array(b.dim(initial[next(iter(writes))], 0), dtypes.int32)
-    size = b.minimum(b.maximum(b.cast(b.sqrt(b.cast(total, dtypes.float32)), dtypes.int32), SMALLEST_BLOCK), total)
+    trips = b.maximum(b.cast(b.sqrt(b.cast(total, dtypes.float32)), dtypes.int32), SMALLEST_BLOCK)
+    size = b.minimum(trips, total)
     ascends = _stride(op.body, op.body.inputs[counter]) == 1
 
     def test(*variables: Array) -> Array:
@@ -90,7 +91,7 @@ def split_into_blocks(b: Builder, op: While, *operands: Array) -> Sequence[Array
     def write_block(*variables: Array) -> list[Array]:
         first = variables[counter]
         start = b.maximum(b.minimum(first if ascends else first - size + 1, total - size), 0)
-        limit = first + size if ascends else first - size
+        limit = first + trips if ascends else first - trips
 
         def write_row(*inner: Array) -> list[Array]:
             results = b.inline(step, [*inner, *captures])

@@ -38,7 +38,6 @@ def assumed_rank(w: Subgraph, op: AssumedRank, x: Array) -> Builtin | None:
     (y,) = w.operator.outputs
     if y.readers <= (y in w.outputs):  # nothing relies on the rank
         w.outputs = [x if output is y else output for output in w.outputs]
-        w.unranked.add(x)
         return None
     sizes = (dtypes.int32, (x.rank,))
     shape = w.add(Builtin("SHAPE", [x], "ShapeOptions", out_type=tensor_type(dtypes.int32)), Array(*sizes))
