@@ -20,6 +20,24 @@ if TYPE_CHECKING:
 FLOAT_MAX = float(np.finfo(np.float32).max)
 
 
+def halves(b: Builder, boxes: Array) -> tuple[Array, Array]:
+    return b.narrow(boxes, -1, 0, 2), b.narrow(boxes, -1, 2, 2)
+
+
+def decoded(b: Builder, offsets: Array, scales: np.ndarray, anchors: Array) -> Array:
+    """Corner boxes, from anchors as (y, x, height, width) that are shifted by a share of their size and stretched."""
+    (shifts, stretches), (centres, sizes) = halves(b, offsets / scales), halves(b, anchors)
+    centres, radii = shifts * sizes + centres, b.exp(stretches) * (sizes * 0.5)
+    return b.concat([centres - radii, centres + radii], -1)
+
+
+def _decoded_values(offsets: np.ndarray, scales: Any, anchors: np.ndarray) -> np.ndarray:
+    offsets = offsets / np.asarray(scales, np.float64)
+    centres = (offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
+    radii = (0.5 * np.exp(offsets[:, 2:]) * anchors[:, 2:]).astype(np.float32)
+    return np.concatenate([centres - radii, centres + radii], 1)
+
+
 class DetectionPostProcess(Op):
     """TFLite's operator, with its attributes. Decodes the boxes of one image, and keeps the best.
 
@@ -65,10 +83,7 @@ class DetectionPostProcess(Op):
         return [(float32, (1, self.rows, 4)), (float32, (1, self.rows)), (float32, (1, self.rows)), (float32, (1,))]
 
     def evaluate(self, offsets: np.ndarray, scores: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
-        offsets, scores = offsets[0, :, :4] / self.scales.astype(np.float64), scores[0, :, -self.num_classes :]
-        centres = (offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
-        halves = (0.5 * np.exp(offsets[:, 2:]) * anchors[:, 2:]).astype(np.float32)
-        boxes = np.concatenate([centres - halves, centres + halves], 1)
+        boxes, scores = _decoded_values(offsets[0, :, :4], self.scales, anchors), scores[0, :, -self.num_classes :]
 
         def suppress(column: np.ndarray, limit: int) -> np.ndarray:
             return NonMaxSuppression().evaluate(boxes, column, limit, self.nms_iou_threshold, self.min_score)[0]
@@ -90,11 +105,7 @@ class DetectionPostProcess(Op):
         return [table[..., :4], table[..., 4], table[..., 5], np.array([count])]
 
     def expand(self, b: Builder, offsets: Array, scores: Array, anchors: Array) -> Sequence[Array]:
-        offsets = b.narrow(b.squeeze(offsets, [0]), 1, 0, 4) / self.scales
-        sizes = b.narrow(anchors, 1, 2, 2)
-        centres = b.narrow(offsets, 1, 0, 2) * sizes + b.narrow(anchors, 1, 0, 2)
-        halves = b.exp(b.narrow(offsets, 1, 2, 2)) * (sizes * 0.5)
-        boxes = b.concat([centres - halves, centres + halves], 1)
+        boxes = decoded(b, b.narrow(b.squeeze(offsets, [0]), 1, 0, 4), self.scales, anchors)
         scores = b.narrow(scores, 2, b.dim(scores, 2) - self.num_classes, self.num_classes)
         thresholds = b.constant(self.nms_iou_threshold, float32), b.constant(self.min_score, float32)
         *columns, count = (self._by_class if self.use_regular_nms else self._by_box)(b, boxes, scores, *thresholds)
@@ -122,3 +133,35 @@ class DetectionPostProcess(Op):
         table = b.pad(b.select(used, table, 0), [(0, 0), (0, self.max_classes_per_detection - width), (0, 0)])
         table = b.reshape(table, [1, self.rows, 6])
         return [b.narrow(table, 2, 0, 4), b.pick(table, 4, 2), b.pick(table, 5, 2), count]
+
+
+class DetectionOutput(Op):
+    """OpenVINO's operator, for one image whose class 0 is the background. Boxes have x before y.
+
+    Operands: [1, boxes * (1 or classes) * 4] offsets, [1, boxes * classes] scores, and [1, 2, boxes * 4] corner anchors
+    and factors for the offsets. Each row of the result is (image, class, score, box), by class and then best first.
+    The image of the first unused row is -1, and all else after it is 0.
+    """
+
+    share_location: bool
+    clip_before_nms: bool
+    confidence_threshold: float
+    nms_threshold: float
+
+    def infer(self, offsets: Array, scores: Array, priors: Array) -> Type:
+        return float32, (1, 1, scores.shape[1], 7)
+
+    def evaluate(self, offsets: np.ndarray, scores: np.ndarray, priors: np.ndarray) -> np.ndarray:
+        corners, factors = priors.reshape(2, -1, 4)
+        anchors = np.concatenate([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], 1)
+        table, used = np.zeros((scores.size, 7), np.float32), 0
+        offsets, scores = offsets.reshape(len(corners), -1, 4), scores.reshape(len(corners), -1)
+        thresholds = np.float32(self.nms_threshold), np.float32(self.confidence_threshold)
+        for label in range(1, scores.shape[1]):
+            boxes = _decoded_values(offsets[:, 0 if self.share_location else label] * factors, 1, anchors)
+            boxes = boxes.clip(0, 1) if self.clip_before_nms else boxes
+            kept, best = NonMaxSuppression().evaluate(boxes, scores[:, label], len(boxes), *thresholds)
+            table[used : used + len(kept), 1:] = np.column_stack([np.full(len(kept), label), best, boxes[kept]])
+            used += len(kept)
+        table[used, 0] = -1
+        return table[None, None]

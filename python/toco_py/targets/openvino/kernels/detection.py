@@ -12,6 +12,7 @@ from toco_py.ir.model import Array, Type
 from toco_py.ops import crops, suppression
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.ops.detection import DetectionOutput
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import Layer, emits, lowers
 
@@ -56,3 +57,24 @@ def divide_in_two_steps(b: Builder, op: Op, x: Array, count: Array) -> Array:
     shifted = crops.rounded(b, rough * 4097)
     leading = shifted - (shifted - rough)
     return leading + (x - leading * count) / count
+
+
+@emits(DetectionOutput)
+def detection_output(w: Network, op: DetectionOutput, *inputs: Array) -> Layer:
+    return Layer(
+        "DetectionOutput",
+        8,
+        inputs,
+        **op.attributes(),
+        background_label_id=0,
+        top_k=-1,  # it would cut before suppression, where TensorFlow cuts after
+        keep_top_k=[-1],
+        code_type="caffe.PriorBoxParameter.CENTER_SIZE",
+        variance_encoded_in_target=False,
+        clip_after_nms=False,
+        decrease_label_id=False,
+        normalized=True,
+        input_height=1,
+        input_width=1,
+        objectness_score=0.0,
+    )

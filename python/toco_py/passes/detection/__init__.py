@@ -1,0 +1,88 @@
+"""--fuse_detection: replaces the Object Detection API's post-processing with the runtime's fused operator.
+
+Exporters spell the same steps in many ways. So only the landmarks are matched, and the replacement must then give
+the graph's own results on made-up offsets and scores.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from toco_py.ir import dims
+from toco_py.ir.model import Array, Graph, Model, Signature
+from toco_py.ops.builder import Builder
+from toco_py.options import Options
+from toco_py.passes.detection import fusing, probing
+from toco_py.passes.detection.matching import Detector, Mismatch, ancestors, descendants, find_detector
+
+Meaning = tuple[int, int]  # one of the results of `fusing.best`, and the number added to it
+MEANINGS = [(0, 0), (1, 0), (2, 0), (2, 1), (3, 0)]  # classes may count from 1
+
+
+def fuse_detection(model: Model, options: Options) -> Model:
+    return [signature._replace(graph=_fused(signature, options.output_format == "OPENVINO")) for signature in model]
+
+
+def _fused(signature: Signature, openvino: bool) -> Graph:
+    graph = _for_one_image(signature)
+    detector = find_detector(graph)
+    results = [graph.outputs[at] for at in detector.results]
+    scales = probing.read_scales(graph, detector)
+    samples = list(probing.samples(detector, scales))
+    original = probing.Probe(graph, detector, results)
+    expected = list(zip(*[original(*sample) for sample in samples]))  # by result, then by sample
+    names = [signature.output_names[at] for at in detector.results]
+    for name, (few, many) in zip(names, expected):
+        if few.shape != many.shape:
+            raise Mismatch(f"output {name!r} is not padded to a fixed size")
+    total = next((few.size // 4 for few, _ in expected if few.ndim > 2 and few.shape[-1] == 4), None)
+    total = total or min(
+        (few.size for few, _ in expected if few.size > 1), default=detector.classes * detector.per_class
+    )
+    with Builder() as b:
+        b.scope.operators += graph.operators
+        anchors = _anchors(b, graph, detector)
+        b.source = results[0].producer.source if results[0].producer else ""
+        survivors = fusing.suppressed(b, detector, anchors, scales, openvino)
+        for drops_flat in (True, False):
+            columns = fusing.best(b, survivors, total, detector.window is not None, drops_flat)
+            fused = probing.Probe(b.finish(graph.inputs, columns), detector, columns)
+            got = list(zip(*[fused(*sample) for sample in samples]))
+            meanings = [_meaning(values, got) for values in expected]
+            if None not in meanings:
+                break
+        outputs = list(graph.outputs)
+        for at, name, meaning, (value, _) in zip(detector.results, names, meanings, expected):
+            if meaning is None:
+                raise Mismatch(f"output {name!r} is not the boxes, scores, classes or count that the operator gives")
+            outputs[at] = b.cast(b.reshape(columns[meaning[0]] + meaning[1], value.shape), outputs[at].dtype)
+        return b.finish(graph.inputs, outputs)
+
+
+def _for_one_image(signature: Signature) -> Graph:
+    """With a batch of 1, the loops over the batch are inlined."""
+    inputs = []
+    for name, x in zip(signature.input_names, signature.graph.inputs):
+        if x.rank == 4 and not dims.may_equal(x.shape[0], 1):
+            raise Mismatch(f"input {name!r} holds {x.shape[0]} images, and the operator takes one")
+        inputs.append(Array(x.dtype, (1, *x.shape[1:]) if x.rank > 2 and not x.is_static else x.shape, name=x.name))
+    with Builder() as b:
+        return b.finish(inputs, b.inline(signature.graph, inputs))
+
+
+def _anchors(b: Builder, graph: Graph, detector: Detector) -> Array:
+    """The boxes that offsets of zero decode to."""
+    needed = ancestors([detector.boxes], until=[detector.offsets])
+    decoding = [operator for operator in descendants(graph, [detector.offsets]) if operator in needed]
+    (boxes,) = b.inline(Graph([detector.offsets], [detector.boxes], decoding), [b.full_like(detector.offsets, 0)])
+    return b.pick(b.reshape(boxes, [detector.rows, detector.variants, 4]), 0, 1)
+
+
+def _meaning(expected: Sequence[np.ndarray], got: Sequence[Sequence[np.ndarray]]) -> Meaning | None:
+    for column, added in MEANINGS:
+        pairs = [(want.ravel(), value.ravel() + added) for want, value in zip(expected, got[column])]
+        if all(want.shape == value.shape and np.allclose(want, value, 1e-4, 1e-4) for want, value in pairs):
+            return column, added
+    return None

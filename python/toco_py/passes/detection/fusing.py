@@ -1,0 +1,105 @@
+"""Builds a detector's post-processing around a runtime's fused operator, with static shapes throughout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from toco_py.ir.dtypes import float32, int32
+from toco_py.ir.model import Array
+from toco_py.ops.builder import Builder
+from toco_py.ops.detection import FLOAT_MAX, DetectionOutput, DetectionPostProcess, decoded, halves
+from toco_py.passes.detection.matching import Detector, Mismatch
+
+X_FIRST = [1, 0, 3, 2]
+
+
+class Survivors(NamedTuple):
+    """Rows for the boxes that suppression keeps."""
+
+    boxes: Array
+    scores: Array
+    labels: Array
+    used: Array
+
+
+def suppressed(b: Builder, detector: Detector, anchors: Array, scales: np.ndarray, openvino: bool) -> Survivors:
+    """`anchors` are [rows, 4] corners. Boxes come out in units of the window, not yet clipped."""
+    if detector.window:
+        anchors = anchors / b.stack([b.reshape(b.array(size, float32), []) for size in detector.window] * 2)
+    offsets = b.reshape(detector.offsets, [detector.rows, detector.variants, 4])
+    scores = b.reshape(detector.scores, [detector.rows, -1])
+    scores = b.narrow(scores, 1, b.dim(scores, 1) - detector.classes, -1)
+    clipped = b.clamp(decoded(b, offsets, scales, b.expand_dims(_centred(b, anchors), 1)), 0, 1)
+    # A first stage pads its proposals with flat boxes.
+    valid = _has_area(b, clipped) if detector.clips_first else b.expand_dims(_has_area(b, anchors), 1)
+    if not (valid.constant and valid.value.all()):
+        scores = b.select(valid, scores, -FLOAT_MAX)
+    if openvino:
+        return _detection_output(b, detector, offsets, scores, anchors, scales)
+    if detector.variants > 1:
+        raise Mismatch("each class has its own boxes, as in Faster R-CNN, which only OpenVINO's operator takes")
+    if detector.clips_first:  # the operator cannot clip, so the clipped boxes become its anchors
+        anchors, offsets = b.select(valid, b.squeeze(clipped, [1]), [0, 0, 1, 1]), b.full_like(offsets, 0)
+    return _post_process(b, detector, offsets, scores, anchors, scales)
+
+
+def _centred(b: Builder, boxes: Array) -> Array:
+    low, high = halves(b, boxes)
+    return b.concat([(low + high) * 0.5, high - low], -1)
+
+
+def _has_area(b: Builder, boxes: Array) -> Array:
+    low, high = halves(b, boxes)
+    sides = high - low
+    return b.pick(sides, 0, -1) * b.pick(sides, 1, -1) > 0
+
+
+def _post_process(
+    b: Builder, detector: Detector, offsets: Array, scores: Array, anchors: Array, scales: np.ndarray
+) -> Survivors:
+    if detector.max_overlap == 0:
+        raise Mismatch("the overlap threshold is 0, which TFLite's operator does not take")
+    per_class = min(detector.per_class, detector.rows)
+    rows = detector.classes * per_class  # all of them, because boxes outside the window are dropped afterwards
+    lowest = np.nextafter(
+        np.float32(max(detector.min_score, -FLOAT_MAX)), np.float32(np.inf)
+    )  # it keeps an equal score
+    thresholds = float(lowest if abs(lowest) > 2.0**-126 else 2.0**-126), detector.max_overlap
+    op = DetectionPostProcess(detector.classes, rows, 1, per_class, True, *thresholds, *scales.tolist())
+    inputs = [b.reshape(offsets, [1, -1, 4]), b.expand_dims(scores, 0), _centred(b, anchors)]
+    boxes, labels, scores, count = (b.squeeze(y, [0]) for y in b.apply(op, inputs))
+    return Survivors(boxes, scores, labels, b.cast(b.range(0, rows), float32) < count)
+
+
+def _detection_output(
+    b: Builder, detector: Detector, offsets: Array, scores: Array, anchors: Array, scales: np.ndarray
+) -> Survivors:
+    shared = detector.variants == 1
+    offsets = b.pad(b.gather(offsets, X_FIRST, 2), [(0, 0), (0 if shared else 1, 0), (0, 0)])
+    priors = b.stack([b.gather(anchors, X_FIRST, 1), b.full_like(anchors, 1 / scales[X_FIRST])])
+    op = DetectionOutput(shared, detector.clips_first, max(detector.min_score, -FLOAT_MAX), detector.max_overlap)
+    inputs = b.reshape(offsets, [1, -1]), b.reshape(b.pad(scores, [(0, 0), (1, 0)]), [1, -1])
+    table = b.reshape(b.emit(op, *inputs, b.reshape(priors, [1, 2, -1])), [-1, 7])
+    labels, per_class = b.pick(table, 1, 1), min(detector.per_class, detector.rows)
+    # A class's rows are consecutive, so one past the limit has the class of the row that far before it.
+    earlier = b.narrow(b.pad(labels, [(per_class, 0)]), 0, 0, b.dim(labels, 0))
+    boxes = b.gather(table, [3 + column for column in X_FIRST], 1)
+    return Survivors(boxes, b.pick(table, 2, 1), labels - 1, labels > earlier)
+
+
+def best(b: Builder, found: Survivors, total: int, clips: bool, drops_flat: bool) -> Sequence[Array]:
+    """The boxes, scores and classes of the best detections, padded with zeros, and their count."""
+    boxes = b.clamp(found.boxes, 0, 1) if clips else found.boxes
+    used, count = found.used & _has_area(b, boxes) if drops_flat else found.used, min(total, b.dim(boxes, 0))
+    scores, order = b.top_k(b.select(used, found.scores, -FLOAT_MAX), count)
+    used = scores > -FLOAT_MAX
+    columns = [
+        b.select(b.expand_dims(used, 1), b.gather(boxes, order), 0),
+        b.select(used, scores, 0),
+        b.select(used, b.gather(found.labels, order), 0),
+    ]
+    amounts = [(0, total - count), (0, 0)]
+    return [*(b.pad(x, amounts[: x.rank]) for x in columns), b.cast(b.sum(b.cast(used, int32)), float32)]
