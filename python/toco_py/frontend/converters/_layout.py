@@ -16,6 +16,8 @@ from toco_py.ops.builder import Builder
 
 def is_channels_first(node: Node) -> bool:
     data_format = node.attr("data_format", "NHWC")
+    if data_format in ("CHANNELS_FIRST", "CHANNELS_LAST"):
+        return data_format == "CHANNELS_FIRST"
     if data_format not in ("NHWC", "NDHWC", "NCHW", "NCDHW"):
         raise Unsupported(f"the data format {data_format} is not supported")
     return data_format[1] == "C"

@@ -11,7 +11,9 @@ from toco_py.ir.model import Array
 from toco_py.ops import elementwise
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.ops.shapes import Bitcast
 
+MANTISSA_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
 UNARY: dict[str, Op] = {
     name: getattr(elementwise, name)()
     for name in (
@@ -46,8 +48,6 @@ BINARY: dict[str, Op] = {
         "Minimum",
         "SquaredDifference",
         "Atan2",
-        "Equal",
-        "NotEqual",
         "Less",
         "LessEqual",
     )
@@ -71,6 +71,15 @@ def ConvertBinaryOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     return b.emit(BINARY[node.op], x, y)
 
 
+@converts("Equal", "NotEqual")
+def ConvertEqualOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    if not node.attr("incompatible_shape_error"):
+        for m, n in zip(x.shape[::-1], y.shape[::-1]):
+            if 1 not in (m, n) and not dims.may_equal(m, n):
+                return b.constant(node.op == "NotEqual")
+    return b.equal(x, y) if node.op == "Equal" else b.not_equal(x, y)
+
+
 @converts("Greater", "GreaterEqual")
 def ConvertGreaterOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     return x > y if node.op == "Greater" else x >= y
@@ -83,7 +92,17 @@ def ConvertAddNOperator(b: Builder, node: Node, *terms: Array) -> Array:
 
 @converts("Cast")
 def ConvertCastOperator(b: Builder, node: Node, x: Array) -> Array:
-    return b.cast(x, node.dtype("DstT"))
+    dtype = node.dtype("DstT")
+    if node.attr("Truncate") and dtypes.is_float(x.dtype) and dtypes.is_float(dtype) and dtype.itemsize < x.dtype.itemsize:
+        x = _truncated(b, x, dtype)
+    return b.cast(x, dtype)
+
+
+def _truncated(b: Builder, x: Array, dtype: dtypes.DType) -> Array:
+    """Without the low bits of the mantissa, for which `dtype` has no room."""
+    bits = b.emit(Bitcast(dtypes.int32 if x.dtype == dtypes.float32 else dtypes.int64), x)
+    dropped = MANTISSA_BITS[x.dtype.name] - MANTISSA_BITS[dtype.name]
+    return b.select(b.equal(x, x), b.emit(Bitcast(x.dtype), bits - bits % 2**dropped), x)
 
 
 @converts("Select")

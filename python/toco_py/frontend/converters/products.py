@@ -11,6 +11,7 @@ from toco_py.frontend.node import Node
 from toco_py.ir.model import Array
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
+from toco_py.ops.complex_numbers import conjugate
 
 
 @converts("MatMul")
@@ -23,7 +24,8 @@ def ConvertMatMulOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
 def ConvertBatchMatMulOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     if node.op == "BatchMatMulV3":
         x, y = b.cast(x, node.dtype("Tout")), b.cast(y, node.dtype("Tout"))
-    return b.matmul(x, y, node.attr("adj_x"), node.attr("adj_y"))
+    adj_x, adj_y = node.attr("adj_x"), node.attr("adj_y")
+    return b.matmul(conjugate(b, x) if adj_x else x, conjugate(b, y) if adj_y else y, adj_x, adj_y)
 
 
 @converts("Einsum")

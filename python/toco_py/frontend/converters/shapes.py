@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from toco_py.errors import Unsupported
 from toco_py.frontend.converter_map import converts
-from toco_py.frontend.node import Node, constant_int, constant_ints
-from toco_py.ir import dtypes
+from toco_py.frontend.node import Node, constant_int
+from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import shapes
-from toco_py.ops.base import normalize_axis
+from toco_py.ops.base import normalize_axis, vector_elements
 from toco_py.ops.builder import Builder
 
 
@@ -49,7 +50,16 @@ def ConvertExpandDimsOperator(b: Builder, node: Node, x: Array, axis: Array) -> 
 
 @converts("Transpose")
 def ConvertTransposeOperator(b: Builder, node: Node, x: Array, perm: Array) -> Array:
-    return b.transpose(x, [normalize_axis(axis, x.rank) for axis in constant_ints(perm, "the permutation")])
+    order = vector_elements(perm, x.rank, "the permutation")
+    if dims.is_static(order):
+        return b.transpose(x, [normalize_axis(axis, x.rank) for axis in order])
+    # Only the run knows the order, so each element is gathered from its offset.
+    sizes, axes = b.dims(x), b.reshape(b.vector(perm), [x.rank]) % x.rank
+    strides = b.gather(b.vector([math.prod(sizes[axis + 1 :]) for axis in range(x.rank)]), axes)
+    shape, offsets = b.gather(b.shape(x), axes), b.vector([0])
+    for size, stride in zip(b.unstack(shape), b.unstack(strides)):
+        offsets = b.reshape(b.expand_dims(offsets, 1) + b.range(0, size) * stride, [-1])
+    return b.reshape(b.gather(b.reshape(x, [-1]), offsets), shape)
 
 
 @converts("Fill")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toco_py.frontend.converter_map import converts
-from toco_py.frontend.node import Node, constant_int, constant_ints
+from toco_py.frontend.node import Node, constant_int
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import slicing
@@ -72,10 +72,27 @@ def _bounds(b: Builder, vector: Array, count: int) -> list[Any]:
     return [min(max(n, -limit), limit) if type(n) is int else b.pick(vector, at) for at, n in enumerate(elements)]
 
 
+def _positions(b: Builder, size: Any, span: slice) -> Array:
+    """range(size)[span], for a step that only the run knows."""
+    backwards = span.step < 0
+    lowest = -b.cast(backwards, dtypes.int32)
+    highest = lowest + size
+
+    def resolved(bound: Any, default: Array) -> Array:
+        if bound is None:
+            return default
+        bound = b.array(bound, dtypes.int32)
+        return b.minimum(b.maximum(b.select(bound < 0, bound + size, bound), lowest), highest)
+
+    start = resolved(span.start, b.select(backwards, highest, lowest))
+    stop = resolved(span.stop, b.select(backwards, lowest, highest))
+    return start + b.range(0, b.maximum(-((start - stop) // span.step), 0)) * span.step
+
+
 @converts("StridedSlice")
 def ConvertStridedSliceOperator(b: Builder, node: Node, x: Array, begin: Array, end: Array, strides: Array) -> Array:
-    steps = constant_ints(strides, "the strides")
-    count = len(steps)
+    count = strides.static_size()
+    steps = _bounds(b, strides, count)
     masks = [node.attr(f"{name}_mask") for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")]
     flags = [[mask >> at & 1 for mask in masks] for at in range(count)]
     named = sum(not ellipsis and not new_axis for _, _, ellipsis, new_axis, _ in flags)
@@ -93,7 +110,10 @@ def ConvertStridedSliceOperator(b: Builder, node: Node, x: Array, begin: Array, 
             picks.append((len(spans), start))
             spans.append(slice(None))
         else:
-            spans.append(slice(None if open_start else start, None if open_end else stop, step))
+            span = slice(None if open_start else start, None if open_end else stop, step)
+            if type(step) is not int:
+                x, span = b.gather(x, _positions(b, b.dim(x, len(spans)), span), len(spans)), slice(None)
+            spans.append(span)
     starts, sizes = list[Any]([0] * x.rank), [-1] * x.rank
     for axis, index in picks:
         if type(index) is int:
@@ -109,7 +129,7 @@ def ConvertStridedSliceOperator(b: Builder, node: Node, x: Array, begin: Array, 
 
 @converts("Pad", "PadV2")
 def ConvertPadOperator(b: Builder, node: Node, x: Array, paddings: Array, value: Array | None = None) -> Array:
-    return b.pad(x, paddings, 0 if value is None else value)
+    return b.pad(x, paddings, (b"" if x.dtype == dtypes.string else 0) if value is None else value)
 
 
 @converts("MirrorPad")
@@ -119,6 +139,17 @@ def ConvertMirrorPadOperator(b: Builder, node: Node, x: Array, paddings: Array) 
 
 @converts("ReverseV2")
 def ConvertReverseV2Operator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
-    for axis in constant_ints(axes, "the axes"):
-        x = b.reverse(x, axis)
+    if axes.is_static and dims.is_static(axes.elements()):
+        for axis in axes.elements():
+            x = b.reverse(x, axis)
+        return x
+    chosen = b.any(b.equal(b.expand_dims(b.range(0, x.rank), 1), b.vector(axes) % x.rank), [1])
+    return ConvertReverseOperator(b, node, x, chosen)
+
+
+@converts("Reverse")
+def ConvertReverseOperator(b: Builder, node: Node, x: Array, chosen: Array) -> Array:
+    require(dims.compatible(chosen.shape, [x.rank]), f"needs a flag for each axis of {x}")
+    for axis in range(x.rank):
+        x = b.select(b.pick(chosen, axis), b.reverse(x, axis), x)
     return x

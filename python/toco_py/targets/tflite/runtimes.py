@@ -1,0 +1,47 @@
+"""Which releases of the runtime can load a prepared model."""
+
+from __future__ import annotations
+
+from toco_py.errors import ConversionError
+from toco_py.ir.model import Model
+from toco_py.options import Options
+from toco_py.targets.tflite import versions
+from toco_py.targets.tflite.writer import ModelWriter
+
+
+def _needs(model: Model) -> dict[tuple[versions.Release, str, int], str]:
+    """The first runtime, code and version of each kind of operator in the file, with a node that has it."""
+    needs: dict[tuple[versions.Release, str, int], str] = {}
+    for subgraph in ModelWriter(model).subgraphs:
+        for builtin, outputs in subgraph.steps:
+            version = versions.operator_version(builtin, outputs)
+            key = (versions.first_runtime(builtin.code, version), builtin.code, version)
+            needs[key] = needs.get(key) or next((y.producer.source for y in outputs if y.producer), "")
+    return needs
+
+
+def _shown(release: versions.Release) -> str:
+    return ".".join(map(str, release)).removesuffix(".0")
+
+
+def oldest_runtime(model: Model) -> str:
+    """Such as "2.14": the first TensorFlow Lite release that has every operator of the model."""
+    return _shown(max((release for release, _, _ in _needs(model)), default=versions.OLDEST_RUNTIME))
+
+
+def is_older(options: Options, release: versions.Release) -> bool:
+    """Whether --min_runtime asks for a runtime from before `release`."""
+    return options.min_runtime is not None and versions.parse_release(options.min_runtime) < release
+
+
+def check_min_runtime(model: Model, options: Options) -> None:
+    if options.min_runtime is None:
+        return
+    newer = {need: node for need, node in _needs(model).items() if is_older(options, need[0])}
+    if newer:
+        named = "; ".join(
+            f"{code} version {version}{f' (node {node!r})' if node else ''} needs {_shown(release)}"
+            for (release, code, version), node in newer.items()
+        )
+        advice = f"Use --min_runtime {_shown(max(newer)[0])}, or cut the graph with --input_arrays or --output_arrays."
+        raise ConversionError(f"TFLite {options.min_runtime} cannot run: {named}. {advice}", filter(None, newer.values()))
