@@ -56,9 +56,7 @@ def merge_broadcast_axes(b: Builder, op: Op, max_rank: int, *inputs: Array) -> A
     sizes = broadcast_sizes(b, operands, count)
     if len(groups) + kept > max_rank:
         groups = [list(range(count))]
-        operands = [
-            x if {*x.shape[:count]} == {1} else b.broadcast_to(x, sizes + b.dims(x)[count:]) for x in operands
-        ]
+        operands = [x if {*x.shape[:count]} == {1} else b.broadcast_to(x, sizes + b.dims(x)[count:]) for x in operands]
     merged = [
         b.reshape(x, [math.prod(b.dim(x, axis) for axis in group) for group in groups] + b.dims(x)[count:])
         for x in operands

@@ -93,7 +93,12 @@ def ConvertAddNOperator(b: Builder, node: Node, *terms: Array) -> Array:
 @converts("Cast")
 def ConvertCastOperator(b: Builder, node: Node, x: Array) -> Array:
     dtype = node.dtype("DstT")
-    if node.attr("Truncate") and dtypes.is_float(x.dtype) and dtypes.is_float(dtype) and dtype.itemsize < x.dtype.itemsize:
+    if (
+        node.attr("Truncate")
+        and dtypes.is_float(x.dtype)
+        and dtypes.is_float(dtype)
+        and dtype.itemsize < x.dtype.itemsize
+    ):
         x = _truncated(b, x, dtype)
     return b.cast(x, dtype)
 

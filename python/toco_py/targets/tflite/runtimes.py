@@ -44,4 +44,6 @@ def check_min_runtime(model: Model, options: Options) -> None:
             for (release, code, version), node in newer.items()
         )
         advice = f"Use --min_runtime {_shown(max(newer)[0])}, or cut the graph with --input_arrays or --output_arrays."
-        raise ConversionError(f"TFLite {options.min_runtime} cannot run: {named}. {advice}", filter(None, newer.values()))
+        raise ConversionError(
+            f"TFLite {options.min_runtime} cannot run: {named}. {advice}", filter(None, newer.values())
+        )

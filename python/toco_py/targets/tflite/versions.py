@@ -122,7 +122,9 @@ def _hybrid(inputs: Any, options: Any, plain: int, asymmetric: int, per_channel:
 
 def _conv(inputs: Any, outputs: Any, options: Any) -> int:
     channels, per_group = inputs[0].shape[3], inputs[1].shape[3]
-    return 6 if type(channels) is type(per_group) is int and channels != per_group else _hybrid(inputs, options, 2, 2, 5)
+    return (
+        6 if type(channels) is type(per_group) is int and channels != per_group else _hybrid(inputs, options, 2, 2, 5)
+    )
 
 
 def _depthwise_conv(inputs: Any, outputs: Any, options: Any) -> int:
