@@ -1,86 +1,133 @@
-"""Choosing a model's inputs and outputs, and importing what lies between them."""
+"""Importing what lies between a model's inputs and outputs."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from toco_py.errors import ConversionError, UsageError, did_you_mean, listed
-from toco_py.frontend import tensors
+import numpy as np
+
+from toco_py.errors import ConversionError, Invalid, UsageError, did_you_mean, listed
+from toco_py.frontend import discovery, input_types
 from toco_py.frontend.importer import Importer
-from toco_py.frontend.node import Node, Tensor, parse_tensor
-from toco_py.frontend.ordering import ancestors
+from toco_py.frontend.node import Tensor, parse_tensor, tensor_name
+from toco_py.frontend.references import with_explicit_reads
+from toco_py.frontend.resources import VariableHandle
+from toco_py.frontend.selection import NO_PORTS, Endpoints, choose, resolve
 from toco_py.frontend.source import Source
-from toco_py.ir import dims
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Model, Signature
 from toco_py.ops.builder import Builder
-from toco_py.options import Options
+from toco_py.ops.state import AssignVariable, ReadVariable, Variable
+from toco_py.options import Options, RnnState
 
-PLACEHOLDERS = {"Placeholder", "PlaceholderV2", "LegacyFedInput"}
-NEVER_OUTPUTS = PLACEHOLDERS | {"Const", "NoOp", "Assert", "PlaceholderWithDefault"}
-LAST_PRODUCER_WITHOUT_SCALARS = 21  # up to this version, an empty shape also meant an unknown one
+__all__ = ["Endpoints", "choose", "import_model"]
 
 
 def import_model(source: Source, options: Options) -> Model:
-    output_names = list(options.output_arrays or find_outputs(source))
-    outputs = [_resolve(source, name) for name in output_names]
-    input_names = list(options.input_arrays or find_inputs(source, outputs))
-    given = _given_shapes(options, input_names)
-    feeds = {}
-    for name in input_names:
-        tensor = _resolve(source, name)
-        feeds[tensor] = _input_array(source, options, tensor, given.get(tensor))
-        feeds[tensor].name = name
+    chosen = choose(source, options)
+    names = list(options.input_arrays or dict.fromkeys(name for ends in chosen for name in ends.input_names))
+    shapes = _by_name(source, chosen, names, options.input_shapes, "--input_shapes")
+    types = _by_name(source, chosen, names, options.input_data_types, "--input_data_types")
+    inputs = [
+        [
+            input_types.input_array(source, options, name, tensor, shapes.get(name), types.get(name))
+            for name, tensor in zip(ends.input_names, ends.inputs)
+        ]
+        for ends in chosen
+    ]
+    roots = [name for ends in chosen for name, _ in ends.outputs]
+    fed = set.intersection(*({*ends.inputs, *ends.frozen} for ends in chosen))
+    graph = with_explicit_reads(source, roots, fed)
+    return source.resources.settled(lambda: [_signature(graph, options, *pair) for pair in zip(chosen, inputs)])
+
+
+def _by_name(
+    source: Source, chosen: Sequence[Endpoints], names: Sequence[str], given: Any, flag: str
+) -> dict[str, Any]:
+    """A list with an item for each input, or a mapping from any of an input's names."""
+    if not given:
+        return {}
+    if not isinstance(given, Mapping):
+        if len(given) != len(names):
+            count = f"{len(given)} given, for {len(names)} input{'s' * (len(names) != 1)} ({listed(names, 10)})"
+            raise UsageError(f"{flag} needs one for each input: {count}. An empty shape is a scalar.")
+        return dict(zip(names, given))
+    found: dict[str, Any] = {}
+    for key, value in given.items():
+        matches = [
+            name
+            for ends in chosen
+            for name, tensor in zip(ends.input_names, ends.inputs)
+            if key == name or (key not in names and tensor == _tensor_of(source, ends, key))
+        ]
+        if not matches:
+            advice = did_you_mean(key, names) or f" The inputs are {listed(names, 10)}."
+            raise ConversionError(f"{flag} names {key!r}, which is not an input.{advice}")
+        found |= dict.fromkeys(matches, value)
+    return found
+
+
+def _tensor_of(source: Source, ends: Endpoints, name: str) -> Tensor:
+    ports = source.signatures.get(ends.key, NO_PORTS).inputs
+    return ports[name].tensor if name in ports else parse_tensor(name)
+
+
+def _signature(source: Source, options: Options, ends: Endpoints, inputs: Sequence[Array]) -> Signature:
+    ports = source.signatures.get(ends.key, NO_PORTS)
     with Builder() as b:
-        graph = b.finish(list(feeds.values()), Importer(source, b, options).run(feeds, outputs))
-    return [Signature("serving_default", graph, input_names, output_names)]
+        feeds = dict(zip(ends.inputs, inputs)) | {tensor: b.constant(value) for tensor, value in ends.frozen.items()}
+        states, back_edges = [], []
+        for state in options.rnn_states:
+            tensor = resolve(source, state.state_array, ports.inputs)
+            states.append(_rnn_state(source, options, b, state, tensor, inputs))
+            back_edges.append(resolve(source, state.back_edge_source_array, ports.outputs))
+            b.source = state.state_array
+            feeds[tensor] = b.emit(ReadVariable(states[-1]))
+        fetches = ends.outputs + back_edges
+        try:
+            values = Importer(source, b, options).run(feeds, fetches)
+        except ConversionError as error:
+            if advice := _advice(source, ends, error):
+                raise ConversionError(f"{error} {advice}", error.nodes) from error.__cause__
+            raise
+        values = [_output(b, tensor, value) for tensor, value in zip(fetches, values)]
+        for variable, value in zip(states, values[len(ends.outputs) :]):
+            try:
+                b.apply(AssignVariable(variable), [value])
+            except Invalid as error:
+                raise ConversionError(f"--rnn_states: {error}.", [variable.name]) from None
+        graph = b.finish(inputs, values[: len(ends.outputs)])
+    return Signature(ends.key, graph, ends.input_names, ends.output_names)
 
 
-def find_outputs(source: Source) -> list[str]:
-    read = {tensor[0] for node in source.nodes.values() for tensor in node.inputs}
-    return [node.name for node in source.nodes.values() if node.name not in read and node.op not in NEVER_OUTPUTS]
+def _output(b: Builder, tensor: Tensor, value: Any) -> Array:
+    b.source = tensor[0]
+    if isinstance(value, VariableHandle) and value.node.op != "VarHandleOp":
+        return value.read(b)
+    if not isinstance(value, Array):
+        raise ConversionError(f"the output {tensor_name(tensor)!r} is {value}, not a tensor.", [tensor[0]])
+    return value
 
 
-def find_inputs(source: Source, outputs: Sequence[Tensor]) -> list[str]:
-    needed = {node.name for node in ancestors(source.nodes, [name for name, _ in outputs], ())}
-    return [node.name for node in source.nodes.values() if node.name in needed and node.op in PLACEHOLDERS]
+def _rnn_state(
+    source: Source, options: Options, b: Builder, state: RnnState, tensor: Tensor, inputs: Sequence[Array]
+) -> Variable:
+    """Zeros of [batch, size], unless the graph gives another shape. An open batch is the first input's, or 1."""
+    dtype, shape = input_types.describe(source, options, tensor)
+    *leading, size = shape or (None, None)
+    if size not in (None, state.size):
+        raise ConversionError(f"--rnn_states gives {state.state_array!r} the size {state.size}, but it has {size}.")
+    batch = inputs[0].shape[0] if inputs and inputs[0].rank and type(inputs[0].shape[0]) is int else 1
+    sizes = [n if n is not None else 1 if axis else batch for axis, n in enumerate(leading)]
+    zeros = np.broadcast_to(np.zeros((), dtypes.float32 if dtype is None else dtype), [*sizes, state.size])
+    return Variable(state.state_array, b.constant(zeros))
 
 
-def _resolve(source: Source, name: str) -> Tensor:
-    tensor = parse_tensor(name)
-    if tensor[0] not in source.nodes:
-        raise ConversionError(f"{source.label} has no node {tensor[0]!r}.{did_you_mean(tensor[0], source.nodes)}")
-    return tensor
-
-
-def _given_shapes(options: Options, names: Sequence[str]) -> dict[Tensor, Any]:
-    shapes = options.input_shapes or {}
-    if not isinstance(shapes, Mapping):
-        if len(shapes) != len(names):
-            raise UsageError(f"--input_shapes has {len(shapes)} shapes for the inputs {listed(names)}.")
-        shapes = dict(zip(names, shapes))
-    return {parse_tensor(name): shape for name, shape in shapes.items()}
-
-
-def _declared_shape(source: Source, node: Node, index: int) -> list[int | None] | None:
-    shape = None
-    if node.op in PLACEHOLDERS | {"PlaceholderWithDefault"} and "shape" in node.proto.attr:
-        shape = tensors.shape_of(node.attr("shape"))
-    if shape:
-        return shape
-    recorded = node.recorded_shape(index)
-    if recorded is not None:
-        return recorded
-    return shape if source.graph.versions.producer > LAST_PRODUCER_WITHOUT_SCALARS else None
-
-
-def _input_array(source: Source, options: Options, tensor: Tensor, given: Sequence[int | None] | None) -> Array:
-    node = source.nodes[tensor[0]]
-    declared = _declared_shape(source, node, tensor[1])
-    if given is not None and declared and len(given) != len(declared):
-        raise ConversionError(f"input {node} has rank {len(declared)}, but --input_shapes gives rank {len(given)}.")
-    shape = declared if given is None else given
-    if shape is None:
-        raise ConversionError(f"the graph does not give the rank of input {node}. Pass --input_shapes.", [node.name])
-    dtype = node.dtype("dtype") if node.op in PLACEHOLDERS else tensors.dtype_of(node.output_types()[tensor[1]])
-    return Array(dtype, tuple(dims.fresh() if size is None or size < 0 else int(size) for size in shape))
+def _advice(source: Source, ends: Endpoints, error: ConversionError) -> str:
+    """What about the inputs may have caused an error."""
+    cuts = discovery.decoded(source, error.nodes)
+    if cuts:
+        inputs = [*cuts, *discovery.likely_inputs(source, ends.outputs, [*cuts, *ends.frozen])]
+        return f"To decode in the application, pass --input_arrays {','.join(map(tensor_name, inputs))}"
+    return ""

@@ -1,50 +1,134 @@
-"""Reading a model file."""
+"""Reading a model: its graph, its signatures and where its weights are."""
 
 from __future__ import annotations
 
+import functools
 import os
-from typing import Any
-
-from google.protobuf.message import DecodeError
+from typing import TYPE_CHECKING, Any
 
 from toco_py.errors import ConversionError
 from toco_py.frontend import protos
-from toco_py.frontend.node import index_nodes
-from toco_py.frontend.scanner import parse_without_weights
-from toco_py.frontend.tensors import TensorReader
-from toco_py.ir.constants import MappedFile
+from toco_py.frontend.files import graph_file
+from toco_py.frontend.files.folder import Folder
+from toco_py.frontend.node import Node, Tensor, index_nodes
+from toco_py.frontend.signatures import choose_meta_graph, read_signatures
 from toco_py.options import Options
+
+if TYPE_CHECKING:
+    from toco_py.frontend.files.checkpoint import Checkpoint
+    from toco_py.frontend.resources import Resources
+
+SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+SAVED_MODEL_CHECKPOINT = os.path.join("variables", "variables")
 
 
 class Source:
-    """A TensorFlow graph with its functions and weights."""
+    """A TensorFlow graph with its functions and weights. `path` is None for a model that is not in a folder."""
 
-    def __init__(self, label: str, graph: Any, tensors: TensorReader) -> None:
+    def __init__(self, label: str, path: str | None, file: graph_file.GraphFile, options: Options) -> None:
         self.label = label  # for messages
-        self.graph = graph
-        self.tensors = tensors
-        self.nodes = index_nodes(graph.node)
-        self.functions = {function.signature.name: function for function in graph.library.function}
+        self.kind, self.is_text, self.tensors = (
+            file.kind.replace("MetaGraphDef", "MetaGraph"),
+            file.is_text,
+            file.tensors,
+        )
+        self._file, self._options, self._path = file, options, path
+        self.folder = None if path is None else os.path.dirname(path) or os.curdir
+        self.meta_graph = self._meta_graph_of(file.message)  # empty for a GraphDef
+        self.graph = file.message if self.kind == "GraphDef" else self.meta_graph.graph_def
+        self.tags = list(self.meta_graph.meta_info_def.tags)
+        self.signatures = read_signatures(self.meta_graph)
+        self.nodes = index_nodes(self.graph.node)
+        self.functions = {function.signature.name: function for function in self.graph.library.function}
+
+    def _meta_graph_of(self, message: Any) -> Any:
+        tags = self._options.saved_model_tag_set
+        if self.kind != "GraphDef":
+            return choose_meta_graph(message.meta_graphs if self.kind == "SavedModel" else [message], tags, self.label)
+        if tags:
+            raise ConversionError(f"{self.label} is a GraphDef, which has no tags. Leave out --saved_model_tag_set.")
+        return protos.message_type("MetaGraphDef")()
+
+    @functools.cached_property
+    def files(self) -> Folder | None:
+        """The way to the model's checkpoint and assets."""
+        return Folder(self.folder, self._path) if self.folder and self._path else None
+
+    @functools.cached_property
+    def checkpoint(self) -> Checkpoint | None:
+        if self._options.checkpoint is not None:
+            from toco_py.frontend.files.find_checkpoint import open_checkpoint
+
+            return open_checkpoint(os.fspath(self._options.checkpoint), self.tensors)
+        if (
+            self.kind == "SavedModel"
+            and self.files
+            and os.path.exists(self.files.file(f"{SAVED_MODEL_CHECKPOINT}.index"))
+        ):
+            from toco_py.frontend.files.checkpoint import Bundle
+
+            return Bundle(self.files, SAVED_MODEL_CHECKPOINT, self.tensors)
+        return None
+
+    @property
+    def checkpoint_prefix(self) -> str | None:
+        return self.checkpoint.prefix if self.checkpoint else None
+
+    @functools.cached_property
+    def resources(self) -> Resources:
+        from toco_py.frontend.resources import Resources
+
+        return Resources(self)
+
+    @functools.cached_property
+    def operators(self) -> set[str]:
+        """Those of the main graph."""
+        return {node.op for node in self.nodes.values()}
+
+    @functools.cached_property
+    def readers(self) -> dict[Tensor, list[tuple[Node, int]]]:
+        """The nodes that read each tensor, and as which of their inputs."""
+        readers: dict[Tensor, list[tuple[Node, int]]] = {}
+        for node in self.nodes.values():
+            for position, tensor in enumerate(node.inputs):
+                readers.setdefault(tensor, []).append((node, position))
+        return readers
+
+    def weight_bytes(self) -> int:
+        """The size of the checkpoint's tensors."""
+        return self.checkpoint.total_bytes() if self.checkpoint else 0
+
+    def graph_bytes(self) -> bytes:
+        """The GraphDef as TensorFlow reads it, with its constants in place."""
+        message = self._file.whole_message()
+        return (message if self.kind == "GraphDef" else self._meta_graph_of(message).graph_def).SerializeToString()
+
+    def meta_graph_bytes(self) -> bytes:
+        message = self._file.whole_message()
+        meta_graph = self._meta_graph_of(message)
+        if self.kind == "GraphDef":
+            meta_graph.graph_def.CopyFrom(message)
+        return meta_graph.SerializeToString()
 
 
 def load(model: str | os.PathLike[str] | bytes, options: Options) -> Source:
-    """Read a path, or the content of a file."""
-    label, file = "the model" if isinstance(model, bytes) else os.fspath(model), None
-    try:
-        if not isinstance(model, bytes):
-            file = MappedFile(model)
-    except (OSError, ValueError) as error:
-        raise ConversionError(f"cannot read {label}: {error}") from error
-    data: Any = file.data if file else model
-    try:
-        graph = parse_without_weights(protos.message_type("GraphDef"), data)
-    except DecodeError:
-        from google.protobuf import text_format
+    """Read a file, a pipe, a SavedModel's folder, or the content of a file."""
+    if isinstance(model, bytes):
+        source = Source("the model", None, graph_file.parse(model, None, "the model"), options)
+    else:
+        label = os.fspath(model)
+        path = _saved_model_file(label) if os.path.isdir(label) else label
+        data, file = graph_file.contents(path)
+        source = Source(label, path if file else None, graph_file.parse(data, file, path), options)
+    if options.checkpoint is not None:
+        _ = source.checkpoint  # a wrong path is an error even if no variable is read
+    return source
 
-        try:
-            graph = text_format.Parse(bytes(data).decode("utf-8-sig"), protos.message_type("GraphDef")())
-        except (text_format.ParseError, UnicodeDecodeError) as error:
-            raise ConversionError(f"{label} is not a TensorFlow graph, or is truncated.") from error
-    if file:
-        file.release()
-    return Source(label, graph, TensorReader(data, file))
+
+def _saved_model_file(folder: str) -> str:
+    for name in SAVED_MODEL_FILES:
+        if os.path.exists(path := os.path.join(folder, name)):
+            return path
+    from toco_py.frontend.files.foreign import folder_advice
+
+    raise ConversionError(f"{folder} is a folder with no saved_model.pb. {folder_advice(folder)}")

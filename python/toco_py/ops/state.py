@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from toco_py.ir import dims, dtypes
@@ -11,12 +13,16 @@ from toco_py.ops.shapes import sizes_from
 
 
 class Variable:
-    """A tensor that keeps its value from one call of the model to the next. `initial` is a constant."""
+    """A tensor that keeps its value from one call of the model to the next. `initial` is a constant.
 
-    __slots__ = ("name", "initial")
+    `shape` has None for each size that an assignment may change.
+    """
 
-    def __init__(self, name: str, initial: Array) -> None:
+    __slots__ = ("name", "initial", "shape")
+
+    def __init__(self, name: str, initial: Array, shape: Sequence[int | None] | None = None) -> None:
         self.name, self.initial = name, initial
+        self.shape = tuple(initial.static_shape if shape is None else shape)
 
     def __repr__(self) -> str:
         return self.name
@@ -31,7 +37,8 @@ class ReadVariable(Impure):
     variable: Variable
 
     def infer(self) -> Type:
-        return self.variable.initial.type
+        variable = self.variable
+        return variable.initial.dtype, tuple(dims.fresh() if size is None else size for size in variable.shape)
 
 
 class AssignVariable(Impure):
@@ -39,8 +46,9 @@ class AssignVariable(Impure):
     has_effects = True
 
     def infer(self, value: Array) -> list[Type]:
-        initial = self.variable.initial
-        require(value.dtype == initial.dtype and dims.compatible(value.shape, initial.shape), "the value does not fit")
+        dtype, shape = ReadVariable(self.variable).infer()
+        fits = value.dtype == dtype and dims.compatible(value.shape, shape)
+        require(fits, f"{value} cannot be assigned to {self.variable.name!r}, which is {Array(dtype, shape)}")
         return []
 
 

@@ -1,0 +1,164 @@
+"""Finds a graph's inputs and outputs among what is left of training, saving, logging and reading data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Iterable, Sequence
+
+from toco_py.errors import ConversionError
+from toco_py.frontend import protos
+from toco_py.frontend.effects import EFFECTS, OPTIMIZERS
+from toco_py.frontend.node import Node, Tensor, tensor_name
+from toco_py.frontend.ordering import ancestors
+from toco_py.frontend.source import Source
+
+PLACEHOLDERS = frozenset(["Placeholder", "PlaceholderV2", "LegacyFedInput"])
+PIPELINE_ENDS = frozenset(
+    ["IteratorGetNext", "IteratorGetNextSync", "Unstage"]
+    + [f"QueueDequeue{kind}{version}" for kind in ("", "Many", "UpTo") for version in ("", "V2")]
+)
+DECODERS = frozenset(
+    ["DecodeWav", "DecodeJpeg", "DecodePng", "DecodeGif", "DecodeBmp", "DecodeImage", "DecodeAndCropJpeg"]
+    + ["DecodeRaw", "DecodeCSV", "ParseExample", "ParseExampleV2", "ParseSingleExample"]
+)
+_LOSSES = frozenset(["SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits", "CTCLoss", "L2Loss"])
+_BOOKKEEPING = re.compile(
+    r"Assert|NoOp|PrintV2|ControlTrigger|Save|Restore|MergeV2Checkpoints|Sharded|.*Summary|Queue(Enq|Cl|Si)|Stage$"
+    r"|MakeIterator|.*Dataset|IteratorToStringHandle|(Var)?Is(Variable)?Initialized|TensorArrayClose|StackPush"
+)
+_SCAFFOLDING = frozenset(["Switch", "RefSwitch", "Enter", "LoopCond", "TensorArraySizeV3", "TensorArrayV3"])
+_LEFT_OVERS = frozenset(["Shape", "ShapeN", "Size", "Rank", "QuantizeV2", "RequantizationRange", "Requantize"])
+_GRADIENT_SCOPE = re.compile(r"(^|/)gradient(s(_\d+)?|_tape)/")
+_SINGLE_RESULT = re.compile(r"FusedBatchNorm|_FusedBatchNorm|Merge|Quantize|Requantize")  # the rest are by-products
+MOST_OUTPUTS = 32
+
+
+def likely_inputs(source: Source, outputs: Sequence[Tensor], known: Iterable[Tensor] = ()) -> list[Tensor]:
+    """The placeholders that the outputs need besides `known`, and what they take from an input pipeline."""
+    ends = {tensor for node in source.nodes.values() if node.op in PIPELINE_ENDS for tensor in outputs_of(source, node)}
+    read = tensors_read(source, outputs, {*known, *ends})
+    found = {tensor for tensor in read if tensor in ends or source.nodes[tensor[0]].op in PLACEHOLDERS}
+    if not found and not known:
+        found = {tensor for tensor in read if source.nodes[tensor[0]].op == "PlaceholderWithDefault"}
+    position = {name: at for at, name in enumerate(source.nodes)}
+    return sorted(found - set(known), key=lambda tensor: (position[tensor[0]], tensor[1]))
+
+
+def tensors_read(source: Source, outputs: Sequence[Tensor], fed: Container[Tensor]) -> set[Tensor]:
+    """The outputs, and all that they and the assignments that run with them read."""
+    roots = [tensor[0] for tensor in outputs if tensor not in fed]
+    if not EFFECTS.isdisjoint(source.operators):
+        roots += [node.name for node in ancestors(source.nodes, roots, fed, True) if node.op in EFFECTS]
+    return {*outputs, *(tensor for node in ancestors(source.nodes, roots, fed) for tensor in node.inputs)}
+
+
+def likely_outputs(source: Source) -> list[Tensor]:
+    try:
+        return _candidates(source, ())[0]
+    except ConversionError:
+        return []
+
+
+def find_outputs(source: Source, inputs: Sequence[Tensor]) -> list[Tensor]:
+    candidates, is_certain = _candidates(source, inputs)
+    if not is_certain:
+        names = ",".join(map(tensor_name, candidates[:6]))
+        advice = f"Candidates: {names}" if names else "--inspect lists its nodes"
+        raise ConversionError(f"cannot tell which nodes of {source.label} are outputs. Pass --output_arrays. {advice}")
+    return candidates
+
+
+def outputs_of(source: Source, node: Node) -> list[Tensor]:
+    return [(node.name, index) for index in range(output_count(source, node))]
+
+
+def output_count(source: Source, node: Node) -> int:
+    if node.op in protos.op_defs():
+        return len(node.output_types())
+    if node.op in source.functions:
+        return len(source.functions[node.op].signature.output_arg)
+    recorded = node.attr("_output_types", []) or node.attr("_output_shapes", [])
+    return 4 if node.op == "TFLite_Detection_PostProcess" else len(recorded) or 1
+
+
+def decoded(source: Source, names: Container[str]) -> list[Tensor]:
+    """Where to cut off decoders among these nodes, which no runtime has."""
+    return [tensor for tensor in source.readers if tensor[0] in names and source.nodes[tensor[0]].op in DECODERS]
+
+
+def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor], bool]:
+    """The last nodes of the model proper, and whether they are surely what the user wants."""
+    nodes = source.nodes
+    kinds = source.operators
+    ignored_kinds = {op for op in kinds if op in EFFECTS or _BOOKKEEPING.match(op)}
+    has_gradients = not kinds.isdisjoint(OPTIMIZERS) or any(map(_GRADIENT_SCOPE.search, nodes))
+    ignored_kinds |= _LOSSES if has_gradients else set()
+    ignored = {
+        node.name
+        for node in nodes.values()
+        if node.op in ignored_kinds or (has_gradients and _GRADIENT_SCOPE.search(node.name))
+    }
+    ignored = _descendants(source, ignored, (*EFFECTS, "NoOp") if not has_gradients else ())
+    starts = [name for name, _ in inputs] or [
+        node.name for node in nodes.values() if node.op in PLACEHOLDERS or node.op in PIPELINE_ENDS
+    ]
+    starts = starts or [node.name for node in nodes.values() if node.op == "PlaceholderWithDefault"]
+    live = (_descendants(source, starts) - set(starts) if starts else set(nodes)) - ignored
+    read = {tensor[0] for tensor in source.readers} | {name for node in nodes.values() for name in node.controls}
+    model = [node for node in nodes.values() if node.name in live and not _is_scaffolding(source, node)]
+    ends = [node for node in model if node.name not in read]
+    ends = [node for node in ends if node.op not in _LEFT_OVERS and node.op != "Exit"] or ends
+    if not ends or has_gradients:  # the outputs feed a loss or a summary
+        unchecked = {node.name for node in nodes.values() if node.name not in ignored}
+        onward = {tensor[0] for name in unchecked for tensor in nodes[name].inputs}
+        ends += [
+            node for node in model if node.name not in onward and node.name in read and not _is_check(source, node)
+        ]
+    if has_gradients:
+        ends = _predictions(source, model, ends)
+    found = [
+        tensor
+        for node in ends
+        for tensor in ([(node.name, 0)] if _SINGLE_RESULT.match(node.op) else outputs_of(source, node))
+    ]
+    return found, 0 < len(found) <= MOST_OUTPUTS and (len(found) == 1 or not has_gradients)
+
+
+def _predictions(source: Source, model: Sequence[Node], ends: Sequence[Node]) -> list[Node]:
+    """In a training graph: the last nodes that do not depend on a label, which is an input that meets no weight."""
+    layers = [node.name for node in model if re.match(r"Conv\dD$|DepthwiseConv2dNative$|(Batch)?MatMul", node.op)]
+    features = {tensor[0] for tensor in likely_inputs(source, [(name, 0) for name in layers])}
+    labels = [node.name for node in source.nodes.values() if node.op in PLACEHOLDERS and node.name not in features]
+    if not layers:
+        return list(ends)
+    free = _descendants(source, layers) - _descendants(source, labels)
+    kept = [node for node in model if node.name in free and node.op not in _LEFT_OVERS]
+    onward = {tensor[0] for node in kept for tensor in node.inputs}
+    last = [node for node in kept if node.name not in onward]
+    return sorted(last, key=lambda node: (node.name, 0) in source.readers) or list(ends)
+
+
+def _descendants(source: Source, roots: Iterable[str], dead_ends: Container[str] = ()) -> set[str]:
+    following: dict[str, list[str]] = {}
+    for (name, _), readers in source.readers.items():
+        following.setdefault(name, []).extend(reader.name for reader, _ in readers)
+    found = set(roots)
+    pending = [name for name in found if source.nodes[name].op not in dead_ends]
+    while pending:
+        for name in following.get(pending.pop(), ()):
+            if name not in found:
+                found.add(name)
+                pending.append(name)
+    return found
+
+
+def _is_scaffolding(source: Source, node: Node) -> bool:
+    """The pivots and counters of version 1 control flow."""
+    if node.op == "Identity" and node.inputs and node.inputs[0][0] in source.nodes:
+        return source.nodes[node.inputs[0][0]].op in ("Switch", "RefSwitch") or node.name.endswith("/pred_id")
+    return node.op in _SCAFFOLDING or node.op in PLACEHOLDERS
+
+
+def _is_check(source: Source, node: Node) -> bool:
+    readers = [reader.op for reader, _ in source.readers.get((node.name, 0), ())]
+    return all(op in ("Assert", "Switch") for op in readers)

@@ -1,0 +1,1 @@
+"""The formats in which TensorFlow stores graphs and weights."""

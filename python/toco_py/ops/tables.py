@@ -1,0 +1,95 @@
+"""Lookup in tables that never change."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array, Type
+from toco_py.ops.base import Op, require
+from toco_py.ops.doubling import search_sorted
+
+if TYPE_CHECKING:
+    from toco_py.ops.builder import Builder
+
+MOST_UNUSED_SLOTS = 4096  # of a table that is indexed directly by its keys
+
+
+class HashTable:
+    """From strings to int64, or the reverse: constant vectors of distinct keys, and of their values."""
+
+    def __init__(self, keys: Array, values: Array) -> None:
+        self.keys, self.values = keys, values
+
+    def __repr__(self) -> str:
+        return f"{self.keys} to {self.values}"
+
+    @functools.cached_property
+    def mapping(self) -> dict[Any, Any]:
+        return dict(zip(self.keys.elements(), self.values.elements()))
+
+
+class HashLookup(Op):
+    """Operands: the keys, and a scalar for those that the table lacks."""
+
+    table: HashTable
+
+    def infer(self, keys: Array, default: Array) -> Type:
+        table = self.table
+        require(keys.dtype == table.keys.dtype and default.type == (table.values.dtype, ()), f"the table is {table}")
+        return default.dtype, keys.shape
+
+    def evaluate(self, keys: np.ndarray, default: np.ndarray) -> np.ndarray:
+        mapping, missing = self.table.mapping, default.item()
+        values = [mapping.get(key, missing) for key in keys.ravel().tolist()]
+        return np.array(values, self.table.values.dtype).reshape(keys.shape)
+
+
+class Table:
+    """Distinct keys, which are strings or integers, and a value or a row of values for each."""
+
+    def __init__(self, b: Builder, keys: np.ndarray, values: np.ndarray) -> None:
+        if keys.dtype != dtypes.string:
+            order = np.argsort(keys)
+            keys, values = keys[order].astype(dtypes.int64), values[order]
+        self.keys, self.values = b.constant(keys), b.constant(values)
+        rows = b.constant(np.arange(len(keys), dtype=dtypes.int64))
+        self.direct = HashTable(self.keys, self.values)
+        self.row_of_key, self.value_of_row = HashTable(self.keys, rows), HashTable(rows, self.values)
+
+    def find(self, b: Builder, keys: Array, default: Array) -> Array:
+        count, *row_shape = self.values.static_shape
+        require(default.dtype == self.values.dtype, f"the default {default} does not fit the values {self.values}")
+        keys = b.cast(keys, dtypes.int64) if dtypes.is_integer(keys.dtype) else keys
+        require(keys.dtype == self.keys.dtype, f"the keys {keys} do not fit the table's, {self.keys}")
+        if not count:
+            return b.broadcast_to(default, [*b.dims(keys), *row_shape])
+        if not row_shape and default.size == 1:
+            default = b.reshape(default, [])
+            if {keys.dtype, default.dtype} == {dtypes.string, dtypes.int64}:
+                return b.emit(HashLookup(self.direct), keys, default)
+        if keys.dtype == dtypes.string:
+            rows = b.emit(HashLookup(self.row_of_key), keys, b.constant(count, dtypes.int64))
+        else:
+            rows = self._search(b, keys)
+        if default.dtype == dtypes.string:
+            return b.emit(HashLookup(self.value_of_row), b.cast(rows, dtypes.int64), default)
+        rows = b.cast(rows, dtypes.int32)
+        found = b.expand_dims(rows < count, -1) if row_shape else rows < count
+        return b.select(found, b.gather(self.values, b.minimum(rows, count - 1)), default)
+
+    def _search(self, b: Builder, keys: Array) -> Array:
+        """The row of each integer key, or the number of rows if it has none."""
+        known = self.keys.value
+        count, low, high = len(known), int(known[0]), int(known[-1])
+        if high - low < 2 * count + MOST_UNUSED_SLOTS and max(-low, high) < dtypes.INT32_MAX:
+            slots = np.zeros(high - low + 1, dtypes.int32)
+            slots[known - low] = np.arange(count)
+            rows = b.gather(b.constant(slots), b.cast(b.minimum(b.maximum(keys, low), high), dtypes.int32) - low)
+        else:
+            places = search_sorted(b, b.reshape(self.keys, [1, -1]), b.reshape(keys, [1, -1]), after_equal=False)
+            rows = b.reshape(b.minimum(places, count - 1), b.shape(keys))
+        return b.select(b.equal(b.gather(self.keys, rows), keys), rows, count)
