@@ -13,12 +13,25 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.model import Array, Graph, Model, Signature
 from toco_py.ops.builder import Builder
+from toco_py.ops.detection import DetectionPostProcess
 from toco_py.options import Options
 from toco_py.passes.detection import fusing, probing
 from toco_py.passes.detection.matching import Detector, Mismatch, ancestors, descendants, find_detector
+from toco_py.passes.driver import rewrite
 
 Meaning = tuple[int, int]  # one of the results of `fusing.best`, and the number added to it
 MEANINGS = [(0, 0), (1, 0), (2, 0), (2, 1), (3, 0)]  # classes may count from 1
+
+
+def for_one_image(model: Model, options: Options) -> Options | None:
+    """The options to import the model with again, if its batch size is open: a loop of one trip is inlined."""
+    inputs = {name: x for signature in model for name, x in zip(signature.input_names, signature.graph.inputs)}
+    for name, x in inputs.items():
+        if x.rank == 4 and not dims.may_equal(x.shape[0], 1):
+            raise Mismatch(f"input {name!r} holds {x.shape[0]} images, and the operator takes one")
+    shapes = {name: [size if type(size) is int else None for size in x.shape] for name, x in inputs.items()}
+    batched = {name: [1, *shape[1:]] for name, shape in shapes.items() if len(shape) > 2 and shape[0] is None}
+    return options._replace(input_shapes=shapes | batched) if batched else None
 
 
 def fuse_detection(model: Model, options: Options) -> Model:
@@ -26,7 +39,9 @@ def fuse_detection(model: Model, options: Options) -> Model:
 
 
 def _fused(signature: Signature, openvino: bool) -> Graph:
-    graph = _for_one_image(signature)
+    graph = signature.graph
+    if any(isinstance(operator.op, DetectionPostProcess) for operator in graph.walk()):
+        return rewrite([signature], fusing.to_detection_output)[0].graph if openvino else graph
     detector = find_detector(graph)
     results = [graph.outputs[at] for at in detector.results]
     scales = probing.read_scales(graph, detector)
@@ -59,17 +74,6 @@ def _fused(signature: Signature, openvino: bool) -> Graph:
                 raise Mismatch(f"output {name!r} is not the boxes, scores, classes or count that the operator gives")
             outputs[at] = b.cast(b.reshape(columns[meaning[0]] + meaning[1], value.shape), outputs[at].dtype)
         return b.finish(graph.inputs, outputs)
-
-
-def _for_one_image(signature: Signature) -> Graph:
-    """With a batch of 1, the loops over the batch are inlined."""
-    inputs = []
-    for name, x in zip(signature.input_names, signature.graph.inputs):
-        if x.rank == 4 and not dims.may_equal(x.shape[0], 1):
-            raise Mismatch(f"input {name!r} holds {x.shape[0]} images, and the operator takes one")
-        inputs.append(Array(x.dtype, (1, *x.shape[1:]) if x.rank > 2 and not x.is_static else x.shape, name=x.name))
-    with Builder() as b:
-        return b.finish(inputs, b.inline(signature.graph, inputs))
 
 
 def _anchors(b: Builder, graph: Graph, detector: Detector) -> Array:

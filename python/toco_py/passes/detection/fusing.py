@@ -11,9 +11,13 @@ from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.detection import FLOAT_MAX, DetectionOutput, DetectionPostProcess, decoded, halves
+from toco_py.ops.reductions import ArgMax, ArgMin
 from toco_py.passes.detection.matching import Detector, Mismatch
+from toco_py.passes.driver import Rules
 
 X_FIRST = [1, 0, 3, 2]
+
+to_detection_output = Rules()
 
 
 class Survivors(NamedTuple):
@@ -38,7 +42,9 @@ def suppressed(b: Builder, detector: Detector, anchors: Array, scales: np.ndarra
     if not (valid.constant and valid.value.all()):
         scores = b.select(valid, scores, -FLOAT_MAX)
     if openvino:
-        return _detection_output(b, detector, offsets, scores, anchors, scales)
+        min_score = max(detector.min_score, -FLOAT_MAX)
+        op = DetectionOutput(detector.variants == 1, detector.clips_first, min_score, detector.max_overlap)
+        return _detection_output(b, op, detector.per_class, offsets, scores, anchors, scales)
     if detector.variants > 1:
         raise Mismatch("each class has its own boxes, as in Faster R-CNN, which only OpenVINO's operator takes")
     if detector.clips_first:  # the operator cannot clip, so the clipped boxes become its anchors
@@ -75,15 +81,13 @@ def _post_process(
 
 
 def _detection_output(
-    b: Builder, detector: Detector, offsets: Array, scores: Array, anchors: Array, scales: np.ndarray
+    b: Builder, op: DetectionOutput, per_class: int, offsets: Array, scores: Array, anchors: Array, scales: np.ndarray
 ) -> Survivors:
-    shared = detector.variants == 1
-    offsets = b.pad(b.gather(offsets, X_FIRST, 2), [(0, 0), (0 if shared else 1, 0), (0, 0)])
+    offsets = b.pad(b.gather(offsets, X_FIRST, 2), [(0, 0), (0 if op.share_location else 1, 0), (0, 0)])
     priors = b.stack([b.gather(anchors, X_FIRST, 1), b.full_like(anchors, 1 / scales[X_FIRST])])
-    op = DetectionOutput(shared, detector.clips_first, max(detector.min_score, -FLOAT_MAX), detector.max_overlap)
     inputs = b.reshape(offsets, [1, -1]), b.reshape(b.pad(scores, [(0, 0), (1, 0)]), [1, -1])
     table = b.reshape(b.emit(op, *inputs, b.reshape(priors, [1, 2, -1])), [-1, 7])
-    labels, per_class = b.pick(table, 1, 1), min(detector.per_class, detector.rows)
+    labels, per_class = b.pick(table, 1, 1), min(per_class, b.dim(anchors, 0))
     # A class's rows are consecutive, so one past the limit has the class of the row that far before it.
     earlier = b.narrow(b.pad(labels, [(per_class, 0)]), 0, 0, b.dim(labels, 0))
     boxes = b.gather(table, [3 + column for column in X_FIRST], 1)
@@ -103,3 +107,29 @@ def best(b: Builder, found: Survivors, total: int, clips: bool, drops_flat: bool
     ]
     amounts = [(0, total - count), (0, 0)]
     return [*(b.pad(x, amounts[: x.rank]) for x in columns), b.cast(b.sum(b.cast(used, int32)), float32)]
+
+
+@to_detection_output(DetectionPostProcess)
+def exchange_operators(
+    b: Builder, op: DetectionPostProcess, offsets: Array, scores: Array, anchors: Array
+) -> Sequence[Array]:
+    """For a graph that was exported with TFLite's operator."""
+    if not (offsets.is_static and scores.is_static):
+        raise Mismatch("the number of boxes is open, which --input_shapes can change", [b.source])
+    if op.max_classes_per_detection > 1 and not op.use_regular_nms:
+        raise Mismatch("OpenVINO's operator gives one class for each detection", [b.source])
+    offsets, scores = b.narrow(b.squeeze(offsets, [0]), 1, 0, 4), b.squeeze(scores, [0])
+    scores, (centres, sizes) = b.narrow(scores, 1, b.dim(scores, 1) - op.num_classes, -1), halves(b, anchors)
+    corners = b.concat([centres - sizes * 0.5, centres + sizes * 0.5], 1)
+    ranked = scores if op.use_regular_nms else b.max(scores, [1], keep_dims=True)
+    fused = DetectionOutput(True, False, float(op.min_score), op.nms_iou_threshold)
+    limit = op.detections_per_class if op.use_regular_nms else op.max_detections
+    found = _detection_output(b, fused, limit, b.expand_dims(offsets, 1), ranked, corners, op.scales)
+    boxes, kept, labels, count = best(b, found, op.max_detections, clips=False, drops_flat=False)
+    if not op.use_regular_nms:  # the boxes competed as one class, and a row does not say which anchor it came from
+        rows = b.concat([decoded(b, offsets, op.scales, anchors), ranked], 1)
+        distances = b.sum(b.abs(b.expand_dims(b.concat([boxes, b.expand_dims(kept, 1)], 1), 1) - rows), [2])
+        labels = b.emit(ArgMax(1, int32), b.gather(scores, b.emit(ArgMin(1, int32), distances)))
+        labels = b.select(b.cast(b.range(0, op.max_detections), float32) < count, b.cast(labels, float32), 0)
+    amounts = [(0, op.rows - op.max_detections), (0, 0)]
+    return [b.expand_dims(y, 0) for y in (*(b.pad(x, amounts[: x.rank]) for x in (boxes, labels, kept)), count)]
