@@ -9,7 +9,9 @@ from toco_py.ir.model import Model
 from toco_py.options import Options
 from toco_py.passes.layout import arrange
 from toco_py.passes.legalize import legalize
+from toco_py.targets.openvino.fusion import fuse_normalizations
 from toco_py.targets.openvino.table import CHANNELS_FIRST, OPENVINO, load_kernels
+from toco_py.targets.openvino.variables import thread_variables
 from toco_py.targets.openvino.writer import Prepared, write
 
 __all__ = ["paths", "prepare", "write"]
@@ -22,7 +24,7 @@ def prepare(model: Model, options: Options) -> Model:
             "Choose one with --saved_model_signature_key."
         )
     load_kernels()
-    (signature,) = legalize(model, OPENVINO, options)
+    (signature,) = legalize(fuse_normalizations(thread_variables(model)), OPENVINO, options)
     graph, images = arrange(signature.graph, CHANNELS_FIRST, expose=options.layout == "NCHW")
     return Prepared(signature._replace(graph=graph), images, options)
 

@@ -11,6 +11,7 @@ from typing import Any
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
 from toco_py.passes.legalize import Target
 
 OPENVINO = Target("OpenVINO")
@@ -24,7 +25,8 @@ FLOAT = frozenset([dtypes.float32, dtypes.float64])
 INTEGERS = frozenset([dtypes.int32, dtypes.int64])
 NUMBERS = FLOAT | INTEGERS
 BOOL = frozenset([dtypes.bool_])
-MOVABLE = NUMBERS | BOOL | {dtypes.int8, dtypes.uint8}
+MOVABLE = NUMBERS | BOOL | {dtypes.int8, dtypes.int16, dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.uint64}
+MOVABLE |= {dtypes.float16}
 
 
 class Layer:
@@ -40,6 +42,11 @@ class Layer:
 def plain(kind: type[Op], type: str, opset: int, types: Any, /, **attributes: Any) -> None:
     """A kernel that takes the op's operands as they are."""
     emits(kind, dtypes=types)(lambda w, op, *inputs: Layer(type, opset, inputs, **attributes))
+
+
+def native(b: Builder, op: Op, *inputs: Array) -> Array:
+    """In a lowering: the kernel's own result, quirks and all."""
+    return Builder.place(b, op, inputs, [op.infer(*inputs)])[0]
 
 
 @functools.cache

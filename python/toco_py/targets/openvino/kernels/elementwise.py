@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from toco_py.ir.model import Array
 from toco_py.ops import elementwise
+from toco_py.ops.base import Op
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import BOOL, FLOAT, MOVABLE, NUMBERS, Layer, emits, plain
 
@@ -12,9 +13,7 @@ for kind, name, types in [
     (elementwise.Sub, "Subtract", NUMBERS),
     (elementwise.Mul, "Multiply", NUMBERS),
     (elementwise.FloorMod, "FloorMod", NUMBERS),
-    (elementwise.Pow, "Power", NUMBERS),
-    (elementwise.Maximum, "Maximum", NUMBERS),
-    (elementwise.Minimum, "Minimum", NUMBERS),
+    (elementwise.Pow, "Power", FLOAT),
     (elementwise.SquaredDifference, "SquaredDifference", FLOAT),
     (elementwise.Equal, "Equal", NUMBERS),
     (elementwise.NotEqual, "NotEqual", NUMBERS),
@@ -35,6 +34,12 @@ for name in ("Abs", "Sign", "Floor", "Sqrt", "Exp", "Log", "Sin", "Cos", "Erf"):
     plain(getattr(elementwise, name), name, 1, FLOAT)
 
 
-@emits(elementwise.Cast, accepts=lambda op, x: not {x.dtype.kind, op.dtype.kind} & set("Oc"))
-def cast(w: Network, op: elementwise.Cast, x: Array) -> Layer:
-    return Layer("Convert", 1, [x], destination_type=op.dtype)
+@emits(elementwise.Rsqrt, dtypes=FLOAT)
+def rsqrt(w: Network, op: Op, x: Array) -> Layer:
+    return Layer("Power", 1, [x, w.constant(-0.5, x.dtype)], auto_broadcast="numpy")
+
+
+@emits(elementwise.Maximum, elementwise.Minimum, dtypes=NUMBERS)
+def extreme(w: Network, op: Op, x: Array, y: Array) -> Layer:
+    """Only the second operand's NaNs get through, so a constant goes first."""
+    return Layer(type(op).__name__, 1, [y, x] if y.constant else [x, y], auto_broadcast="numpy")

@@ -6,18 +6,24 @@ from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import indexing
 from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.network import Network
-from toco_py.targets.openvino.table import MOVABLE, NUMBERS, Layer, emits, plain
+from toco_py.targets.openvino.table import MOVABLE, NUMBERS, Layer, emits, lowers, plain
 
 plain(indexing.GatherNd, "GatherND", 8, MOVABLE, batch_dims=0)
 
 
-@emits(indexing.Gather, dtypes=MOVABLE)
+@emits(indexing.Gather, dtypes=MOVABLE | {dtypes.string})
 def gather(w: Network, op: indexing.Gather, x: Array, indices: Array) -> Layer:
     return Layer("Gather", 8, [x, indices, w.ints(op.axis)], batch_dims=op.batch_dims)
 
 
-@emits(indexing.Where, dtypes=MOVABLE)
+@lowers(indexing.Where)
+def where_of_bools(b: Builder, op: Op, mask: Array) -> Array | None:
+    return None if mask.dtype == dtypes.bool_ else b.where(b.cast(mask, dtypes.bool_))
+
+
+@emits(indexing.Where)
 def where(w: Network, op: Op, mask: Array) -> Layer:
     columns = Array(dtypes.int64, w.operator.outputs[0].shape[::-1])
     return Layer(

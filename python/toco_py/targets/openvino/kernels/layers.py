@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from toco_py.ir import dtypes
+from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array
-from toco_py.ops import image, linear, windows
+from toco_py.ops import image, linear, patches, windows
 from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
 from toco_py.ops.shapes import Transpose
 from toco_py.targets.openvino.network import Network
-from toco_py.targets.openvino.table import CHANNELS_FIRST, FLOAT, Layer, emits
+from toco_py.targets.openvino.table import CHANNELS_FIRST, FLOAT, Layer, emits, lowers
 
 CHANNELS_FIRST |= {linear.Conv, linear.ConvTranspose, image.MaxPool, image.AvgPool, image.LocalResponseNorm}
 CHANNELS_FIRST |= {image.ResizeBilinear, image.ResizeNearest}
@@ -34,10 +37,15 @@ def dense(w: Network, op: Op, x: Array, weights: Array, bias: Array) -> Layer:
     return _with_bias(w, matmul(w, linear.MatMul(), x, weights), bias, x.rank - 1)
 
 
-def _window_attributes(op: Any, same: str = "same_upper") -> dict[str, Any]:
+def _window_attributes(op: Any) -> dict[str, Any]:
     is_same = op.padding == windows.SAME
     before, after = zip(*windows.no_padding(len(op.strides)) if is_same else op.padding)
-    return {"strides": op.strides, "pads_begin": before, "pads_end": after, "auto_pad": same if is_same else "explicit"}
+    return {
+        "strides": op.strides,
+        "pads_begin": before,
+        "pads_end": after,
+        "auto_pad": "same_upper" if is_same else "explicit",
+    }
 
 
 @emits(linear.Conv, dtypes=FLOAT, accepts=lambda op, x, weights, bias: op.groups == 1 or weights.is_static)
@@ -50,12 +58,49 @@ def conv(w: Network, op: linear.Conv, x: Array, weights: Array, bias: Array) -> 
     return _with_bias(w, Layer(name, 1, [x, filters], dilations=op.dilations, **_window_attributes(op)), bias, 1)
 
 
-@emits(linear.ConvTranspose, dtypes=FLOAT)
+def _margins(op: linear.ConvTranspose, old: Sequence[Dim], weights: Array, sizes: Array) -> list[Any] | None:
+    """For each spatial axis: what is cut before and after, and what is added after, if that is the same on all runs."""
+    margins = []
+    extents = windows.dilated(weights.shape[:-2], op.dilations)
+    for axis, (count, size, extent, stride) in enumerate(zip(old, sizes.elements(), extents, op.strides)):
+        last = None if size is None else size - (count - 1) * stride  # what is left from the last window's start
+        if type(last) is not int or type(extent) is not int:
+            return None
+        before = max(extent - last, 0) // 2 if isinstance(op.padding, str) else op.padding[axis][0]
+        margins.append((before, max(extent - last - before, 0), max(last + before - extent, 0)))
+    return margins
+
+
+@lowers(linear.ConvTranspose)
+def crop_at_run_time(
+    b: Builder, op: linear.ConvTranspose, x: Array, weights: Array, bias: Array, sizes: Array
+) -> Array | None:
+    if _margins(op, x.shape[1:-1], weights, sizes) is not None or not weights.is_static:
+        return None
+    extents, wanted = windows.dilated(weights.shape[:-2], op.dilations), b.unstack(sizes)
+    largest = [count * stride + (extent - 1) for count, stride, extent in zip(b.dims(x)[1:], op.strides, extents)]
+    whole = b.emit(op.replace(padding=windows.no_padding(x.rank - 2)), x, weights, bias, b.vector(largest))
+    starts = [before for before, _ in patches.amounts(b, op.padding, wanted, extents, op.strides)]
+    return b.slice(whole, [0, *starts, 0], [-1, *wanted, -1])
+
+
+@emits(linear.ConvTranspose, dtypes=FLOAT, accepts=lambda op, x, w, bias, sizes: _margins(op, x.shape[1:-1], w, sizes))
 def conv_transpose(w: Network, op: linear.ConvTranspose, x: Array, weights: Array, bias: Array, sizes: Array) -> Layer:
     spatial = x.rank - 2
     filters = w.apply(Transpose((spatial, spatial + 1, *range(spatial))), weights)
-    attributes = _window_attributes(op, "same_lower") | {"dilations": op.dilations, "output_padding": [0] * spatial}
-    return _with_bias(w, Layer("ConvolutionBackpropData", 1, [x, filters, sizes], **attributes), bias, 1)
+    before, after, added = zip(*_margins(op, x.shape[2:], weights, sizes) or ())
+    layer = Layer(
+        "ConvolutionBackpropData",
+        1,
+        [x, filters],
+        strides=op.strides,
+        dilations=op.dilations,
+        pads_begin=before,
+        pads_end=after,
+        auto_pad="explicit",
+        output_padding=added,
+    )
+    return _with_bias(w, layer, bias, 1)
 
 
 @emits(image.MaxPool, image.AvgPool, dtypes=FLOAT)
@@ -87,6 +132,12 @@ def resize(w: Network, op: image.Resize, x: Array, size: Array) -> Layer:
         pads_end=[0] * 4,
         cube_coeff=-0.75,
     )
+
+
+@lowers(image.LocalResponseNorm)
+def normalize_by_one_channel(b: Builder, op: image.LocalResponseNorm, x: Array) -> Array | None:
+    """The kernel is wrong for a window of one."""
+    return None if op.radius else x * b.pow(x * x * op.alpha + op.bias, -op.beta)
 
 
 @emits(image.LocalResponseNorm, dtypes=FLOAT)

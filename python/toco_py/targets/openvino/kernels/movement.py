@@ -37,7 +37,7 @@ def range_(w: Network, op: Op, *inputs: Array) -> Layer:
     return Layer("Range", 4, inputs, output_type=inputs[0].dtype)
 
 
-@emits(slicing.Concat, dtypes=MOVABLE)
+@emits(slicing.Concat, dtypes=MOVABLE | {dtypes.string})
 def concat(w: Network, op: slicing.Concat, *parts: Array) -> Layer:
     return Layer("Concat", 1, parts, axis=op.axis)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from toco_py.ir import dims
 from toco_py.ir.dtypes import INT32_MAX
 from toco_py.ir.model import Array
-from toco_py.ops import elementwise, indexing, slicing
+from toco_py.ops import elementwise, indexing, shapes, slicing
 from toco_py.ops.base import Op
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import MOVABLE, Layer, emits
@@ -40,7 +42,20 @@ def reverse(w: Network, op: slicing.Reverse, x: Array) -> Layer:
     return Layer("Slice", 8, [x, w.ints([-1]), w.ints([-INT32_MAX]), w.ints([-1]), w.ints([op.axis])])
 
 
-@emits(slicing.Pad, slicing.MirrorPad, dtypes=MOVABLE)
+@emits(slicing.UpdateSlice, dtypes=MOVABLE)
+def update_slice(w: Network, op: Op, x: Array, update: Array, begin: Array) -> Layer:
+    sizes = w.ints(update.shape) if update.is_static else w.apply(shapes.Shape(), update)
+    end = w.apply(elementwise.Add(), begin, sizes)
+    return Layer("SliceScatter", 15, [x, update, begin, end, w.ints([1] * x.rank), w.ints(range(x.rank))])
+
+
+def _has_plain_value(op: Op, x: Array, paddings: Array, value: Array) -> bool:
+    """The kernel reads the value once, when the model is compiled, and as a float."""
+    return value.is_constant and (x.dtype.kind == "f" or float(np.float32(value.splat)) == value.splat)
+
+
+@emits(slicing.Pad, dtypes=MOVABLE, accepts=_has_plain_value)
+@emits(slicing.MirrorPad, dtypes=MOVABLE)
 def pad(w: Network, op: Any, x: Array, paddings: Array, *value: Array) -> Layer:
     before, after = (w.apply(indexing.Gather(1), paddings, w.ints(side)) for side in (0, 1))
     return Layer("Pad", 1, [x, before, after, *value], pad_mode="constant" if value else op.mode)

@@ -1,0 +1,115 @@
+"""Layer and instance normalisation as the runtime's one operator, which it finds by itself in few spellings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from toco_py.ir.dtypes import float32
+from toco_py.ir.model import Array, Model, Type
+from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
+from toco_py.ops.elementwise import Add, Div, Mul, Neg, Rsqrt, Sqrt, Square, SquaredDifference, Sub
+from toco_py.ops.reductions import Mean
+from toco_py.passes.driver import Rules, rewrite
+from toco_py.passes.rules.patterns import with_constant
+from toco_py.targets.openvino.network import Network
+from toco_py.targets.openvino.table import Layer, emits
+
+
+class Standardize(Op):
+    """(x - mean) / sqrt(variance + epsilon), over the axes."""
+
+    axes: tuple[int, ...]
+    epsilon: float
+
+    def infer(self, x: Array) -> Type:
+        return x.type
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return (x - x.mean(self.axes, keepdims=True)) / np.sqrt(x.var(self.axes, keepdims=True) + self.epsilon)
+
+    def permuted(self, perm: tuple[int, ...]) -> Op | None:
+        """The kernel is fast only on the last axes."""
+        axes = tuple(sorted(map(perm.index, self.axes)))
+        return self.replace(axes=axes) if axes[0] == len(perm) - len(axes) else None
+
+
+@emits(Standardize)
+def mvn(w: Network, op: Standardize, x: Array) -> Layer:
+    return Layer("MVN", 6, [x, w.ints(op.axes)], eps=op.epsilon, normalize_variance=True, eps_mode="INSIDE_SQRT")
+
+
+fusions = Rules()
+
+
+def fuse_normalizations(model: Model) -> Model:
+    kinds = {type(operator.op) for signature in model for operator in signature.graph.walk()}
+    return rewrite(model, fusions) if Mean in kinds and kinds & {Sqrt, Rsqrt} else model
+
+
+def _operands(y: Array, kind: Any) -> tuple[Array, ...]:
+    producer = y.made_by(kind)
+    return tuple(producer.inputs) if producer else ()
+
+
+def _is_squared_deviation(y: Array, x: Array, mean: Array) -> bool:
+    factors = set(_operands(y, (Square, Mul)))
+    difference = _operands(factors.pop(), Sub) if len(factors) == 1 else _operands(y, SquaredDifference)
+    return set(difference) == {x, mean}
+
+
+def _standardizer(root: Array, kind: type[Op], x: Array, mean: Array) -> Standardize | None:
+    """If `mean` is that of x, and `root` is `kind` of its variance plus a number."""
+    centre, radicand = mean.made_by(Mean), _operands(root, kind)
+    if centre is None or not radicand or centre.inputs[0] is not x or not centre.op.keep_dims or x.dtype != float32:
+        return None
+    variance, epsilon = with_constant(radicand[0], Add) or (x, x)
+    spread = variance.made_by(Mean)
+    if spread is None or spread.op != centre.op or not (epsilon.splat or 0) > 0 or root.shape != mean.shape:
+        return None
+    return Standardize(centre.op.axes, epsilon.splat) if _is_squared_deviation(spread.inputs[0], x, mean) else None
+
+
+def _scaled_standardized(b: Builder, x: Array, mean: Array, scale: Array) -> Array | None:
+    """(x - mean) * scale, if `scale` is the reciprocal of the deviation, times a constant or not."""
+    root, gamma = with_constant(scale, Mul) or (scale, 1)
+    op = _standardizer(root, Rsqrt, x, mean)
+    return None if op is None else b.emit(op, x) * gamma
+
+
+@fusions(Mul, commutative=True)
+@fusions(Div)
+def centred_then_scaled(b: Builder, op: Op, centred: Array, scale: Array) -> Array | None:
+    if not (difference := centred.made_by(Sub)):
+        return None
+    x, mean = difference.inputs
+    if isinstance(op, Mul):
+        return _scaled_standardized(b, x, mean, scale)
+    found = _standardizer(scale, Sqrt, x, mean)
+    return None if found is None else b.emit(found, x)
+
+
+def _other_factor(y: Array, factor: Array) -> Array | None:
+    factors = _operands(y, Mul)
+    return factors[factors[0] is factor] if factor in factors else None
+
+
+def _mean_and_beta(shift: Array, scale: Array) -> tuple[Array, Any] | None:
+    """If shift = beta - mean * scale."""
+    if (difference := shift.made_by(Sub)) and (mean := _other_factor(difference.inputs[1], scale)):
+        return mean, difference.inputs[0]
+    product, beta = with_constant(shift, Add) or (shift, 0)
+    negated = _other_factor(product, scale)
+    return (negation.inputs[0], beta) if negated and (negation := negated.made_by(Neg)) else None
+
+
+@fusions(Add, commutative=True)
+def scaled_then_shifted(b: Builder, op: Op, scaled: Array, shift: Array) -> Array | None:
+    """x * scale + (beta - mean * scale), as tf.nn.batch_normalization spells it."""
+    factors = _operands(scaled, Mul)
+    for x, scale in zip(factors, factors[::-1]):
+        if (found := _mean_and_beta(shift, scale)) and (result := _scaled_standardized(b, x, found[0], scale)):
+            return result + found[1]
+    return None

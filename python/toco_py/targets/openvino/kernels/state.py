@@ -1,0 +1,46 @@
+"""Variables and random numbers."""
+
+from __future__ import annotations
+
+import math
+
+from toco_py.ir.dtypes import float32
+from toco_py.ir.model import Array
+from toco_py.ops import state
+from toco_py.ops.builder import Builder
+from toco_py.targets.openvino.network import Network
+from toco_py.targets.openvino.table import Layer, emits, lowers
+
+
+def _variable_id(w: Network, variable: state.Variable) -> str:
+    if variable not in w.model.shared:
+        taken = w.model.shared.setdefault("variable ids", set())
+        name = f"{variable.name}#{len(taken)}" if variable.name in taken else variable.name
+        w.model.shared[variable] = name
+        taken.add(name)
+    return w.model.shared[variable]
+
+
+@emits(state.ReadVariable, accepts=lambda op: op.variable.initial.dtype.kind != "c")
+def read_value(w: Network, op: state.ReadVariable) -> Layer:
+    initial, name = op.variable.initial, _variable_id(w, op.variable)
+    return Layer("ReadValue", 6, [initial], variable_id=name, variable_type=initial.dtype, variable_shape=initial.shape)
+
+
+@emits(state.AssignVariable)
+def assign(w: Network, op: state.AssignVariable, value: Array) -> None:
+    w.like(value, Layer("Assign", 6, [value], variable_id=_variable_id(w, op.variable)))
+
+
+@emits(state.RandomUniform)
+def random_uniform(w: Network, op: state.Random, shape: Array) -> Layer:
+    seeds = {"global_seed": op.seed % 2**63, "op_seed": op.seed2 % 2**63}
+    return Layer(
+        "RandomUniform", 8, [shape, w.constant(0, float32), w.constant(1, float32)], output_type=float32, **seeds
+    )
+
+
+@lowers(state.RandomNormal)
+def box_muller(b: Builder, op: state.Random, shape: Array) -> Array:
+    radius, angle = b.unstack(b.emit(state.RandomUniform(op.seed, op.seed2), b.vector([shape, 2])), -1)
+    return b.sqrt(-2 * b.log(1 - radius)) * b.sin(2 * math.pi * angle)
