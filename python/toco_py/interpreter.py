@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from toco_py.errors import ConversionError, Invalid
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.control import If, While
 from toco_py.ops.emitter import evaluate
@@ -19,6 +20,13 @@ class Interpreter:
     def __init__(self, observe: Callable[[Array, np.ndarray], None] | None = None) -> None:
         self.observe = observe
         self.variables: dict[Variable, np.ndarray] = {}
+        self._constants: dict[Array, np.ndarray] = {}
+
+    def constant(self, x: Array) -> np.ndarray:
+        """Computed once for all runs. Data in a file may be unaligned, which NumPy is slow on."""
+        if x not in self._constants:
+            self._constants[x] = np.require(x.value, requirements="A")
+        return self._constants[x]
 
     def run(self, graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         values: dict[Array, np.ndarray] = {}
@@ -35,7 +43,7 @@ class Interpreter:
         with np.errstate(all="ignore"):
             store(graph.inputs, [np.asarray(value, x.dtype) for x, value in zip(graph.inputs, inputs)])
             for operator in graph.operators:
-                operands = [x.value if x.constant else values[x] for x in operator.inputs]
+                operands = [self.constant(x) if x.constant else values[x] for x in operator.inputs]
                 try:
                     store(operator.outputs, self.step(operator, operands))
                 except (Invalid, ValueError, IndexError) as error:
@@ -59,4 +67,11 @@ class Interpreter:
         if isinstance(op, AssignVariable):
             self.variables[op.variable] = operands[0]
             return []
-        return evaluate(op, operands, [x.dtype for x in operator.outputs])
+        if not any(x.quantization for x in (*operator.inputs, *operator.outputs)):
+            return evaluate(op, operands, [y.dtype for y in operator.outputs])
+        reals = [x.quantization.real(value) if x.quantization else value for x, value in zip(operator.inputs, operands)]
+        results = evaluate(op, reals, [dtypes.float32 if y.quantization else y.dtype for y in operator.outputs])
+        return [
+            np.asarray(y.quantization.stored(value, y.dtype)) if y.quantization else value
+            for y, value in zip(operator.outputs, results)
+        ]

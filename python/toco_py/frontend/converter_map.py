@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+from toco_py.folders import import_all
 
 Converter = Callable[..., Any]  # (builder, node, *inputs) -> an output, or a sequence of them
 C = TypeVar("C", bound=Converter)
@@ -22,11 +21,8 @@ def converts(*ops: str) -> Callable[[C], C]:
     return register
 
 
-@functools.cache
 def converter_map() -> dict[str, Converter]:
-    for file in sorted(os.listdir(os.path.join(os.path.dirname(__file__), "converters"))):
-        if file.endswith(".py") and not file.startswith("_"):
-            importlib.import_module(f"{__package__}.converters.{file[:-3]}")
+    import_all(f"{__package__}.converters")
     return _converters
 
 

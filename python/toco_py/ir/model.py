@@ -30,6 +30,19 @@ class Quantization(NamedTuple):
     zero_point: np.ndarray
     axis: int | None = None
 
+    def stored(self, real: np.ndarray, dtype: DType) -> np.ndarray:
+        scale, zero_point = self._broadcasting(real.ndim)
+        limits = np.iinfo(dtype)
+        return (np.rint(real / scale) + zero_point).clip(limits.min, limits.max).astype(dtype)
+
+    def real(self, stored: np.ndarray) -> np.ndarray:
+        scale, zero_point = self._broadcasting(stored.ndim)
+        return np.asarray((stored.astype(np.float32) - zero_point) * scale)
+
+    def _broadcasting(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
+        shape = [] if self.axis is None else [-1] + [1] * (rank - 1 - self.axis)
+        return self.scale.reshape(shape), self.zero_point.astype(np.float32).reshape(shape)
+
 
 class Array:
     """A tensor: a graph's input, a constant (which belongs to no graph), or an operator's output."""

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from toco_py.folders import import_all
 from toco_py.ir.model import Model
 from toco_py.passes.driver import rewrite
-from toco_py.passes.rules import activations, arithmetic, layers, movement, rewrites  # noqa: F401 (they register rules)
+from toco_py.passes.rules import complex_pairs, rewrites  # noqa: F401 (first, so that no other rule sees complex numbers)
 
 
 def simplify(model: Model) -> Model:
+    import_all("toco_py.passes.rules")
     return rewrite(model, rewrites, most_sweeps=2)

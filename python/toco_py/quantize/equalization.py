@@ -26,7 +26,9 @@ LARGEST_FACTOR = 8.0
 
 
 def _clamp_of(operator: Operator) -> Clamp | None:
-    return operator.op.clamp if isinstance(operator.op, Activated) else operator.op if type(operator.op) is Clamp else None
+    return (
+        operator.op.clamp if isinstance(operator.op, Activated) else operator.op if type(operator.op) is Clamp else None
+    )
 
 
 def _scaled_operands(operator: Operator) -> Sequence[Array]:

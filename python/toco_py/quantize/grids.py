@@ -42,6 +42,7 @@ class Grids:
         self.kernels, self.measured, self.options = kernels, measured, options
         self.operators = [operator for operator in graph.operators if operator in integer]
         self.readers = Counter([*graph.outputs, *(x for o in graph.operators for x in dict.fromkeys(o.inputs))])
+        self.trained = any(isinstance(operator.op, RoundToGrid) for operator in self.operators)
         self.chosen = dict(given)
         self.wanted: dict[Array, Grid] = {}  # by a tensor's only reader, or by training
         self.needed: dict[Array, Range] = {}  # the part of a tensor's range that its only reader can tell apart
@@ -50,13 +51,16 @@ class Grids:
             self._pass_wishes_back(operator)
         for operator in self.operators:
             self._choose(operator)
+        self.check_complete()
+
+    def check_complete(self) -> None:
         if self.missing:
-            raise _no_range(self.missing, bool(measured))
+            raise _no_range(self.missing, bool(self.measured))
 
     def __getitem__(self, x: Array) -> Grid:
         if x not in self.chosen:
             if x.constant:
-                self.chosen[x] = scales.grid_of(x.value, trained=not self.measured)
+                self.chosen[x] = scales.grid_of(x.value, self.trained)
             else:
                 self.chosen[x] = self._own(x, None)
         return self.chosen[x]
@@ -89,7 +93,9 @@ class Grids:
         grids = [self[x] for x in data]
         if not is_real(y):
             return
-        if isinstance(rule, Grid):
+        if isinstance(op, RoundToGrid):
+            self.chosen[y] = self.wanted[y]
+        elif isinstance(rule, Grid):
             self.chosen[y] = rule
         elif rule == SAME and all(x.splat == 0 or grid == grids[0] for x, grid in zip(data[1:], grids[1:])):
             self.chosen[y] = grids[0]

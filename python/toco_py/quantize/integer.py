@@ -93,7 +93,11 @@ class IntegerGraph:
     def _operands(self, operator: Operator) -> list[Array]:
         if isinstance(core_op(operator), Layer):
             x, _, _, *others = operator.inputs
-            return [self._in_form(x, self._form(x)), *self._weights(operator), *(self._in_form(o, REAL) for o in others)]
+            return [
+                self._in_form(x, self._form(x)),
+                *self._weights(operator),
+                *(self._in_form(o, REAL) for o in others),
+            ]
         shared = self.grids.kernels.rule(operator) == SAME and is_real(operator.outputs[0])
         return [self._in_form(x, self._form(operator.outputs[0] if shared else x)) for x in operator.inputs]
 

@@ -29,7 +29,9 @@ def quantize(model: Model, kernels: IntegerKernels, options: Options) -> Model:
     """`model` must be fresh from a sweep, since its operators are changed."""
     is_integer = options.inference_type != "FLOAT"
     if is_integer or options.inference_input_type not in (None, "FLOAT"):
-        samples = None if options.calibration_data is None else Samples(options.calibration_data, model, "--calibration_data")
+        samples = (
+            None if options.calibration_data is None else Samples(options.calibration_data, model, "--calibration_data")
+        )
         model = [signature._replace(graph=_integer_graph(signature, samples, kernels, options)) for signature in model]
     if options.integer_only and (floats := regions.left_in_float(model)):
         named = {type(core_op(operator)).__name__: operator.source for operator in reversed(floats)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def _shrink(graph: Graph, shrinker: Shrinker) -> None:
     graph.operators = operators
 
 
-def store_as_float16(graph: Graph) -> None:
+def store_as_float16(graphs: Sequence[Graph]) -> None:
     @functools.cache
     def halved(x: Array) -> Array | None:
         assert x.constant is not None
@@ -74,10 +74,11 @@ def store_as_float16(graph: Graph) -> None:
         x = halved(operator.inputs[at])
         return (x, False) if x else None
 
-    _shrink(graph, shrinker)
+    for graph in graphs:
+        _shrink(graph, shrinker)
 
 
-def store_as_int8(graph: Graph, kernels: IntegerKernels) -> None:
+def store_as_int8(graphs: Sequence[Graph], kernels: IntegerKernels) -> None:
     @functools.cache
     def quantized(x: Array, per_channel: bool) -> Array | None:
         assert x.constant is not None
@@ -92,4 +93,5 @@ def store_as_int8(graph: Graph, kernels: IntegerKernels) -> None:
         x = quantized(operator.inputs[at], is_layer and kernels.per_channel(operator))
         return (x, is_layer and kernels.is_hybrid(operator)) if x else None
 
-    _shrink(graph, shrinker)
+    for graph in graphs:
+        _shrink(graph, shrinker)

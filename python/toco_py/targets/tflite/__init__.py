@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+from toco_py.folders import import_all
 from toco_py.ir.model import Model
 from toco_py.options import Options
 from toco_py.passes.driver import rewrite
 from toco_py.passes.legalize import legalize
+from toco_py.passes.rules.quantization import reorderings
 from toco_py.targets.tflite.fusion import fusions
-from toco_py.targets.tflite.table import TFLITE, load_kernels
+from toco_py.targets.tflite.table import TFLITE
 from toco_py.targets.tflite.writer import write
 
 __all__ = ["paths", "prepare", "write"]
 
 
 def prepare(model: Model, options: Options) -> Model:
-    load_kernels()
-    return rewrite(legalize(model, TFLITE, options), fusions)
+    import_all(f"{__name__}.kernels")
+    if options.reorder_across_fake_quant:
+        model = rewrite(model, reorderings)
+    model = rewrite(legalize(model, TFLITE, options), fusions)
+    if options.quantizes:
+        from toco_py.quantize.pipeline import quantize
+        from toco_py.targets.tflite.integer_kernels import integer_kernels
+
+        model = quantize(model, integer_kernels(options), options)
+    return model
 
 
 def paths(output_file: str) -> list[str]:

@@ -26,7 +26,7 @@ RULES: dict[type, str | Grid] = {
     activations.LogSoftmax: Grid(1 / 16, 255),
 }
 INT8_ONLY = [linear.MatMul, activations.Gelu, activations.Elu, elementwise.Abs, elementwise.Exp]
-# These kernels exist, but a variance or a logarithm in 8 bits ruins a model, so they serve only when float is forbidden.
+# These kernels exist, but a variance or a logarithm in 8 bits ruins a model, so they are for when float is forbidden.
 LAST_RESORT = [elementwise.Rsqrt, elementwise.SquaredDifference, elementwise.Log]
 FIRST_WITH_PER_CHANNEL_DENSE = (2, 17)  # earlier runtimes give zeros
 

@@ -12,7 +12,8 @@ from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.activations import Activated
 from toco_py.ops.emitter import deferred
-from toco_py.ops.shapes import Transpose, constant_spelling
+from toco_py.ops.quantization import Recode
+from toco_py.ops.shapes import Transpose
 from toco_py.targets.tflite.fusion import FUSED_ACTIVATIONS
 from toco_py.targets.tflite.table import TFLITE, Builtin
 
@@ -30,6 +31,7 @@ class Subgraph:
         self.names: dict[Array, str] = {}  # the user's, where they differ from the array's own
         self.variables: set[Array] = set()  # zeroed tensors in which an operator keeps its state
         self.operator: Operator  # the one being written
+        self._widened_unordered: set[Array] = set()  # weights that were widened again, in a kernel's order
 
     def add_operators(self, operators: Sequence[Operator]) -> None:
         for operator in operators:
@@ -41,6 +43,9 @@ class Subgraph:
                 if fused:
                     builtin.options["fused_activation_function"] = FUSED_ACTIVATIONS[op.clamp]
                 self.steps.append((builtin, operator.outputs))
+        if self._widened_unordered:
+            unread = self._widened_unordered.difference(self.outputs, *(builtin.inputs for builtin, _ in self.steps))
+            self.steps = [step for step in self.steps if unread.isdisjoint(step[1])]
 
     def add(self, builtin: Builtin, *outputs: Array) -> Any:
         """Append an operator; returns its first output."""
@@ -54,6 +59,9 @@ class Subgraph:
     def transposed(self, x: Array, perm: tuple[int, ...]) -> Array:
         """Weights in a kernel's order. A constant is reordered once, when it is written."""
         op = Transpose(perm)
+        if (widening := x.made_by(Recode)) and widening.inputs[0].constant:
+            self._widened_unordered.add(x)
+            return self.add(Builtin("DEQUANTIZE", [self.transposed(widening.inputs[0], perm)]), Array(*op.infer(x)))
         if x.constant is None:
             result = self.add(Builtin("TRANSPOSE", [x, self.ints(perm)]), Array(*op.infer(x)))
         elif (result := self.model.reordered.get((x, perm))) is None:
@@ -67,11 +75,10 @@ class Subgraph:
 
     def copy(self, x: Array) -> Array:
         """The same value in a tensor of its own."""
-        spelling = constant_spelling(x.shape)
-        if spelling is None:
-            shape = self.add(Builtin("SHAPE", [x], "ShapeOptions", out_type=2), Array(dtypes.int32, (x.rank,)))
+        if x.is_static:
+            shape = self.ints(x.shape)
         else:
-            shape = self.ints(spelling)
+            shape = self.add(Builtin("SHAPE", [x], "ShapeOptions", out_type=2), Array(dtypes.int32, (x.rank,)))
         result = Array(x.dtype, x.shape, name=x.name)
         result.quantization = x.quantization
         return self.add(Builtin("RESHAPE", [x, shape]), result)

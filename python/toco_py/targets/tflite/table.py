@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,10 +34,3 @@ def custom(name: str, inputs: Sequence[Array | None], options: bytes) -> Builtin
     operator = Builtin("CUSTOM", inputs)
     operator.custom = (name, options)
     return operator
-
-
-@functools.cache
-def load_kernels() -> None:
-    for file in sorted(os.listdir(os.path.join(os.path.dirname(__file__), "kernels"))):
-        if file.endswith(".py") and not file.startswith("_"):
-            importlib.import_module(f"{__package__}.kernels.{file[:-3]}")
