@@ -27,7 +27,9 @@ _BOOKKEEPING = re.compile(
     r"|MakeIterator|.*Dataset|IteratorToStringHandle|(Var)?Is(Variable)?Initialized|TensorArrayClose|StackPush"
 )
 _SCAFFOLDING = frozenset(["Switch", "RefSwitch", "Enter", "LoopCond", "TensorArraySizeV3", "TensorArrayV3"])
-_LEFT_OVERS = frozenset(["Shape", "ShapeN", "Size", "Rank", "QuantizeV2", "RequantizationRange", "Requantize"])
+_MEASURES = frozenset(["Shape", "ShapeN", "Size", "Rank"])
+_LEFT_OVERS = _MEASURES | {"QuantizeV2", "RequantizationRange", "Requantize", "Exit"}
+_LAYER = re.compile(r"(Conv[23]D|DepthwiseConv2dNative|MatMul|BatchMatMul(V\d)?|Einsum)$")
 _GRADIENT_SCOPE = re.compile(r"(^|/)gradient(s(_\d+)?|_tape)/")
 _SINGLE_RESULT = re.compile(r"FusedBatchNorm|_FusedBatchNorm|Merge|Quantize|Requantize")  # the rest are by-products
 MOST_OUTPUTS = 32
@@ -98,7 +100,7 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
         for node in nodes.values()
         if node.op in ignored_kinds or (has_gradients and _GRADIENT_SCOPE.search(node.name))
     }
-    ignored = _descendants(source, ignored, (*EFFECTS, "NoOp") if not has_gradients else ())
+    ignored = _descendants(source, ignored, () if has_gradients else EFFECTS)
     starts = [name for name, _ in inputs] or [
         node.name for node in nodes.values() if node.op in PLACEHOLDERS or node.op in PIPELINE_ENDS
     ]
@@ -107,15 +109,12 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
     read = {tensor[0] for tensor in source.readers} | {name for node in nodes.values() for name in node.controls}
     model = [node for node in nodes.values() if node.name in live and not _is_scaffolding(source, node)]
     ends = [node for node in model if node.name not in read]
-    ends = [node for node in ends if node.op not in _LEFT_OVERS and node.op != "Exit"] or ends
-    if not ends or has_gradients:  # the outputs feed a loss or a summary
-        unchecked = {node.name for node in nodes.values() if node.name not in ignored}
-        onward = {tensor[0] for name in unchecked for tensor in nodes[name].inputs}
-        ends += [
-            node for node in model if node.name not in onward and node.name in read and not _is_check(source, node)
-        ]
+    ends = [node for node in ends if node.op not in _LEFT_OVERS] or ends
     if has_gradients:
-        ends = _predictions(source, model, ends)
+        ends = _predictions(source, model) or ends
+    if not ends:  # the outputs feed a loss or a summary, or are the new state
+        onward = {tensor[0] for node in nodes.values() if node.name not in ignored for tensor in node.inputs}
+        ends = [node for node in model if node.name not in onward and not _only_read_by(source, node, ["Assert"])]
     found = [
         tensor
         for node in ends
@@ -124,18 +123,17 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
     return found, 0 < len(found) <= MOST_OUTPUTS and (len(found) == 1 or not has_gradients)
 
 
-def _predictions(source: Source, model: Sequence[Node], ends: Sequence[Node]) -> list[Node]:
-    """In a training graph: the last nodes that do not depend on a label, which is an input that meets no weight."""
-    layers = [node.name for node in model if re.match(r"Conv\dD$|DepthwiseConv2dNative$|(Batch)?MatMul", node.op)]
-    features = {tensor[0] for tensor in likely_inputs(source, [(name, 0) for name in layers])}
+def _predictions(source: Source, model: Sequence[Node]) -> list[Node]:
+    """In a training graph: where the last layers lead, short of the labels, which are inputs that meet no weight."""
+    layers = {node.name for node in model if _LAYER.match(node.op)}
+    behind = ancestors(source.nodes, [tensor[0] for name in layers for tensor in source.nodes[name].inputs], ())
+    features = {node.name for node in behind}
     labels = [node.name for node in source.nodes.values() if node.op in PLACEHOLDERS and node.name not in features]
-    if not layers:
-        return list(ends)
-    free = _descendants(source, layers) - _descendants(source, labels)
-    kept = [node for node in model if node.name in free and node.op not in _LEFT_OVERS]
+    free = _descendants(source, layers - features, _MEASURES) - _descendants(source, labels)
+    kept = [node for node in model if node.name in free and node.op not in _MEASURES]
     onward = {tensor[0] for node in kept for tensor in node.inputs}
-    last = [node for node in kept if node.name not in onward]
-    return sorted(last, key=lambda node: (node.name, 0) in source.readers) or list(ends)
+    last = [node for node in kept if node.name not in onward and not _only_read_by(source, node, EFFECTS)]
+    return sorted(last, key=lambda node: (node.name, 0) in source.readers)
 
 
 def _descendants(source: Source, roots: Iterable[str], dead_ends: Container[str] = ()) -> set[str]:
@@ -143,12 +141,13 @@ def _descendants(source: Source, roots: Iterable[str], dead_ends: Container[str]
     for (name, _), readers in source.readers.items():
         following.setdefault(name, []).extend(reader.name for reader, _ in readers)
     found = set(roots)
-    pending = [name for name in found if source.nodes[name].op not in dead_ends]
+    pending = list(found)
     while pending:
-        for name in following.get(pending.pop(), ()):
-            if name not in found:
-                found.add(name)
-                pending.append(name)
+        name = pending.pop()
+        if source.nodes[name].op not in dead_ends:
+            fresh = set(following.get(name, ())) - found
+            found |= fresh
+            pending += fresh
     return found
 
 
@@ -159,6 +158,6 @@ def _is_scaffolding(source: Source, node: Node) -> bool:
     return node.op in _SCAFFOLDING or node.op in PLACEHOLDERS
 
 
-def _is_check(source: Source, node: Node) -> bool:
-    readers = [reader.op for reader, _ in source.readers.get((node.name, 0), ())]
-    return all(op in ("Assert", "Switch") for op in readers)
+def _only_read_by(source: Source, node: Node, ops: Container[str]) -> bool:
+    readers = source.readers.get((node.name, 0), ())
+    return bool(readers) and all(reader.op in ops for reader, _ in readers)

@@ -30,10 +30,7 @@ def import_model(source: Source, options: Options) -> Model:
     shapes = _by_name(source, chosen, names, options.input_shapes, "--input_shapes")
     types = _by_name(source, chosen, names, options.input_data_types, "--input_data_types")
     inputs = [
-        [
-            input_types.input_array(source, options, name, tensor, shapes.get(name), types.get(name))
-            for name, tensor in zip(ends.input_names, ends.inputs)
-        ]
+        input_types.input_arrays(source, options, dict(zip(ends.input_names, ends.inputs)), shapes, types)
         for ends in chosen
     ]
     roots = [name for ends in chosen for name, _ in ends.outputs]
@@ -88,7 +85,7 @@ def _signature(source: Source, options: Options, ends: Endpoints, inputs: Sequen
         try:
             values = Importer(source, b, options).run(feeds, fetches)
         except ConversionError as error:
-            if advice := _advice(source, ends, error):
+            if advice := _advice(source, ends, inputs, error):
                 raise ConversionError(f"{error} {advice}", error.nodes) from error.__cause__
             raise
         values = [_output(b, tensor, value) for tensor, value in zip(fetches, values)]
@@ -124,10 +121,13 @@ def _rnn_state(
     return Variable(state.state_array, b.constant(zeros))
 
 
-def _advice(source: Source, ends: Endpoints, error: ConversionError) -> str:
+def _advice(source: Source, ends: Endpoints, inputs: Sequence[Array], error: ConversionError) -> str:
     """What about the inputs may have caused an error."""
     cuts = discovery.decoded(source, error.nodes)
     if cuts:
-        inputs = [*cuts, *discovery.likely_inputs(source, ends.outputs, [*cuts, *ends.frozen])]
-        return f"To decode in the application, pass --input_arrays {','.join(map(tensor_name, inputs))}"
+        cuts = [*cuts, *discovery.likely_inputs(source, ends.outputs, [*cuts, *ends.frozen])]
+        return f"To decode in the application, pass --input_arrays {','.join(map(tensor_name, cuts))}"
+    scalars = [x.name for x, t in zip(inputs, ends.inputs) if not x.rank and input_types.is_assumed_scalar(source, t)]
+    if scalars and isinstance(error.__cause__, Invalid):
+        return f"The empty shape of {listed(scalars)} was read as a scalar; if it is not, pass --input_shapes."
     return ""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from toco_py.errors import ConversionError, UsageError
+from toco_py.errors import ConversionError, UsageError, listed
 from toco_py.frontend import discovery, tensors
 from toco_py.frontend.importer import Importer
 from toco_py.frontend.node import Node, Tensor
@@ -37,9 +37,37 @@ def describe(source: Source, options: Options, tensor: Tensor) -> Description:
         return Description(None, None)
 
 
-def input_array(
+def input_arrays(
+    source: Source,
+    options: Options,
+    inputs: Mapping[str, Tensor],
+    shapes: Mapping[str, Sizes],
+    types: Mapping[str, str],
+) -> list[Array]:
+    found = {
+        name: _complete(source, options, name, tensor, shapes.get(name), types.get(name))
+        for name, tensor in inputs.items()
+    }
+    if unranked := [name for name, (_, shape) in found.items() if shape is None]:
+        spelt = ":".join(
+            "SHAPE" if shape is None else _show(shape)[1:-1].replace(" ", "") for _, shape in found.values()
+        )
+        problem = f"the graph does not give the rank of input {listed(unranked)}"
+        advice = f"Pass --input_arrays {','.join(inputs)} --input_shapes '{spelt}'"
+        example = "with sizes such as 1,224,224,3 for SHAPE (? for an open size, nothing for a scalar)"
+        raise ConversionError(f"{problem}. {advice}, {example}.", [inputs[name][0] for name in unranked])
+    arrays = []
+    for name, (dtype, shape) in found.items():
+        if dtype is None:
+            message = f"the graph does not give the type of input {name!r}. Pass --input_data_types."
+            raise ConversionError(message, [inputs[name][0]])
+        arrays.append(_array(dtype, shape or (), name))
+    return arrays
+
+
+def _complete(
     source: Source, options: Options, name: str, tensor: Tensor, shape: Sizes | None, type_name: str | None
-) -> Array:
+) -> Description:
     node = source.nodes[tensor[0]]
     dtype = _dtype(source, tensor)
     if type_name is not None:
@@ -50,15 +78,16 @@ def input_array(
         dtype = given
     if shape is not None:
         shape = _merged(name, node, _enforced_shape(source, node), shape)
-    if shape is None or dtype is None:
-        found = _describe(source, options, tensor, upstream=True)
-        dtype, shape = found.dtype if dtype is None else dtype, found.shape if shape is None else shape
-    if shape is None:
-        advice = f"Pass --input_arrays {name} (and any others) with --input_shapes, such as 1,224,224,3 or ?,10."
-        raise ConversionError(f"the graph does not give the rank of input {name!r}. {advice}", [node.name])
-    if dtype is None:
-        raise ConversionError(f"the graph does not give the type of input {name!r}. Pass --input_data_types.", [name])
-    return _array(dtype, shape, name)
+        if dtype is not None:
+            return Description(dtype, shape)
+    found = _describe(source, options, tensor, upstream=True)
+    return Description(found.dtype if dtype is None else dtype, found.shape if shape is None else shape)
+
+
+def is_assumed_scalar(source: Source, tensor: Tensor) -> bool:
+    """Whether the input's empty shape could also mean an unknown one."""
+    node = source.nodes[tensor[0]]
+    return _shape_attribute(node) == [] and _declared_shape(source, tensor) is None
 
 
 def frozen_value(source: Source, name: str, tensor: Tensor, given: Any) -> np.ndarray:
