@@ -109,8 +109,11 @@ def find_detector(graph: Graph) -> Detector:
 def _last_suppressions(graph: Graph) -> list[Operator]:
     """One for each class. Those whose boxes go on into a network belong to a first stage."""
     found = [operator for operator in graph.operators if isinstance(operator.op, NonMaxSuppression)]
+    for operator in graph.walk():
+        if isinstance(operator.op, NonMaxSuppression) and operator not in found:
+            raise Mismatch("its classes are suppressed in a loop, not by one node each", [operator.source])
     if not found:
-        raise Mismatch("it has no hard NonMaxSuppression for each class (the soft and combined forms do not fuse)")
+        raise Mismatch("its outputs come from no NonMaxSuppression, or from the soft form")
     early = ancestors(x for o in graph.operators if isinstance(o.op, Layer | MatMul) for x in o.inputs)
     if found[-1] in early:
         reason = "the detections go on into a network, such as a mask head, which --output_arrays can leave out"
