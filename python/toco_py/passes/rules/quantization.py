@@ -1,14 +1,30 @@
-"""Rewrites across the rounding of quantisation-aware training, for `--reorder_across_fake_quant`."""
+"""Rewrites that only an integer model wants."""
 
 from __future__ import annotations
 
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.activations import Clamp
+from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.ops.elementwise import Div, Neg, Square
 from toco_py.ops.quantization import RoundToGrid
 from toco_py.passes.driver import Rules
+from toco_py.passes.rules.patterns import small_value
 
-reorderings = Rules()
+for_integers = Rules()
+reorderings = Rules()  # under --reorder_across_fake_quant
+
+
+@for_integers(Neg, Square, Div)
+def as_product(b: Builder, op: Op, x: Array, divisor: Array | None = None) -> Array | None:
+    """Multiplication has an integer kernel."""
+    if x.dtype != dtypes.float32:
+        return None
+    if divisor is None:
+        return x * -1 if isinstance(op, Neg) else x * x
+    value = small_value(divisor)
+    return x * (1 / divisor) if value is not None and abs(value).min() > 1e-6 else None
 
 
 @reorderings(Clamp)

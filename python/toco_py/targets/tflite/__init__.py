@@ -7,7 +7,8 @@ from toco_py.ir.model import Model
 from toco_py.options import Options
 from toco_py.passes.driver import rewrite
 from toco_py.passes.legalize import legalize
-from toco_py.passes.rules.quantization import reorderings
+from toco_py.passes.rules.quantization import for_integers, reorderings
+from toco_py.targets.tflite.blocking import write_in_blocks
 from toco_py.targets.tflite.fusion import fusions
 from toco_py.targets.tflite.table import TFLITE
 from toco_py.targets.tflite.writer import write
@@ -17,6 +18,9 @@ __all__ = ["paths", "prepare", "write"]
 
 def prepare(model: Model, options: Options) -> Model:
     import_all(f"{__name__}.kernels")
+    model = write_in_blocks(model)
+    if options.inference_type != "FLOAT":
+        model = rewrite(model, for_integers)
     if options.reorder_across_fake_quant:
         model = rewrite(model, reorderings)
     model = rewrite(legalize(model, TFLITE, options), fusions)
