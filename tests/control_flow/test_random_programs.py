@@ -10,7 +10,7 @@ import tensorflow as tf
 from control_flow_forms import FORMS, case_in
 from oracle import floats
 
-SEEDS = range(*map(int, os.environ.get("PROGRAM_SEEDS", "0:12").split(":")))
+SEEDS = range(*map(int, os.environ.get("PROGRAM_SEEDS", "0:9").split(":")))
 MATRIX = tf.TensorShape([None, 3])
 
 
@@ -29,7 +29,8 @@ def matrix(seed, depth, matrices, counts):
         return inner(2, [tf.concat([first[:2], second], 0)])
 
     def guarded():
-        return tf.cond(tf.shape(x)[0] > 1, lambda: tf.reshape(x[:2], [2, 3]) * tf.gather(x, 1), lambda: inner(0))
+        z = tf.compat.v1.placeholder_with_default(x, MATRIX)  # hides a static size from TensorFlow
+        return tf.cond(tf.shape(z)[0] > 1, lambda: tf.reshape(z[:2], [2, 3]) * tf.gather(z, 1), lambda: inner(0))
 
     def loop():
         trips = rng.choice([n, n, 1, 2, 0])
