@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from toco_py.errors import Invalid, Unsupported
+from toco_py.errors import ConversionError, Invalid, Unsupported
 from toco_py.frontend import branching
 from toco_py.frontend.node import Node, Tensor
 from toco_py.frontend.ordering import MERGES, ancestors
-from toco_py.frontend.structure import ALWAYS, EXITS, SWITCHES, Conditional, Guard, Loop, Structure
+from toco_py.frontend.structure import ALWAYS, ENTERS, EXITS, IDENTITIES, IN_FRAME, SWITCHES, Conditional, Guard, Loop, Structure, skip_identities
 from toco_py.frontend.values import Failure, Values, required
 from toco_py.ir import dtypes
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from toco_py.frontend.importer import Importer
 
 JOINS = MERGES | EXITS
+CARRIERS = IDENTITIES | ENTERS | SWITCHES
+ARRAY_WRITES = ("TensorArrayWrite", "TensorArrayScatter", "TensorArraySplit", "TensorArrayUnpack")
 
 
 class Program:
@@ -39,10 +41,16 @@ class Program:
         if self.effects:
             deciders = [node.name for node in reached if node.op in SWITCHES]
             order = ancestors(nodes, [*results, *self.effects, *deciders], fed)
+        if len(reached) > len(order):
+            _check_flows(nodes, reached, order)
         self.steps: Sequence[Any] = order
         if self.effects or any(node.op in JOINS for node in order):
             self.needed = {node.name for node in order}
             self.structure = Structure(nodes, reached, fed, ordered=bool(self.effects))
+            for name in results:
+                if any(way == IN_FRAME for _, way in self.structure.guards[name]):
+                    message = f"node {nodes[name]} is inside a loop, so it has no single value. Choose an Exit after it."
+                    raise ConversionError(message, [name])
             self.steps = self.plan(roots if self.effects else results, ALWAYS, frozenset())
 
     def plan(self, roots: Iterable[str], assumed: Guard, known: frozenset[str]) -> list[Any]:
@@ -157,3 +165,14 @@ class Program:
         )
         by_merge = dict(zip(merges, final))
         return [by_merge.get((merge.name, 0)) for _, merge in region.exits]
+
+
+def _check_flows(nodes: Mapping[str, Node], reached: Sequence[Node], needed: Sequence[Node]) -> None:
+    """A TensorArray's contents follow its flow, so a write that only control edges lead to would be lost."""
+    names = {node.name for node in needed}
+    for write in reached:
+        if write.op.startswith(ARRAY_WRITES) and write.name not in names and write.inputs:
+            handle = skip_identities(nodes, write.inputs[0], (), CARRIERS)
+            if handle[0] in names:
+                message = f"node {write}: nothing reads the flow of this write. Use the TensorArray that it returns."
+                raise ConversionError(message, [write.name])

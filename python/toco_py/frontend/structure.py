@@ -48,10 +48,10 @@ class Loop(NamedTuple):
     outside: frozenset[str]
 
 
-def skip_identities(nodes: Mapping[str, Node], tensor: Tensor, fed: Container[Tensor]) -> Tensor:
+def skip_identities(nodes: Mapping[str, Node], tensor: Tensor, fed: Container[Tensor], identities: Container[str] = IDENTITIES) -> Tensor:
     for _ in nodes:  # ends on a cycle too
         node = nodes.get(tensor[0])
-        if tensor in fed or node is None or node.op not in IDENTITIES or not node.inputs:
+        if tensor in fed or node is None or node.op not in identities or not node.inputs:
             break
         tensor = node.inputs[0]
     return tensor

@@ -37,7 +37,7 @@ class TensorList(Composite):
         self.shapes: Array | None = None
         self.ragged: frozenset[int] = frozenset()
         self.grows = False  # on a write past the end
-        self.origin: TensorList | None = None  # of an old TensorArray: what its first, meaningless flow stands for
+        self.origin: TensorList | None = None  # of a TensorArray: what a flow that is a plain number stands for
 
     def __repr__(self) -> str:
         return f"a list of {dtypes.name(self.dtype)}" + (dims.show(self.rows.shape[1:]) if self.rows else "")

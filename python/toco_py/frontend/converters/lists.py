@@ -50,8 +50,7 @@ def _count(b: Builder, size: Array) -> Array:
 def ConvertTensorArrayOperator(b: Builder, node: Node, size: Array) -> Sequence[Any]:
     empty = TensorList(node.dtype("dtype"), _count(b, size), _attribute_shape(b, node, "element_shape"))
     empty.grows = node.attr("dynamic_size", False)
-    if node.op != "TensorArrayV3":
-        empty.origin = empty
+    empty.origin = empty
     return TensorArray(empty), empty
 
 

@@ -29,8 +29,14 @@ def _is_entered(op: While, operands: Sequence[Array]) -> bool:
         return bool(outcome(b, lambda: b.inline(op.condition, operands)[0]))
 
 
+def _add(w: Subgraph, builtin: Builtin, *results: Array) -> None:
+    w.add(builtin, *results)
+    if w in w.model.subgraphs[: len(w.model.signatures)]:  # the Python API cannot read such a result when it is empty
+        w.outputs = [w.copy(y) if y in results and not y.is_static else y for y in w.outputs]
+
+
 @emits(If)
-def if_(w: Subgraph, op: If, *operands: Array) -> Builtin:
+def if_(w: Subgraph, op: If, *operands: Array) -> None:
     indices = []
     for graph, label in ((op.then_branch, "then"), (op.else_branch, "else")):
         index, branch = w.model.add_subgraph(graph, f"{w.operator.source}/{label}")
@@ -42,7 +48,8 @@ def if_(w: Subgraph, op: If, *operands: Array) -> Builtin:
             seen.add(y)
         if _has_open_shapes(graph):
             _prepare_late(branch)
-    return Builtin("IF", operands, "IfOptions", then_subgraph_index=indices[0], else_subgraph_index=indices[1])
+    options = {"then_subgraph_index": indices[0], "else_subgraph_index": indices[1]}
+    _add(w, Builtin("IF", operands, "IfOptions", **options), *w.operator.outputs)
 
 
 @emits(While)
@@ -63,4 +70,4 @@ def while_(w: Subgraph, op: While, *operands: Array) -> None:
     for x, same in zip(unread, operands[len(results) :]):
         x.quantization = same.quantization
     loop = Builtin("WHILE", operands, "WhileOptions", cond_subgraph_index=test_index, body_subgraph_index=body_index)
-    w.add(loop, *results, *unread)
+    _add(w, loop, *results, *unread)
