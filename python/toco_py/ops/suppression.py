@@ -117,21 +117,22 @@ def suppress_each_class(
 
     Gives the [images, classes * limit] box indices and scores, with -1 and `filler` in the unused slots.
     """
-    images, classes = b.dim(scores, 0), b.dim(scores, 2)
-    boxes, scores = b.transpose(boxes, [0, 2, 1, 3]), b.transpose(scores, [0, 2, 1])
+    images, count, classes = b.dims(scores)
+    variants, steps = b.dim(boxes, 2), images * classes
+    boxes = b.reshape(b.transpose(boxes, [0, 2, 1, 3]), [images * variants, count, 4])
+    scores = b.reshape(b.transpose(scores, [0, 2, 1]), [steps, count])
+    box_sets = b.range(0, steps) // (classes // variants)
 
     def one_class(step: Array, *tables: Array) -> Sequence[Array]:
-        image, label = step // classes, step % classes
-        own_boxes = b.gather_nd(boxes, b.vector([image, label % b.dim(boxes, 1)]))
-        operands = own_boxes, b.gather_nd(scores, b.vector([image, label])), b.array(limit, int32)
+        operands = b.gather(boxes, b.gather(box_sets, step)), b.gather(scores, step), b.array(limit, int32)
         kept = b.apply(NonMaxSuppression(), [*operands, max_overlap, min_score])
         rows = [b.expand_dims(padded(b, vector, limit, value), 0) for vector, value in zip(kept, (-1, filler))]
-        corner = b.vector([image, label * limit])
+        corner = b.vector([step, 0])
         return [step + 1, *(b.emit(slicing.UpdateSlice(), table, row, corner) for table, row in zip(tables, rows))]
 
-    tables = [b.full([images, classes * limit], 0, dtype) for dtype in (int32, float32)]
-    initial = [b.constant(0, int32), *tables]
-    return control.while_loop(b, lambda step, *_: step < images * classes, one_class, initial)[1:]
+    initial = [b.constant(0, int32), *(b.full([steps, limit], 0, dtype) for dtype in (int32, float32))]
+    _, *tables = control.while_loop(b, lambda step, *_: step < steps, one_class, initial)
+    return [b.reshape(table, [images, classes * limit]) for table in tables]
 
 
 def best_of_classes(
@@ -142,5 +143,5 @@ def best_of_classes(
     indices, labels = b.gather(indices, slots, 1, 1), slots // per_class
     images, rows, variants, _ = b.dims(boxes)
     table = b.reshape(boxes, [images, rows * variants, 4])
-    chosen = b.gather(table, b.maximum(indices, 0) * variants + labels % variants, 1, 1)
+    chosen = b.gather(table, b.maximum(indices, 0) * variants + b.minimum(labels, variants - 1), 1, 1)
     return chosen, scores, b.cast(labels, float32), indices >= 0
