@@ -34,7 +34,8 @@ def test_quantize_and_dequantize_in_a_float_model(signed, given):
         return (
             raw.QuantizeAndDequantizeV2(round_mode="HALF_UP", narrow_range=True, **ends, **common),
             raw.QuantizeAndDequantizeV3(num_bits=5, **ends, **common),
-            raw.QuantizeAndDequantizeV4(input_min=[-1.0 * signed, 0, 0], input_max=[1.0, 2, 3], axis=3, **common),
+            raw.QuantizeAndDequantizeV4(**ends, **common),
+            raw.QuantizeAndDequantizeV2(input_min=[-1.0 * signed, 0, 0], input_max=[1.0, 2, 3], axis=3, **common),
         )
 
     check(each_form, X if signed else np.abs(X))
@@ -90,6 +91,14 @@ def test_uint8_weights_cross_fake_quant_only_when_asked():
     with pytest.raises(ConversionError, match="no range"):
         case.convert(inference_type="UINT8")
     assert op_names(case.convert(inference_type="UINT8", reorder_across_fake_quant=True)).count("Mul") == 1
+
+
+def test_trained_weights_of_a_depthwise_convolution():
+    filters = floats(3, 3, 3, 1) / 4
+    case = Case(
+        lambda x: fake_quant(tf.nn.depthwise_conv2d(fake_quant(x), fake_quant(filters, -1, 1), [1] * 4, "SAME")), X
+    )
+    assert steps_off(case, case.convert(inference_type="UINT8", integer_only=True)) < 1.01
 
 
 def test_activation_crosses_fake_quant_when_asked():

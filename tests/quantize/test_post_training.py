@@ -87,6 +87,7 @@ KERNELS = {
     "top": lambda y: tf.math.top_k(y, 3).values,
     "groups": lambda y: tf.nn.conv2d(y, floats(1, 1, 4, 6), 1, "SAME"),
     "dead channels": lambda y: tf.nn.relu(tf.nn.conv2d(y, floats(1, 1, 8, 3) * [1e-9, 0, 1], 1, "SAME") + [3, 0, 0]),
+    "vanishing": lambda y: tf.nn.relu6(conv(y * 1e-9, 8)) + y,
     "dead layer": lambda y: tf.nn.relu(conv(y, 8) - 99) + y,
 }
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Graph, Operator
-from toco_py.ops.activations import Activated, Clamp, LeakyRelu, PRelu
+from toco_py.ops.activations import Clamp, LeakyRelu, PRelu
 from toco_py.ops.elementwise import Add, Mul, Sub
 from toco_py.ops.emitter import deferred
 from toco_py.ops.image import Pool, Resize
@@ -18,17 +18,11 @@ from toco_py.ops.linear import Conv, Layer
 from toco_py.ops.reductions import Mean
 from toco_py.ops.slicing import Pad
 from toco_py.quantize.calibration import run_samples
-from toco_py.quantize.kernels import core_op
+from toco_py.quantize.kernels import clamp_of, core_op
 
 # A channel goes halfway, in ratio, to the strongest one: the other half is room for data that calibration did not see.
 STRENGTH = 0.5
 LARGEST_FACTOR = 8.0
-
-
-def _clamp_of(operator: Operator) -> Clamp | None:
-    return (
-        operator.op.clamp if isinstance(operator.op, Activated) else operator.op if type(operator.op) is Clamp else None
-    )
 
 
 def _scaled_operands(operator: Operator) -> Sequence[Array]:
@@ -54,7 +48,7 @@ def _groups(graph: Graph, integer: set[Operator]) -> list[list[Array]]:
         fixed.update(x for at, x in enumerate(operator.inputs) if x not in scaled and not (is_layer and at == 0))
         if not is_layer and not scaled:
             continue
-        y, clamp = operator.outputs[0], _clamp_of(operator)
+        y, clamp = operator.outputs[0], clamp_of(operator)
         if any(x not in group_of for x in scaled) or (clamp and clamp.low != 0) or not isinstance(y.shape[-1], int):
             fixed.update(scaled)
             continue

@@ -9,7 +9,7 @@ import numpy as np
 
 from toco_py.errors import ConversionError, listed
 from toco_py.ir.model import Array, Graph, Operator
-from toco_py.ops.activations import Activated, Clamp, HardSwish, Sigmoid, Tanh
+from toco_py.ops.activations import Clamp, HardSwish, Sigmoid, Tanh
 from toco_py.ops.elementwise import Add, Mul, Sub
 from toco_py.ops.image import AvgPool, MaxPool
 from toco_py.ops.linear import Layer, MatMul
@@ -17,13 +17,14 @@ from toco_py.ops.quantization import RoundToGrid
 from toco_py.ops.reductions import Mean
 from toco_py.options import Options
 from toco_py.quantize import scales
-from toco_py.quantize.kernels import FREE, SAME, IntegerKernels, core_op
+from toco_py.quantize.kernels import FREE, SAME, IntegerKernels, clamp_of, core_op
 from toco_py.quantize.regions import is_real
 from toco_py.quantize.scales import Grid
 
 Range = tuple[float, float]
 # Past these inputs, the 8-bit result no longer changes.
 SATURATION: dict[type, Range] = {Sigmoid: (-6.3, 6.3), Tanh: (-3.2, 3.2), HardSwish: (-3.0, np.inf)}
+FINEST_CLAMPED_STEP = 1e-8  # kernels refuse a bound that is more than 2**31 steps away
 MOST_REFINEMENT = 200  # kernels refuse an output grid 256 times finer than their operands', which would add nothing
 
 
@@ -108,6 +109,8 @@ class Grids:
             grid = self._own(y, _implied_range(operator, rule, grids))
             limited = rule == FREE and isinstance(op, Layer | Mul | MatMul | Add | Sub | Mean)
             self.chosen[y] = grid.at_least(finest / MOST_REFINEMENT) if limited else grid
+        if clamp_of(operator):
+            self.chosen[y] = self.chosen[y].at_least(FINEST_CLAMPED_STEP)
 
     def _own(self, x: Array, implied: Range | None) -> Grid:
         if x in self.wanted:
@@ -125,7 +128,7 @@ class Grids:
 def _implied_range(operator: Operator, rule: object, grids: list[Grid]) -> Range | None:
     """What an op's output cannot exceed, where that is near enough to serve as its range."""
     op = core_op(operator)
-    clamp = operator.op.clamp if isinstance(operator.op, Activated) else op if isinstance(op, Clamp) else None
+    clamp = clamp_of(operator)
     low, high = min(grid.ends[0] for grid in grids), max(grid.ends[1] for grid in grids)
     if rule == SAME or isinstance(op, Mean | AvgPool | Clamp | HardSwish):
         return (max(low, clamp.low), min(high, clamp.high)) if clamp else (low, high)

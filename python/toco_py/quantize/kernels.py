@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from toco_py.ir.model import Operator
-from toco_py.ops.activations import Activated
+from toco_py.ops.activations import Activated, Clamp
 from toco_py.ops.base import Op
 from toco_py.quantize.scales import Grid
 
@@ -23,3 +23,9 @@ class IntegerKernels(NamedTuple):
 def core_op(operator: Operator) -> Op:
     """The op without its fused activation."""
     return operator.op.inner if type(operator.op) is Activated else operator.op
+
+
+def clamp_of(operator: Operator) -> Clamp | None:
+    """The bounds that an operator applies, fused or not."""
+    op = operator.op
+    return op.clamp if type(op) is Activated else op if type(op) is Clamp else None

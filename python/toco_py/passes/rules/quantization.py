@@ -9,11 +9,24 @@ from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Div, Neg, Square
 from toco_py.ops.quantization import RoundToGrid
+from toco_py.ops.shapes import Reshaping, Transpose
+from toco_py.ops.slicing import Slice
 from toco_py.passes.driver import Rules
+from toco_py.passes.rules import rewrites
 from toco_py.passes.rules.patterns import small_value
 
 for_integers = Rules()
 reorderings = Rules()  # under --reorder_across_fake_quant
+
+
+@rewrites(Reshaping, Transpose, Slice)
+def arrange_weights_before_rounding(b: Builder, op: Op, y: Array, *others: Array) -> Array | None:
+    rounding = y.made_by(RoundToGrid)
+    return (
+        b.emit(rounding.op, b.emit(op, rounding.inputs[0], *others))
+        if rounding and rounding.inputs[0].constant
+        else None
+    )
 
 
 @for_integers(Neg, Square, Div)
