@@ -78,9 +78,9 @@ def _check_fits_float32(value: np.ndarray) -> None:
 def _as_int64(b: Builder, op: Op, inputs: Sequence[Array]) -> Sequence[Array] | None:
     data = inputs[op.data]
     if data[0].dtype == dtypes.float64:
-        exact = op.moves and not all(map(_fits_float32, data))
+        exact = bool(op.moves) and not all(map(_fits_float32, data))
     else:
-        exact = op.moves or isinstance(op, _WRAPPING + _WRAPPING_SCANS + _ORDERING + _ORDERING_SCANS)
+        exact = bool(op.moves) or isinstance(op, _WRAPPING + _WRAPPING_SCANS + _ORDERING + _ORDERING_SCANS)
     if not exact:
         return None
     flip = _TOP_BIT if isinstance(op, _ORDERING + _ORDERING_SCANS) else 0
@@ -103,7 +103,7 @@ def _by_position(b: Builder, op: Op, inputs: Sequence[Array]) -> Sequence[Array]
     if not op.moves or (len(sources) > 1 and not all(x.constant for x in sources)):  # no kernel joins strings
         return None
     pool = b.concat([b.reshape(x, [-1]) for x in sources], 0)
-    positions, start = {}, 0
+    positions, start = {}, b.constant(0, dtypes.int32)
     for x in sources:
         end = start + b.prod(b.shape(x))
         positions[x], start = b.reshape(b.range(start, end), b.shape(x)), end

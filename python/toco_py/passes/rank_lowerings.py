@@ -30,6 +30,7 @@ def broadcast_sizes(b: Builder, operands: Sequence[Array], count: int) -> list[A
     sizes = []
     for axis in range(count):
         distinct = {x.shape[axis]: x for x in operands if x.shape[axis] != 1}
+        size: Any
         size, *others = [n for n in distinct if type(n) is int] or [b.dim(x, axis) for x in distinct.values()] or [1]
         for other in others:
             size = b.select(b.equal(size, 1), other, size)

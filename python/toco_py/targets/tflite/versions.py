@@ -105,6 +105,18 @@ _DATA_OPERAND = {"FILL": 1, "SELECT_V2": 1, "TRANSPOSE_CONV": 1}  # else the fir
 Feature = Callable[[Any, Any, Any], int]  # (inputs, outputs, options) -> the version needed; 0 for any
 
 
+@functools.cache
+def _histories() -> dict[str, list[str]]:
+    rows = [line.split() for line in _HISTORY.strip().splitlines()]
+    return {code: words for codes, *words in rows for code in codes.split(",")}
+
+
+@functools.cache
+def _type_version(code: str, dtype: dtypes.DType) -> int:
+    versions = dict(word.split("=") for word in _histories()[code] if "=" in word)
+    return int(versions.get(dtypes.name(dtype), 1))
+
+
 def _is_hybrid(inputs: Any, weights: int = 1) -> bool:
     return inputs[0].dtype == dtypes.float32 and inputs[weights].dtype == dtypes.int8
 
@@ -176,18 +188,6 @@ _FEATURES: dict[str, Feature] = {
     "DEQUANTIZE": lambda xs, ys, options: 5 * _per_channel(xs[0]),
     "FAKE_QUANT": lambda xs, ys, options: 2 * options.get("narrow_range", False),
 }
-
-
-@functools.cache
-def _histories() -> dict[str, list[str]]:
-    rows = [line.split() for line in _HISTORY.strip().splitlines()]
-    return {code: words for codes, *words in rows for code in codes.split(",")}
-
-
-@functools.cache
-def _type_version(code: str, dtype: dtypes.DType) -> int:
-    versions = dict(word.split("=") for word in _histories()[code] if "=" in word)
-    return int(versions.get(dtypes.name(dtype), 1))
 
 
 def operator_version(builtin: Builtin, outputs: Sequence[Array]) -> int:
