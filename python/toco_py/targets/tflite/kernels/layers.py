@@ -31,7 +31,9 @@ def batch_matmul(w: Subgraph, op: linear.MatMul, x: Array, y: Array) -> Builtin:
 @emits(linear.Dense, dtypes=FLOAT, max_rank=6)
 def fully_connected(w: Subgraph, op: Op, x: Array, weights: Array, bias: Array) -> Builtin:
     inputs = [x, w.transposed(weights, (1, 0)), None if bias.splat == 0 else bias]
-    return Builtin("FULLY_CONNECTED", inputs, "FullyConnectedOptions", keep_num_dims=x.rank != 2)
+    is_hybrid = (x.dtype, weights.dtype) == (dtypes.float32, dtypes.int8)
+    options = {"keep_num_dims": x.rank != 2, "asymmetric_quantize_inputs": is_hybrid}
+    return Builtin("FULLY_CONNECTED", inputs, "FullyConnectedOptions", **options)
 
 
 @lowers(linear.Conv)
