@@ -11,6 +11,8 @@ using Size = std::ptrdiff_t;
 
 constexpr int kMaxRank = 64;  // NumPy's limit
 
+constexpr Size ceil_div(Size a, Size b) { return (a + b - 1) / b; }
+
 struct ArrayView {
   const Byte* data;  // of any alignment
   Size item_size;
@@ -18,12 +20,13 @@ struct ArrayView {
   const Size* shape;
   const Size* strides;  // in bytes; may be zero or negative
 
-  Size size() const {
+  Size leading_size(int axis_count) const {
     Size product = 1;
-    for (int axis = 0; axis < rank; ++axis) product *= shape[axis];
+    for (int axis = 0; axis < axis_count; ++axis) product *= shape[axis];
     return product;
   }
 
+  Size size() const { return leading_size(rank); }
   Size bytes() const { return size() * item_size; }
 
   bool is_contiguous() const {

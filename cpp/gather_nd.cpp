@@ -1,33 +1,91 @@
 #include "gather_nd.h"
 
 #include <algorithm>
-#include <cstring>
+#include <atomic>
 #include <stdexcept>
 
+#include "collect.h"
+#include "parallel.h"
+#include "simd.h"
+#include "strided_copy.h"
 #include "text.h"
-#include "transpose.h"
 
 namespace toco {
 namespace {
 
+constexpr Size kBlockRows = 512;
+constexpr int kAnyDepth = -1;
+
+// Turns rows of coordinates into byte offsets. Returns how many rows it passed before one that is out of range.
+// Each coordinate is read once, so what is checked is what is used, whatever other threads do to the indices.
+template <typename Index, int Depth>
+Size locate(const Byte* rows, Size count, int any_depth, const ArrayView& params, Size* __restrict offsets) {
+  const int depth = Depth == kAnyDepth ? any_depth : Depth;
+  const Size *shape = params.shape, *strides = params.strides;
+  const Byte* data = params.data;
+#pragma GCC unroll 4
+  for (Size row = 0; row < count; ++row) {
+    Size offset = 0;
+    for (int axis = 0; axis < depth; ++axis) {
+      // A negative coordinate wraps to a huge one.
+      const auto coordinate = static_cast<std::uint64_t>(load<Index>(rows + (row * depth + axis) * sizeof(Index)));
+      if (__builtin_expect(coordinate >= static_cast<std::uint64_t>(shape[axis]), false)) return row;
+      offset += static_cast<Size>(coordinate) * strides[axis];
+    }
+    offsets[row] = offset;
+    __builtin_prefetch(data + offset);
+  }
+  return count;
+}
+
+template <typename Index>
+[[noreturn]] void reject_row(const Byte* rows, Size row, const ArrayView& indices, const ArrayView& params) {
+  const int batch_rank = indices.rank - 1;
+  const Size depth = indices.shape[batch_rank];
+  Index coordinates[kMaxRank];
+  std::memcpy(coordinates, rows + row * depth * sizeof(Index), depth * sizeof(Index));
+  Size position[kMaxRank];
+  for (int axis = batch_rank - 1; axis >= 0; --axis) {
+    position[axis] = row % indices.shape[axis];
+    row /= indices.shape[axis];
+  }
+  throw std::out_of_range("indices" + (batch_rank ? list_text(position, batch_rank) : "") + " = " +
+                          list_text(coordinates, depth) + " is out of range for params of shape " +
+                          list_text(params.shape, params.rank));
+}
+
+void lower_to(std::atomic<Size>& least, Size value) {
+  for (Size known = least; value < known && !least.compare_exchange_weak(known, value);) {
+  }
+}
+
 template <typename Index>
 void gather(const ArrayView& params, const ArrayView& indices, int depth, Byte* out) {
+  const ArrayView slice = params.without_leading_axes(depth);
+  const Size count = indices.leading_size(indices.rank - 1), width = slice.bytes();
+  if (count == 0 || (depth == 0 && width == 0)) return;
   const RowMajor rows(indices);
-  const Size count = ArrayView{nullptr, 1, indices.rank - 1, indices.shape, nullptr}.size();
-  ArrayView slice = params.without_leading_axes(depth);
-  for (Size row = 0; row < count; ++row) {
-    Index index[kMaxRank];
-    std::memcpy(index, rows.data() + row * depth * sizeof(Index), depth * sizeof(Index));
-    slice.data = params.data;
-    for (int axis = 0; axis < depth; ++axis) {
-      if (static_cast<std::uint64_t>(index[axis]) >= static_cast<std::uint64_t>(params.shape[axis])) {
-        throw std::out_of_range("index " + list_text(index, depth) + " is outside shape " +
-                                list_text(params.shape, params.rank));
+  const Size row_bytes = depth * Size{sizeof(Index)};
+  const auto locate_rows =
+      with_constant<1, 2, 3, 4, kAnyDepth>(depth, [](auto Depth) { return &locate<Index, Depth()>; });
+  const Collect collect = width > 0 && slice.is_contiguous() ? collector_for(width) : nullptr;
+  const StridedCopy copy_slice(slice);
+
+  std::atomic<Size> first_bad_row{count};
+  parallel_for(count, count * (row_bytes + 2 * width + kVectorBytes), [&](Size begin, Size end) {
+    Size offsets[kBlockRows];
+    for (Size first = begin; first < end; first += kBlockRows) {
+      const Size size = std::min(kBlockRows, end - first);
+      const Size valid = locate_rows(rows.data() + first * row_bytes, size, depth, params, offsets);
+      if (valid < size) return lower_to(first_bad_row, first + valid);
+      if (collect) {
+        collect(params.data, offsets, size, width, out + first * width);
+      } else if (width > 0) {
+        for (Size i = 0; i < size; ++i) copy_slice.run(params.data + offsets[i], out + (first + i) * width);
       }
-      slice.data += index[axis] * params.strides[axis];
     }
-    copy_row_major(slice, out + row * slice.bytes());
-  }
+  });
+  if (first_bad_row < count) reject_row<Index>(rows.data(), first_bad_row, indices, params);
 }
 
 }  // namespace

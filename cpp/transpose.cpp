@@ -1,32 +1,12 @@
 #include "transpose.h"
 
 #include <bitset>
-#include <cstring>
 #include <stdexcept>
 
+#include "strided_copy.h"
 #include "text.h"
 
 namespace toco {
-
-void copy_row_major(const ArrayView& x, Byte* out) {
-  if (x.bytes() == 0) return;
-  if (x.is_contiguous()) {
-    std::memcpy(out, x.data, x.bytes());
-    return;
-  }
-  ArrayView row = x.without_leading_axes(1);
-  for (Size i = 0; i < x.shape[0]; ++i) {
-    row.data = x.data + i * x.strides[0];
-    copy_row_major(row, out + i * row.bytes());
-  }
-}
-
-RowMajor::RowMajor(const ArrayView& x) : data_(x.data) {
-  if (x.is_contiguous()) return;
-  copy_.reset(new Byte[x.bytes()]);
-  copy_row_major(x, copy_.get());
-  data_ = copy_.get();
-}
 
 Transpose::Transpose(const ArrayView& x, const Size* perm, Size perm_size) : x_(x) {
   std::bitset<kMaxRank> seen;
@@ -41,6 +21,10 @@ Transpose::Transpose(const ArrayView& x, const Size* perm, Size perm_size) : x_(
     shape_[axis] = x.shape[perm[axis]];
     strides_[axis] = x.strides[perm[axis]];
   }
+}
+
+void Transpose::write(Byte* out) const {
+  StridedCopy({x_.data, x_.item_size, x_.rank, shape_, strides_}).run(x_.data, out);
 }
 
 }  // namespace toco

@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "dispatch.h"
 #include "gather_nd.h"
+#include "parallel.h"
 #include "transpose.h"
 #include "where.h"
 
@@ -130,4 +132,6 @@ PYBIND11_MODULE(_native, module) {
   module.def("transpose", &transpose, py::arg("x"), py::arg("perm"),
              "A new C-contiguous array whose axis i is axis perm[i] of `x`, like tf.transpose.\n\n"
              "Anything but a permutation of range(x.ndim) raises ValueError.");
+  module.def("instruction_set", &toco::instruction_set, "The dispatch path in use: 'avx2' or 'baseline'.");
+  module.def("thread_count", &toco::thread_count, "How many threads share a large call.");
 }

@@ -1,0 +1,60 @@
+// Compiles a loop once for each instruction set and picks one at run time.
+#pragma once
+
+#include <cstdlib>
+#include <cstring>
+#include <type_traits>
+
+// Code takes on the instruction set of the function it is inlined into, so all that a dispatched loop calls has this.
+#define TOCO_INLINE inline __attribute__((always_inline))
+
+namespace toco {
+
+inline bool uses_avx2() {
+#ifdef __x86_64__
+  static const bool usable = [] {
+    const char* requested = std::getenv("TOCO_PY_KERNEL_ISA");
+    if (requested && std::strcmp(requested, "baseline") == 0) return false;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+           __builtin_cpu_supports("popcnt");
+  }();
+  return usable;
+#else
+  return false;
+#endif
+}
+
+inline const char* instruction_set() { return uses_avx2() ? "avx2" : "baseline"; }
+
+template <auto Loop, typename Signature = decltype(Loop)>
+struct Compiled;
+
+template <auto Loop, typename Result, typename... Arguments>
+struct Compiled<Loop, Result (*)(Arguments...)> {
+  static Result baseline(Arguments... arguments) { return Loop(arguments...); }
+#ifdef __x86_64__
+  __attribute__((target("avx2,bmi,bmi2,popcnt"))) static Result avx2(Arguments... arguments) {
+    return Loop(arguments...);
+  }
+#endif
+};
+
+// The build of `Loop`, a TOCO_INLINE function, that suits this processor.
+template <auto Loop>
+auto fastest() {
+#ifdef __x86_64__
+  if (uses_avx2()) return &Compiled<Loop>::avx2;
+#endif
+  return &Compiled<Loop>::baseline;
+}
+
+// Calls `choose` with `value` as a compile-time constant: the one of the candidates that it equals, or else the last.
+template <int First, int... Rest, typename Choose>
+auto with_constant(long long value, Choose choose) {
+  if constexpr (sizeof...(Rest) > 0) {
+    if (value != First) return with_constant<Rest...>(value, choose);
+  }
+  return choose(std::integral_constant<int, First>{});
+}
+
+}  // namespace toco

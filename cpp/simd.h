@@ -1,0 +1,95 @@
+// Unaligned access and the few vector operations that the kernels need.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include "array_view.h"
+#include "dispatch.h"
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the kernels take the first byte of a word as its lowest");
+
+// Promises that the turns of the next loop are independent.
+#ifdef __clang__
+#define TOCO_NO_OVERLAP _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define TOCO_NO_OVERLAP _Pragma("GCC ivdep")
+#endif
+
+namespace toco {
+
+constexpr int kVectorBytes = 16;
+constexpr int kCacheLineBytes = 64;
+
+template <int Width>
+using Unsigned = std::conditional_t<
+    Width == 1, std::uint8_t,
+    std::conditional_t<Width == 2, std::uint16_t, std::conditional_t<Width == 4, std::uint32_t, std::uint64_t>>>;
+
+template <typename Element, int Lanes>
+struct VectorOf {
+  typedef Element Type __attribute__((vector_size(sizeof(Element) * Lanes)));
+};
+
+template <typename Element, int Lanes>
+using Vector = typename VectorOf<Element, Lanes>::Type;
+
+template <typename T>
+TOCO_INLINE T load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <typename T>
+TOCO_INLINE void store(void* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+// a[First], b[First], a[First + 1], b[First + 1], ...
+template <int First, typename V, int... Lane>
+TOCO_INLINE V zip(V a, V b, std::integer_sequence<int, Lane...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * sizeof...(Lane))...);
+#else
+  return __builtin_shuffle(a, b, V{(First + Lane / 2 + Lane % 2 * sizeof...(Lane))...});
+#endif
+}
+
+// Each round of zips rotates the bits of an element's position by one, until row and column have changed places.
+template <typename V, int Lanes>
+TOCO_INLINE void transpose_square(V (&rows)[Lanes]) {
+  constexpr std::make_integer_sequence<int, Lanes> lanes;
+#pragma GCC unroll 4
+  for (int round = 0; round < __builtin_ctz(Lanes); ++round) {
+    V zipped[Lanes];
+#pragma GCC unroll 8
+    for (int i = 0; i < Lanes / 2; ++i) {
+      zipped[2 * i] = zip<0>(rows[i], rows[i + Lanes / 2], lanes);
+      zipped[2 * i + 1] = zip<Lanes / 2>(rows[i], rows[i + Lanes / 2], lanes);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < Lanes; ++i) rows[i] = zipped[i];
+  }
+}
+
+// One bit for each of 64 bytes that are 0 or 0xFF.
+TOCO_INLINE std::uint64_t pack_flags(const Byte* flags) {
+  std::uint64_t bits = 0;
+#ifdef __SSE2__
+  for (int i = 0; i < 64; i += 16) bits |= static_cast<std::uint64_t>(_mm_movemask_epi8(load<__m128i>(flags + i))) << i;
+#else
+  // Byte k keeps its bit k, and the product sums all eight bytes into the highest.
+  for (int i = 0; i < 64; i += 8) {
+    bits |= ((load<std::uint64_t>(flags + i) & 0x8040201008040201) * 0x0101010101010101 >> 56) << i;
+  }
+#endif
+  return bits;
+}
+
+}  // namespace toco

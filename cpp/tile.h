@@ -1,0 +1,33 @@
+// The inner loops of a strided copy, each moving one cache-sized tile.
+#pragma once
+
+#include "array_view.h"
+
+namespace toco {
+
+constexpr Size kMaxTileSide = 1024;
+
+// Element (r, c) goes from `source + r * row_stride + column_offsets[c]` to `out + row_offsets[r] + c * width`.
+struct Tile {
+  const Byte* source;
+  Byte* out;
+  Size rows, columns;
+  Size width;
+  Size row_stride;
+  const Size* column_offsets;
+  const Size* row_offsets;
+};
+
+using CopyTile = void (*)(const Tile&);
+
+void copy_tile_by_element(const Tile& tile);
+
+// The vector loops need `row_stride == width`. Each is null where it has no version for the given sizes.
+
+CopyTile square_transposer(Size width, Size shortest_side);
+// Pixels to planes: the source is contiguous, and only the first column offset is read.
+CopyTile channel_splitter(Size width, Size rows);
+// Planes to pixels: the output is contiguous, and only the first row offset is read.
+CopyTile channel_merger(Size width, Size columns);
+
+}  // namespace toco
