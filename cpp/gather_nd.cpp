@@ -33,7 +33,7 @@ Size locate(const Byte* rows, Size count, int any_depth, const ArrayView& params
       offset += static_cast<Size>(coordinate) * strides[axis];
     }
     offsets[row] = offset;
-    __builtin_prefetch(data + offset);
+    __builtin_prefetch(data + offset);  // the wait for memory overlaps the arithmetic
   }
   return count;
 }

@@ -8,9 +8,10 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdlib>
+#include <exception>
 #include <mutex>
-#include <system_error>
 #include <thread>
+#include <vector>
 
 namespace toco {
 namespace {
@@ -61,13 +62,14 @@ class Pool {
  public:
   Pool() {
     try {
-      for (int thread = 1; thread < thread_count(); ++thread) std::thread(&Pool::serve, this, thread).detach();
-    } catch (const std::system_error&) {
+      for (int thread = 1; thread < thread_count(); ++thread) workers_.emplace_back(&Pool::serve, this, thread);
+    } catch (const std::exception&) {
       // The shares of threads that the system refuses fall to the others.
     }
   }
 
   void run(Job& job) {
+    keep_workers_off_this_processor();
     job_ = &job;
     ++jobs_posted_;
     notify(posted_);
@@ -77,6 +79,19 @@ class Pool {
   }
 
  private:
+  // Linux, above all in a virtual machine, tends to wake a worker on the caller's processor, where they take turns.
+  void keep_workers_off_this_processor() {
+#ifdef __linux__
+    const int processor = sched_getcpu();
+    if (processor < 0 || processor == avoided_processor_) return;
+    avoided_processor_ = processor;
+    cpu_set_t others;
+    if (sched_getaffinity(0, sizeof others, &others) != 0 || CPU_COUNT(&others) < 2) return;
+    CPU_CLR(processor, &others);
+    for (std::thread& worker : workers_) pthread_setaffinity_np(worker.native_handle(), sizeof others, &others);
+#endif
+  }
+
   void serve(int thread) {
     for (unsigned seen = 0;;) {
       wait(posted_, [&] { return jobs_posted_ != seen; });
@@ -105,6 +120,8 @@ class Pool {
     signal.notify_all();
   }
 
+  std::vector<std::thread> workers_;
+  [[maybe_unused]] int avoided_processor_ = -1;
   std::atomic<Job*> job_{nullptr};
   std::atomic<unsigned> jobs_posted_{0};
   std::atomic<int> workers_inside_{0};

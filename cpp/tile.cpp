@@ -15,13 +15,20 @@ template <int Width, int Lanes>
 TOCO_INLINE void transpose_squares(const Tile& shared) {
   using Row = Vector<Unsigned<Width>, Lanes>;
   const Tile tile = shared;  // a copy that stores cannot alias
+  constexpr int kPrefetches = ceil_div(Lanes * sizeof(Row), kCacheLineBytes);
+  std::size_t turn = 0;
   for (Size next_column = 0; next_column < tile.columns; next_column += Lanes) {
     const Size column = std::min(next_column, tile.columns - Lanes);
     Byte* out = tile.out + column * Width;
     const Byte* source[Lanes];
     for (int i = 0; i < Lanes; ++i) source[i] = tile.source + tile.column_offsets[column + i];
+    const Size* upcoming = tile.column_offsets + std::min(column + std::max(Lanes, 4), tile.columns - Lanes);
     for (Size next_row = 0; next_row < tile.rows; next_row += Lanes) {
       const Size row = std::min(next_row, tile.rows - Lanes);
+      // The upcoming columns take turns, so that each is prefetched once a cache line.
+      for (int i = 0; i < kPrefetches; ++i) {
+        __builtin_prefetch(tile.source + upcoming[turn++ % Lanes] + row * Width);
+      }
       Row square[Lanes];
 #pragma GCC unroll 16
       for (int i = 0; i < Lanes; ++i) square[i] = load<Row>(source[i] + row * Width);

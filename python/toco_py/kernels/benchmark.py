@@ -18,12 +18,23 @@ from toco_py.kernels.benchmark_cases import CASES, Case
 from toco_py.kernels.benchmark_peers import Call, Peer, Unsupported, installed_peers
 
 _SAMPLE_SECONDS = 2e-4  # long enough to hide the clock's own cost
-_MIN_SAMPLES = 5
+_MIN_SAMPLES = 3
+_ROUNDS = 3
+
+
+def wait_for_idle_threads() -> None:
+    """Thread pools spin for a while after a call, which would slow whichever library is timed next."""
+    pause = 0.01
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - before < pause / 10:
+            return
 
 
 def microseconds(call: Call, seconds: float) -> float:
     """The median time of a call, including the allocation and release of its result."""
-    time.sleep(seconds / 4)  # lets the previous library's threads stop spinning
+    wait_for_idle_threads()
     timer = Timer(call)
     calls = max(1, int(_SAMPLE_SECONDS / min(timer.repeat(2, 1))))
     samples: list[float] = []
@@ -33,20 +44,18 @@ def microseconds(call: Call, seconds: float) -> float:
     return median(samples) * 1e6
 
 
-def time_peer(peer: Peer, kernel: str, case: Case, expected: np.ndarray, seconds: float) -> float:
-    call = getattr(peer, kernel)(*case.arguments)
-    if not np.array_equal(peer.as_array(kernel, call()), expected):
-        raise SystemExit(f"{kernel} disagrees with {peer.modules[0]} on {case.name}")
-    return microseconds(call, seconds)
-
-
 def measure(kernel: str, case: Case, peers: dict[str, Peer], seconds: float) -> dict[str, Any]:
-    call = partial(getattr(_native, kernel), *case.arguments)
-    result = call()
-    times = {"toco-py": microseconds(call, seconds), "copy": microseconds(result.copy, seconds)}
+    ours = partial(getattr(_native, kernel), *case.arguments)
+    result = ours()
+    calls: dict[str, Call] = {"toco-py": ours, "copy": result.copy}
     for name, peer in peers.items():
         with suppress(Unsupported):
-            times[name] = time_peer(peer, kernel, case, result, seconds)
+            calls[name] = getattr(peer, kernel)(*case.arguments)
+            if not np.array_equal(peer.as_array(kernel, calls[name]()), result):
+                raise SystemExit(f"{kernel} disagrees with {name} on {case.name}")
+    # Each keeps its best round, so that a busy moment counts against nobody.
+    rounds = [{name: microseconds(call, seconds) for name, call in calls.items()} for _ in range(_ROUNDS)]
+    times = {name: min(figures[name] for figures in rounds) for name in calls}
     fastest_peer = min(times[name] for name in peers if name in times)
     return {"case": case.name, "microseconds": times, "speedup": fastest_peer / times["toco-py"]}
 
@@ -74,7 +83,7 @@ def table(kernel: str, figures: dict[str, Any], columns: Sequence[str]) -> Itera
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m toco_py.kernels.benchmark", description=__doc__)
     parser.add_argument("--kernel", choices=list(CASES), action="append", help="time only this kernel; may be repeated")
-    parser.add_argument("--seconds", type=float, default=0.1, help="time spent on each figure (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=0.04, help="length of each timing (default: %(default)s)")
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
     options = parser.parse_args(arguments)
 

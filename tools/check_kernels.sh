@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Builds tests/kernels/fuzz.cpp with the kernels, and runs it on each dispatch path.
+#
+#   tools/check_kernels.sh quick             the "gcc" build on a few inputs, for CI
+#   tools/check_kernels.sh [full]            every build
+#   tools/check_kernels.sh BUILD...          some of: gcc clang threads arm64 arm64-clang
+#
+# ROUNDS and SEED choose the inputs; a round is one input for each kernel.
+# On Debian, "full" needs: clang libclang-rt-dev g++-aarch64-linux-gnu qemu-user
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+rounds=${ROUNDS:-10000}
+case ${1:-full} in
+  quick) rounds=${ROUNDS:-1000} builds=(gcc) ;;
+  full) builds=(gcc clang threads arm64 arm64-clang) ;;
+  *) builds=("$@") ;;
+esac
+
+directory=$(mktemp -d)
+trap 'rm -rf "$directory"' EXIT
+sanitize=(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+
+for build in "${builds[@]}"; do
+  emulator=()
+  case $build in
+    gcc) compile=(g++ -O1 "${sanitize[@]}") ;;
+    clang) compile=(clang++ -O2 "${sanitize[@]}") ;;
+    threads) compile=(clang++ -O1 -g1 -fsanitize=thread) ;;
+    arm64) compile=(aarch64-linux-gnu-g++ -O3 -static) emulator=(qemu-aarch64) ;;
+    arm64-clang) compile=(clang++ --target=aarch64-linux-gnu -O3 -static) emulator=(qemu-aarch64) ;;
+    *) echo "unknown build: $build" >&2 && exit 2 ;;
+  esac
+  compile+=(-std=c++17 -pthread -Wall -Wextra -Werror "-I$PWD/cpp")
+  printf '%s\0' "$PWD"/tests/kernels/fuzz.cpp "$PWD"/cpp/*.cpp |
+    (cd "$directory" && xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" "${compile[@]}" -c)
+  "${compile[@]}" "$directory"/*.o -o "$directory/fuzz"
+
+  paths=(baseline)
+  [[ $build != arm64* && $(uname -m) == x86_64 ]] && paths+=(fastest)
+  for path in "${paths[@]}"; do
+    printf '%s: ' "$build"
+    TOCO_PY_KERNEL_ISA=$path TOCO_PY_KERNEL_THREADS=3 "${emulator[@]}" "$directory/fuzz" "$rounds" "${SEED:-1}"
+  done
+done
