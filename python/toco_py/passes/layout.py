@@ -82,10 +82,7 @@ class _Arranger(Builder):
         for operator in graph.operators:
             self.source = operator.source
             self._add(operator)
-        outputs = [
-            self.ordered(y, channels_first(y.rank)) if self.expose and y in self.images else self.restored(y)
-            for y in graph.outputs
-        ]
+        outputs = [self._output(y) for y in graph.outputs]
         images = [new for old, new in zip(graph.inputs + graph.outputs, inputs + outputs) if old in self.images]
         return self.finish(inputs, outputs), images
 
@@ -99,6 +96,10 @@ class _Arranger(Builder):
         self.plain[x] = x
         self.ordered(x, perm)
         return x
+
+    def _output(self, y: Array) -> Array:
+        self.source = y.producer.source if y.producer else y.name
+        return self.ordered(y, channels_first(y.rank)) if self.expose and y in self.images else self.restored(y)
 
     def restored(self, x: Array) -> Array:
         """In TensorFlow's order."""

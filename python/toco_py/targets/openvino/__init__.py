@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 
 from toco_py.errors import ConversionError, UsageError, listed
+from toco_py.folders import import_all
 from toco_py.ir.model import Model
 from toco_py.options import Options
 from toco_py.passes.layout import arrange
 from toco_py.passes.legalize import legalize
 from toco_py.targets.openvino.fusion import fuse_normalizations
-from toco_py.targets.openvino.table import CHANNELS_FIRST, OPENVINO, load_kernels
+from toco_py.targets.openvino.limits import check_integer_constants
+from toco_py.targets.openvino.table import CHANNELS_FIRST, OPENVINO
 from toco_py.targets.openvino.variables import thread_variables
 from toco_py.targets.openvino.writer import Prepared, write
 
@@ -23,9 +25,16 @@ def prepare(model: Model, options: Options) -> Model:
             f"an OpenVINO model has one entry point, but this one has the signatures {listed(s.key for s in model)}. "
             "Choose one with --saved_model_signature_key."
         )
-    load_kernels()
+    import_all(f"{__name__}.kernels")
     (signature,) = legalize(fuse_normalizations(thread_variables(model)), OPENVINO, options)
+    check_integer_constants(signature.graph)
+    if options.quantize_to_float16:
+        from toco_py.quantize.storage import store_as_float16
+
+        store_as_float16([signature.graph])
     graph, images = arrange(signature.graph, CHANNELS_FIRST, expose=options.layout == "NCHW")
+    if options.layout == "NCHW" and not images:
+        raise ConversionError("--layout NCHW: no input or output is an image of a convolution or a pool. Leave it out.")
     return Prepared(signature._replace(graph=graph), images, options)
 
 

@@ -14,7 +14,7 @@ from toco_py.ir.model import Array, Operator
 from toco_py.ops.base import Op
 from toco_py.ops.emitter import EAGER_BYTES, deferred
 from toco_py.passes.layout import ChannelsFirst
-from toco_py.targets.openvino import markup
+from toco_py.targets.openvino import markup, registers
 from toco_py.targets.openvino.table import OPENVINO, Layer
 
 if TYPE_CHECKING:
@@ -38,11 +38,14 @@ class Network:
         return f"<layers>\n{''.join(self.layers)}</layers>\n<edges>\n{''.join(self.edges)}</edges>\n"
 
     def add_operators(self, operators: Sequence[Operator]) -> None:
-        kernels = OPENVINO.kernels
+        kernels, cuts = OPENVINO.kernels, registers.cuts(operators)
         for operator in operators:
             self.operator, self.source, op = operator, operator.source, operator.op
             op = op.inner if type(op) is ChannelsFirst else op
-            layer = kernels[type(op)].emit(self, op, *operator.inputs)
+            inputs = operator.inputs
+            if operator in cuts:
+                inputs = [self.copy(x) if x in cuts[operator] else x for x in inputs]
+            layer = kernels[type(op)].emit(self, op, *inputs)
             if layer is not None:
                 self.add(layer, *operator.outputs)
 
@@ -76,6 +79,10 @@ class Network:
     def like(self, x: Array, layer: Layer) -> Array:
         """Append a layer whose one output has the type of x."""
         return self.add(layer, Array(x.dtype, x.shape))
+
+    def copy(self, x: Array) -> Array:
+        """The same value in memory of its own, by a way that the runtime does not optimise out."""
+        return self.like(x, Layer("GatherND", 8, [self.unsqueezed(x, [0]), self.ints([0])], batch_dims=0))
 
     def parameter(self, x: Array, name: str = "") -> int:
         self.add(Layer("Parameter", 1, [], shape=x.shape, element_type=x.dtype), x, name=name)

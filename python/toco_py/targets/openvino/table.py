@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,10 +44,3 @@ def plain(kind: type[Op], type: str, opset: int, types: Any, /, **attributes: An
 def native(b: Builder, op: Op, *inputs: Array) -> Array:
     """In a lowering: the kernel's own result, quirks and all."""
     return Builder.place(b, op, inputs, [op.infer(*inputs)])[0]
-
-
-@functools.cache
-def load_kernels() -> None:
-    for file in sorted(os.listdir(os.path.join(os.path.dirname(__file__), "kernels"))):
-        if file.endswith(".py") and not file.startswith("_"):
-            importlib.import_module(f"{__package__}.kernels.{file[:-3]}")

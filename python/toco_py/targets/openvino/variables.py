@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from toco_py.errors import ConversionError
 from toco_py.ir.model import Array, Graph, Model, Operator
@@ -16,9 +17,7 @@ def thread_variables(model: Model) -> Model:
     return each_graph(model, _with_outer_access)
 
 
-def _variables(
-    graphs: Sequence[Graph], kinds: type | tuple[type, ...] = (ReadVariable, AssignVariable)
-) -> list[Variable]:
+def _variables(graphs: Sequence[Graph], kinds: Any = (ReadVariable, AssignVariable)) -> list[Variable]:
     return list({each.op.variable: None for graph in graphs for each in graph.walk() if isinstance(each.op, kinds)})
 
 

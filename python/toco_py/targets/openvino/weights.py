@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import BinaryIO
 
+import numpy as np
+
 from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array
@@ -17,6 +19,7 @@ ALIGNMENT = 64  # the runtime maps the file, and its kernels read the constants 
 class Weights:
     def __init__(self, file: BinaryIO) -> None:
         self.file, self.end = file, 0
+        self.apart: set[Constant | None] = set()  # those that must not lie where an equal one does
         self._offsets: dict[object, int] = {}  # by Constant, by small content, and by digest
         self._sampled: dict[object, Constant | None] = {}  # the first with each sample, until its digest is needed
 
@@ -26,7 +29,7 @@ class Weights:
         assert constant is not None
         if x.dtype == dtypes.string:
             return self._small(_string_buffer(constant.value().ravel().tolist()), 4)
-        if size <= SMALL_BYTES:
+        if size <= SMALL_BYTES and constant not in self.apart:
             return self._small(constant.value().tobytes(), x.dtype.itemsize)
         if constant not in self._offsets:
             self._offsets[constant] = self._large(constant, size)
@@ -40,21 +43,25 @@ class Weights:
         return offset, len(data)
 
     def _large(self, constant: Constant, size: int) -> int:
-        """Hashing costs more than writing, so only constants that agree in a sample are hashed."""
         chunks = constant.chunks()
         first = next(chunks)
+        offset = None if constant in self.apart else self._earlier_copy(constant, size, first)
+        if offset is None:
+            offset = self._reserve(size, ALIGNMENT)
+            for chunk in itertools.chain([first], chunks):
+                self.file.write(chunk.data)
+        return offset
+
+    def _earlier_copy(self, constant: Constant, size: int, first: np.ndarray) -> int | None:
+        """Hashing costs more than writing, so only constants that agree in a sample are hashed."""
         sample = (size, first[:: len(first) // SAMPLED_BYTES | 1].tobytes())
         rival = self._sampled.setdefault(sample, constant)
-        if rival is not constant:
-            if rival is not None:
-                self._offsets[_digest(rival)], self._sampled[sample] = self._offsets[rival], None
-            offset = self._offsets.setdefault(_digest(constant), self._aligned(ALIGNMENT))
-            if offset < self.end:
-                return offset
-        offset = self._reserve(size, ALIGNMENT)
-        for chunk in itertools.chain([first], chunks):
-            self.file.write(chunk.data)
-        return offset
+        if rival is constant:
+            return None
+        if rival is not None:
+            self._offsets[_digest(rival)], self._sampled[sample] = self._offsets[rival], None
+        offset = self._offsets.setdefault(_digest(constant), self._aligned(ALIGNMENT))
+        return offset if offset < self.end else None
 
     def _aligned(self, alignment: int) -> int:
         return self.end + -self.end % alignment

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 from toco_py.errors import UsageError
 from toco_py.ir.model import Array, Signature
 from toco_py.options import Options
+from toco_py.passes.layout import channels_first
 from toco_py.targets.openvino import markup
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.weights import Weights
@@ -54,15 +55,27 @@ class ModelWriter:
         ends = [*zip(graph.inputs, input_names), *zip(graph.outputs, output_names)]
         net.names = dict(reversed(ends))
         for x in self.images:
-            net.labels[x] = f'<rt_info><attribute name="layout" version="0" layout="{self._layout(x)}"/></rt_info>'
+            layout = _layout(x, self.options.layout)
+            net.labels[x] = f'<rt_info><attribute name="layout" version="0" layout="{layout}"/></rt_info>'
         for x, name in zip(graph.inputs, input_names):
             net.parameter(x, name)
         net.add_operators(graph.operators)
         for y, name in zip(graph.outputs, output_names):
             net.source = f"{name}/result"
             net.result(y, name)
-        return f'<?xml version="1.0"?>\n<net name="{markup.escaped(key)}" version="11">\n{net}</net>\n'
+        info = self._original_orders(ends) if self.options.layout == "NCHW" else ""
+        return f'<?xml version="1.0"?>\n<net name="{markup.escaped(key)}" version="11">\n{net}{info}</net>\n'
 
-    def _layout(self, x: Array) -> str:
-        spatial = ",".join("DHW"[5 - x.rank :])
-        return f"[N,C,{spatial}]" if self.options.layout == "NCHW" else f"[N,{spatial},C]"
+    def _original_orders(self, ends: Sequence[tuple[Array, str]]) -> str:
+        """For each image: its name, TensorFlow's layout, and the transpose that turns TensorFlow's tensor into it."""
+        entries = [
+            f'<info name="{markup.escaped(name)}"><layout value="{_layout(x, "NHWC")}"/>'
+            f'<order value="{markup.spelled(channels_first(x.rank))}"/></info>'
+            for name, x in {name: x for x, name in ends if x in self.images}.items()
+        ]
+        return f"<rt_info><tensorflow_layouts>{''.join(entries)}</tensorflow_layouts></rt_info>\n"
+
+
+def _layout(x: Array, layout: str) -> str:
+    spatial = ",".join("DHW"[5 - x.rank :])
+    return f"[N,C,{spatial}]" if layout == "NCHW" else f"[N,{spatial},C]"

@@ -10,8 +10,10 @@ from toco_py.errors import Unsupported
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType, float32, int32
 from toco_py.ir.model import Array
+from toco_py.ops.bitwise import BitwiseAnd, shift_right
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Cast
+from toco_py.ops.quantization import Recode
 from toco_py.ops.shapes import Bitcast
 from toco_py.targets.openvino.kernels.floats import is_signed
 from toco_py.targets.openvino.network import Network
@@ -21,6 +23,14 @@ from toco_py.targets.openvino.table import Layer, emits, lowers, native
 @emits(Cast, accepts=lambda op, x: not {x.dtype.kind, op.dtype.kind} & set("Oc"))
 def cast(w: Network, op: Cast, x: Array) -> Layer:
     return Layer("Convert", 1, [x], destination_type=op.dtype)
+
+
+@emits(Recode)
+def decompress(w: Network, op: Recode, x: Array) -> Layer:
+    """The mark lets the runtime keep weights in float16 where a kernel reads them so."""
+    layer = Layer("Convert", 1, [x], destination_type=float32)
+    layer.children = '<rt_info><attribute name="decompression" version="0"/></rt_info>' if x.constant else ""
+    return layer
 
 
 @lowers(Cast)
@@ -34,7 +44,7 @@ def narrow_by_arithmetic(b: Builder, op: Cast, x: Array) -> Array | None:
     if dtypes.is_float(op.dtype):
         return native(b, op, _rounded_to(b, b.cast(x, float32), op.dtype))
     offset = -np.iinfo(op.dtype).min
-    return native(b, op, (b.cast(x, int32) + offset) % 65536 - offset)
+    return native(b, op, b.emit(BitwiseAnd(), *b.alike(b.cast(x, int32) + offset, 0xFFFF)) - offset)
 
 
 def _power_below(b: Builder, size: Array, lowest: int) -> Array:
@@ -57,7 +67,7 @@ def bitcast_by_arithmetic(b: Builder, op: Bitcast, x: Array) -> Array:
     old, new = 8 * x.dtype.itemsize, 8 * op.dtype.itemsize
     bits = _bits_of(b, x) if x.dtype == float32 else b.cast(x, int32)
     if old > new:
-        bits = b.expand_dims(bits, -1) // (1 << np.arange(0, old, new))
+        bits = shift_right(b, b.expand_dims(bits, -1), np.arange(0, old, new))
     elif old < new:
         bits = b.sum(bits % (1 << old) * (1 << np.arange(0, new, old)), [-1])
     return _from_bits(b, bits) if op.dtype == float32 else b.cast(bits, op.dtype)
@@ -80,7 +90,7 @@ def _bits_of(b: Builder, x: Array) -> Array:
 
 def _from_bits(b: Builder, bits: Array) -> Array:
     unsigned = b.select(bits < 0, bits + SIGN_BIT, bits)
-    exponent = b.maximum(unsigned // (1 << 23), 1)
+    exponent = b.maximum(shift_right(b, unsigned, 23), 1)
     fraction = b.cast(unsigned - (exponent - 1) * (1 << 23), float32) * 2.0**-23
     size = b.select(unsigned > INFINITY_BITS, math.nan, fraction * b.pow(2.0, b.cast(exponent - 127, float32)))
     return size * b.select(bits < 0, -1.0, 1.0)

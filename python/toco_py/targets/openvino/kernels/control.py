@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph
-from toco_py.ops import control, elementwise
+from toco_py.ops import control
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import Layer, emits
 
@@ -51,10 +51,7 @@ def loop(w: Network, op: control.While, *operands: Array) -> None:
     body, parameters = _body(w, op.body)
     # A variable that takes another's value would read it after it has been overwritten.
     carried = set(op.body.inputs[:count])
-    updated = [
-        body.apply(elementwise.Maximum(), y, y) if y in carried and y is not x else y
-        for x, y in zip(op.body.inputs, op.body.outputs)
-    ]
+    updated = [body.copy(y) if y in carried and y is not x else y for x, y in zip(op.body.inputs, op.body.outputs)]
     results = [body.result(y) for y in updated]
     again = body.result(_tested(body, op.condition, [*updated, *op.body.inputs[count:]]))
     layer = Layer("Loop", 5, [w.constant(-1, dtypes.int64), _tested(w, op.condition, operands), *operands])

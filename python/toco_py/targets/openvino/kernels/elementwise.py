@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from toco_py.ir.model import Array
 from toco_py.ops import elementwise
 from toco_py.ops.base import Op
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import BOOL, FLOAT, MOVABLE, NUMBERS, Layer, emits, plain
 
-for kind, name, types in [
-    (elementwise.Add, "Add", NUMBERS),
-    (elementwise.Sub, "Subtract", NUMBERS),
-    (elementwise.Mul, "Multiply", NUMBERS),
-    (elementwise.FloorMod, "FloorMod", NUMBERS),
-    (elementwise.Pow, "Power", FLOAT),
-    (elementwise.SquaredDifference, "SquaredDifference", FLOAT),
-    (elementwise.Equal, "Equal", NUMBERS),
-    (elementwise.NotEqual, "NotEqual", NUMBERS),
-    (elementwise.Less, "Less", NUMBERS),
-    (elementwise.LessEqual, "LessEqual", NUMBERS),
-    (elementwise.And, "LogicalAnd", BOOL),
-    (elementwise.Or, "LogicalOr", BOOL),
-    (elementwise.Select, "Select", MOVABLE),
-]:
-    plain(kind, name, 1, types, auto_broadcast="numpy")
-plain(elementwise.Div, "Divide", 1, NUMBERS, auto_broadcast="numpy", m_pythondiv=False)
-plain(elementwise.FloorDiv, "Divide", 1, NUMBERS, auto_broadcast="numpy", m_pythondiv=True)
+
+def broadcasting(kind: type[Op], name: str, types: Any, **attributes: Any) -> None:
+    @emits(kind, dtypes=types)
+    def emit(w: Network, op: Op, *inputs: Array) -> Layer:
+        # The runtime drops x + 0 and x * 1 even where the constant raises the rank.
+        rank = max([x.rank for x in inputs])
+        if all(x.rank < rank or x.constant for x in inputs):
+            inputs = tuple(x if x.constant else w.unsqueezed(x, range(rank - x.rank)) for x in inputs)
+        return Layer(name, 1, inputs, auto_broadcast="numpy", **attributes)
+
+
+broadcasting(elementwise.Add, "Add", NUMBERS)
+broadcasting(elementwise.Sub, "Subtract", NUMBERS)
+broadcasting(elementwise.Mul, "Multiply", NUMBERS)
+broadcasting(elementwise.Div, "Divide", NUMBERS, m_pythondiv=False)
+broadcasting(elementwise.FloorDiv, "Divide", NUMBERS, m_pythondiv=True)
+broadcasting(elementwise.FloorMod, "FloorMod", NUMBERS)
+broadcasting(elementwise.Pow, "Power", FLOAT)
+broadcasting(elementwise.SquaredDifference, "SquaredDifference", FLOAT)
+broadcasting(elementwise.And, "LogicalAnd", BOOL)
+broadcasting(elementwise.Or, "LogicalOr", BOOL)
+broadcasting(elementwise.Select, "Select", MOVABLE)
+for name in ("Equal", "NotEqual", "Less", "LessEqual"):
+    broadcasting(getattr(elementwise, name), name, NUMBERS)
 plain(elementwise.Not, "LogicalNot", 1, BOOL)
 plain(elementwise.Neg, "Negative", 1, FLOAT)
 plain(elementwise.Ceil, "Ceiling", 1, FLOAT)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import elementwise
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.ops.elementary import Atan, Tan
 from toco_py.targets.openvino.table import FLOAT, lowers, native, plain
 
 
@@ -90,11 +89,8 @@ def erf_near_zero(b: Builder, op: Op, x: Array) -> Array | None:
     return b.select(b.abs(x) < 0.2, series, native(b, op, x))
 
 
-class Atan(elementwise.Unary):
-    evaluate = np.arctan
-
-
 plain(Atan, "Atan", 1, FLOAT)
+plain(Tan, "Tan", 1, FLOAT)
 
 
 def is_signed(b: Builder, x: Array) -> Array:

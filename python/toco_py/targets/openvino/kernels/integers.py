@@ -11,6 +11,7 @@ from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import elementwise, reductions
 from toco_py.ops.base import Op
+from toco_py.ops.bitwise import shift_right
 from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.table import INTEGERS, lowers, native
 
@@ -51,7 +52,11 @@ def _floor_div(b: Builder, x: Array, y: Array) -> Array:
 def divide_exactly(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
     if x.dtype not in INTEGERS or max(_bound(x), _bound(y)) < EXACT:
         return None
-    quotient = _floor_div(b, x, y)
+    divisor = y.splat or 0
+    if divisor.bit_count() == 1 and divisor > 0 and op.infer(x, y)[1] == x.shape:
+        quotient = shift_right(b, x, divisor.bit_length() - 1)
+    else:
+        quotient = _floor_div(b, x, y)
     if isinstance(op, elementwise.FloorDiv):
         return quotient
     rest = x - quotient * y
@@ -81,7 +86,7 @@ def reduce_exactly(b: Builder, op: reductions.Reduce, x: Array) -> Array | None:
         return None
     count, is_sum = dims.product(x.shape[axis] for axis in op.axes), isinstance(op, reductions.Sum)
     is_filled = type(count) is int and count > 0
-    if is_filled and _bound(x) * (count if is_sum else 1) < EXACT:
+    if type(count) is int and is_filled and _bound(x) * (count if is_sum else 1) < EXACT:
         return None
     kept = [axis for axis in range(x.rank) if axis not in op.axes]
     sizes = [b.dim(x, axis) for axis in kept]

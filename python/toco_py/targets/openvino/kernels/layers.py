@@ -88,6 +88,8 @@ def crop_at_run_time(
 def conv_transpose(w: Network, op: linear.ConvTranspose, x: Array, weights: Array, bias: Array, sizes: Array) -> Layer:
     spatial = x.rank - 2
     filters = w.apply(Transpose((spatial, spatial + 1, *range(spatial))), weights)
+    # The runtime caches reordered weights by their address, and a convolution orders the same bytes differently.
+    w.model.weights.apart.add(filters.constant)
     before, after, added = zip(*_margins(op, x.shape[2:], weights, sizes) or ())
     layer = Layer(
         "ConvolutionBackpropData",
@@ -135,9 +137,12 @@ def resize(w: Network, op: image.Resize, x: Array, size: Array) -> Layer:
 
 
 @lowers(image.LocalResponseNorm)
-def normalize_by_one_channel(b: Builder, op: image.LocalResponseNorm, x: Array) -> Array | None:
-    """The kernel is wrong for a window of one."""
-    return None if op.radius else x * b.pow(x * x * op.alpha + op.bias, -op.beta)
+def normalize_with_whole_bias(b: Builder, op: image.LocalResponseNorm, x: Array) -> Array | None:
+    """The kernel drops the bias's fraction."""
+    if op.bias % 1 == 0:
+        return None
+    scale = abs(op.bias)
+    return b.emit(op.replace(bias=op.bias / scale, alpha=op.alpha / scale), x) * scale**-op.beta
 
 
 @emits(image.LocalResponseNorm, dtypes=FLOAT)

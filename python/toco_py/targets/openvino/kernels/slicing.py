@@ -8,11 +8,12 @@ import numpy as np
 
 from toco_py.ir import dims
 from toco_py.ir.dtypes import INT32_MAX
-from toco_py.ir.model import Array
-from toco_py.ops import elementwise, indexing, shapes, slicing
+from toco_py.ir.model import Array, Type
+from toco_py.ops import elementwise, indexing, slicing
 from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.network import Network
-from toco_py.targets.openvino.table import MOVABLE, Layer, emits
+from toco_py.targets.openvino.table import MOVABLE, Layer, emits, lowers
 
 
 def _cut(w: Network, x: Array, begin: Array, end: Array, strides: tuple[int, ...]) -> Layer:
@@ -42,11 +43,36 @@ def reverse(w: Network, op: slicing.Reverse, x: Array) -> Layer:
     return Layer("Slice", 8, [x, w.ints([-1]), w.ints([-INT32_MAX]), w.ints([-1]), w.ints([op.axis])])
 
 
-@emits(slicing.UpdateSlice, dtypes=MOVABLE)
-def update_slice(w: Network, op: Op, x: Array, update: Array, begin: Array) -> Layer:
-    sizes = w.ints(update.shape) if update.is_static else w.apply(shapes.Shape(), update)
-    end = w.apply(elementwise.Add(), begin, sizes)
-    return Layer("SliceScatter", 15, [x, update, begin, end, w.ints([1] * x.rank), w.ints(range(x.rank))])
+class UpdateRows(Op):
+    """The data, with the rows at these indices of an axis replaced."""
+
+    axis: int
+
+    def infer(self, x: Array, indices: Array, update: Array) -> Type:
+        return x.type
+
+    def evaluate(self, x: np.ndarray, indices: np.ndarray, update: np.ndarray) -> np.ndarray:
+        result = x.copy()
+        result[(slice(None),) * self.axis + (indices,)] = update
+        return result
+
+
+@emits(UpdateRows, dtypes=MOVABLE)
+def update_rows(w: Network, op: UpdateRows, *inputs: Array) -> Layer:
+    return Layer("ScatterUpdate", 3, [*inputs, w.ints([op.axis])])
+
+
+@lowers(slicing.UpdateSlice)
+def update_axis_by_axis(b: Builder, op: Op, x: Array, update: Array, begin: Array) -> Array:
+    """The runtime's own SliceScatter crashes in loops."""
+    axes = [axis for axis in range(x.rank) if x.shape[axis] != update.shape[axis]]
+    rows = [b.pick(begin, axis) + b.range(0, b.dim(update, axis)) for axis in axes]
+    blocks = [x]
+    for axis, indices in zip(axes[:-1], rows):
+        blocks.append(b.gather(blocks[-1], indices, axis))
+    for axis, indices, block in reversed(list(zip(axes, rows, blocks))):
+        update = b.emit(UpdateRows(axis), block, indices, update)
+    return update
 
 
 def _has_plain_value(op: Op, x: Array, paddings: Array, value: Array) -> bool:
