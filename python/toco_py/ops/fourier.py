@@ -55,6 +55,11 @@ class RealFft(Op):
         return [b.narrow(part, -1, 0, length // 2 + 1) for part in b.apply(Fft(), [x, b.full_like(x, 0)])]
 
 
+def is_long_power_of_two(length: dims.Dim) -> bool:
+    """Where the runtimes' own transforms are fast."""
+    return type(length) is int and length > LONGEST_DIRECT and length.bit_count() == 1
+
+
 def fft(b: Builder, z: Pair) -> Pair:
     return Pair(*b.apply(Fft(), [z.real, z.imag]))
 

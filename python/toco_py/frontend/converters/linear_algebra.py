@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node
-from toco_py.ir import dims
+from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
@@ -56,3 +56,10 @@ def ConvertLogDeterminantOperator(b: Builder, node: Node, matrices: Array) -> Se
 @converts("Cholesky")
 def ConvertCholeskyOperator(b: Builder, node: Node, matrices: Array) -> Array:
     return b.emit(Cholesky(), matrices)
+
+
+@converts("SparseMatMul")
+def ConvertSparseMatMulOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    """Both operands are dense; the name is a hint that they hold many zeros."""
+    x, y = b.cast(x, dtypes.float32), b.cast(y, dtypes.float32)
+    return b.matmul(x, y, node.attr("transpose_a"), node.attr("transpose_b"))

@@ -73,3 +73,26 @@ def ConvertRollOperator(b: Builder, node: Node, x: Array, shifts: Array, axes: A
         rolled = b.concat([b.narrow(x, axis, kept, size - kept), b.narrow(x, axis, 0, kept)], axis)
         x = b.reshape(rolled, b.shape(x))
     return x
+
+
+@converts("Reverse")
+def ConvertReverseOperator(b: Builder, node: Node, x: Array, flags: Array) -> Array:
+    require(flags.shape == (x.rank,), f"needs one flag for each axis of {x}")
+    for axis, flag in enumerate(constant_ints(b.cast(flags, dtypes.int32), "the axes")):
+        x = b.reverse(x, axis) if flag else x
+    return x
+
+
+@converts("DataFormatDimMap")
+def ConvertDataFormatDimMapOperator(b: Builder, node: Node, axes: Array) -> Array:
+    places = [node.attr("dst_format").index(label) for label in node.attr("src_format")]
+    return b.gather(b.constant(places, axes.dtype), axes % len(places))
+
+
+@converts("DataFormatVecPermute")
+def ConvertDataFormatVecPermuteOperator(b: Builder, node: Node, x: Array) -> Array:
+    source, destination = node.attr("src_format"), node.attr("dst_format")
+    if x.shape[0] == len(source) - 2:  # the spatial sizes alone
+        source, destination = ([label for label in order if label in "DHW"] for order in (source, destination))
+    require(dims.may_equal(x.shape[0], len(source)), f"{x} does not have an entry for each axis")
+    return b.gather(x, [source.index(label) for label in destination])

@@ -72,3 +72,8 @@ def ConvertInvertPermutationOperator(b: Builder, node: Node, perm: Array) -> Arr
     require(not perm.constant or sorted(perm.elements()) == list(range(perm.static_size())), "it is not a permutation")
     size = b.dim(perm, 0)
     return b.cast(segments.reduce_segments(b, segments.SegmentSum, b.range(0, size), perm, size), perm.dtype)
+
+
+@converts("ParallelConcat")
+def ConvertParallelConcatOperator(b: Builder, node: Node, *rows: Array) -> Array:
+    return b.concat(rows, 0)

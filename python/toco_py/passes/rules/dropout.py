@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from toco_py.ir import dtypes
+from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import elementwise, state
+from toco_py.ops import elementwise, shapes, state
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.passes.rules import rewrites
@@ -29,3 +29,27 @@ def keep_rate_of_one(b: Builder, op: Op, x: Array) -> Array | None:
 def drop_rate_of_zero(b: Builder, op: Op, rate: Array, uniform: Array) -> Array | None:
     """uniform >= 0 is true."""
     return _in_shape_of_draw(b, uniform, b.constant(True, dtypes.bool_)) if rate.rank == 0 and rate.splat == 0 else None
+
+
+def _filler(x: Array) -> Array | None:
+    """The scalar constant that x repeats."""
+    spread = x.made_by(shapes.BroadcastTo)
+    return spread.inputs[0] if spread and spread.inputs[0].constant and spread.inputs[0].rank == 0 else None
+
+
+@rewrites(elementwise.Cast)
+def cast_before_filling(b: Builder, op: Op, mask: Array) -> Array | None:
+    filler = _filler(mask)
+    return None if filler is None else b.broadcast_to(b.emit(op, filler), b.shape(mask))
+
+
+@rewrites(elementwise.Mul, commutative=True)
+def multiply_by_filler(b: Builder, op: Op, x: Array, mask: Array) -> Array | None:
+    filler = _filler(mask)
+    return x * filler if filler is not None and dims.broadcast(x.shape, mask.shape) == x.shape else None
+
+
+@rewrites(elementwise.Select)
+def keep_everything(b: Builder, op: Op, mask: Array, x: Array, otherwise: Array) -> Array | None:
+    filler = _filler(mask)
+    return x if filler is not None and filler.splat and op.infer(mask, x, otherwise)[1] == x.shape else None

@@ -15,8 +15,7 @@ emits(complex_numbers.Imag)(lambda w, op, z: Builtin("IMAG", [z]))
 
 
 def _has_kernel(op: Op, x: Array) -> bool:
-    length = x.shape[-1]
-    return type(length) is int and length > fourier.LONGEST_DIRECT and length.bit_count() == 1
+    return fourier.is_long_power_of_two(x.shape[-1])
 
 
 @lowers(fourier.RealFft)
