@@ -1,0 +1,179 @@
+"""Seeded random graphs, compared between TensorFlow, the interpreter and the runtimes.
+
+    python tests/random_graphs.py --count 5000 [--first SEED] [--openvino] [--show]
+"""
+
+import conftest  # noqa: F401, I001  (sets TensorFlow's environment, so it comes first)
+
+import argparse
+import random
+import sys
+
+import numpy as np
+import tensorflow as tf
+
+import oracle
+from random_steps import FLOATS, STEPS
+
+TOLERANCE = 2e-4
+NOISE = 2e-6  # stands for a runtime's rounding: a step that magnifies it beyond half the tolerance is dropped
+MOST_ELEMENTS = 4000
+DTYPES = ["float32"] * 8 + ["int32", "int32", "int64", "uint8", "int8", "bool", "float64"]
+WINDOWED = ("convolution", "image")
+ALONG_ROWS = ("matmul", "einsum", "smooth")
+
+
+class Value:
+    """A tensor as TensorFlow computes it for two feeds: as it is, then with noise added, then with it subtracted."""
+
+    def __init__(self, runs, function=None, operands=(), name=""):
+        self.runs, self.function, self.operands, self.name = runs, function, operands, name
+        self.dtype, self.shapes = runs[0].dtype.name, (runs[0].shape, runs[1].shape)
+        self.shape, self.rank = runs[0].shape, runs[0].ndim
+        self.is_empty = any(0 in shape for shape in self.shapes)
+
+
+class RandomGraph:
+    def __init__(self, seed):
+        self.random, self.rng = random.Random(seed), np.random.default_rng(seed)
+        self.choice, self.integer = self.random.choice, self.random.randint
+        self.values, self.inputs, self.signatures = [], [], []
+        self.open_sizes = [(self.integer(2, 4), self.choice([0, 1, 1, 5])), (self.integer(3, 5), self.choice([1, 6]))]
+        for _ in range(self.integer(1, 3)):
+            rank = self.choice([0, 1, 2, 2, 3, 3, 4, 4, 4, 4, 5, 6, 7])
+            sizes = [(self.integer(1, 5 if rank < 5 else 3),) * 2 for _ in range(rank)]
+            for axis, pair in enumerate(self.open_sizes[: rank - 1 or 1][:rank]):
+                sizes[axis] = pair if self.chance(0.3) else sizes[axis]
+            self.add_input(sizes, self.choice(DTYPES))
+        wanted = len(self.values) + self.integer(3, 14)
+        for _ in range(100):
+            if len(self.values) < wanted:
+                self.try_step(self.choice(STEPS))
+
+    def chance(self, probability=0.5):
+        return self.random.random() < probability
+
+    def shuffled(self, items):
+        return self.random.sample(list(items), len(items))
+
+    def axis(self, x):
+        return self.integer(-x.rank, x.rank - 1)
+
+    def data(self, shape, dtype):
+        if dtype in FLOATS:
+            return np.asarray(self.rng.integers(-96, 97, shape) / 32, dtype)
+        return np.asarray(self.rng.integers(*((0, 2) if dtype == "bool" else (-9, 10)), shape)).astype(dtype)
+
+    def add_input(self, sizes, dtype):
+        value = Value([self.data([pair[feed] for pair in sizes], dtype) for feed in (0, 1)] * 3, name="input")
+        self.values.append(value)
+        self.inputs.append(value)
+        self.signatures.append([first if first == second else None for first, second in sizes])
+        return value
+
+    def constant(self, shape, dtype):
+        data = self.data(shape, dtype)
+        if self.chance(0.2):
+            data = np.full(shape, self.choice([0, 1, 1, 2, 6]), dtype)
+        if self.chance(0.08):
+            return self.add_input([(size, size) for size in shape], dtype)
+        return Value([data] * 6, lambda: tf.constant(data), name="constant")
+
+    def operand(self, dtypes=None, ranks=None):
+        """Mostly a recent value, so that chains form; at times a constant, so that steps fold."""
+        fitting = [x for x in self.values if x.dtype in (dtypes or [x.dtype]) and x.rank in (ranks or [x.rank])]
+        x = fitting[-1] if self.chance(0.65) else self.choice(fitting)
+        return self.constant(x.shape, x.dtype) if self.chance(0.05) else x
+
+    def partner(self, x, dtype=None):
+        """Something that may broadcast with x."""
+        dtype = dtype or x.dtype
+        if self.chance(0.4):
+            return self.choice([y for y in self.values if y.dtype == dtype])
+        sizes = [m if m == n and self.chance(0.7) else 1 for m, n in zip(*x.shapes)][self.integer(0, x.rank) :]
+        return self.constant([self.integer(1, 2) if size == 1 else size for size in sizes], dtype)
+
+    def try_step(self, step):
+        try:
+            function, operands = step(self)
+            if not is_within_limits(step.__name__, [shape for x in operands for shape in x.shapes]):
+                return
+            count = 2 if all(x.runs[0] is x.runs[2] for x in operands) else 6
+            runs = [np.asarray(function(*[tf.constant(x.runs[run]) for x in operands])) for run in range(count)]
+            runs *= 6 // count
+        except (tf.errors.OpError, ValueError, TypeError, IndexError):
+            return
+        if runs[0].ndim > 8 or any(y.size > MOST_ELEMENTS for y in runs):
+            return
+        if not is_within_limits(step.__name__, [y.shape for y in runs]):
+            return
+        if not all(is_stable(runs[run % 2], runs[run]) for run in range(2, 6)):
+            return
+        if not step.exact and runs[0].dtype.kind == "f":
+            for feed in (0, 1):
+                noise = NOISE * max(scale(runs[feed]), 0.1) * self.rng.uniform(-1, 1, runs[feed].shape)
+                for run, sign in ((feed + 2, 1), (feed + 4, -1)):
+                    runs[run] = np.asarray(runs[run] + sign * noise, runs[run].dtype)
+        self.values.append(Value(runs, function, operands, step.__name__))
+
+    def outputs(self):
+        read = {id(x) for value in self.values for x in value.operands}
+        return [x for at, x in enumerate(self.values) if (id(x) not in read and x.function) or at % 7 == 0]
+
+    def build(self, *placeholders):
+        tensors = dict(zip(self.inputs, placeholders))
+        for value in self.values:
+            if value not in tensors:
+                tensors[value] = value.function(*[tensors[x] if x in tensors else x.function() for x in value.operands])
+        return [tensors[value] for value in self.outputs()]
+
+    def case(self):
+        case = oracle.Case(self.build, *[x.runs[0] for x in self.inputs], shapes=self.signatures)
+        case.expected = lambda feed: [y.runs[feed is not case.inputs] for y in self.outputs()]
+        return case
+
+    def check(self, on=oracle.TFLITE):
+        self.case().check([x.runs[1] for x in self.inputs], on=on, tolerance=TOLERANCE)
+
+
+def scale(x):
+    return float(np.abs(x).max(initial=0))
+
+
+def is_stable(clean, noisy):
+    if clean.shape != noisy.shape or clean.dtype.kind != "f":
+        return np.array_equal(clean, noisy)
+    is_moderate = np.isfinite(clean).all() and (scale(clean) == 0 or 1e-2 < scale(clean) < 1e6)
+    return is_moderate and scale(clean - noisy) <= TOLERANCE / 2 * scale(clean)
+
+
+def is_within_limits(name, shapes):
+    """The empty tensors that docs/tflite.md says LiteRT cannot take are left out."""
+    if name in WINDOWED:
+        return not any(0 in shape[1:] for shape in shapes)
+    return name not in ALONG_ROWS or not any(len(shape) > 2 and 0 in shape[1:] for shape in shapes)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--count", type=int, default=1)
+    parser.add_argument("--openvino", action="store_true", help="compare OpenVINO instead of LiteRT")
+    parser.add_argument("--show", action="store_true", help="print each imported graph")
+    options = parser.parse_args()
+    failures = 0
+    for seed in range(options.first, options.first + options.count):
+        graph = RandomGraph(seed)
+        try:
+            if options.show:
+                print(graph.case().convert().imported[0].graph)
+            graph.check(["openvino"] if options.openvino else oracle.TFLITE)
+        except Exception as error:
+            failures += 1
+            print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:300]}", flush=True)
+    print(f"{options.count - failures} of {options.count} graphs agree")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
