@@ -35,7 +35,9 @@ def test_quantize_and_dequantize_in_a_float_model(signed, given):
             raw.QuantizeAndDequantizeV2(round_mode="HALF_UP", narrow_range=True, **ends, **common),
             raw.QuantizeAndDequantizeV3(num_bits=5, **ends, **common),
             raw.QuantizeAndDequantizeV4(**ends, **common),
-            raw.QuantizeAndDequantizeV2(input_min=[-1.0 * signed, 0, 0], input_max=[1.0, 2, 3], axis=3, **common),
+            raw.QuantizeAndDequantizeV3(
+                input_min=[-1.0 * signed, 0, 0], input_max=[1.0, 2, 3], num_bits=8, axis=3, **common
+            ),
         )
 
     check(each_form, X if signed else np.abs(X))

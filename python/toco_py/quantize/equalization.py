@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -23,6 +24,8 @@ from toco_py.quantize.kernels import clamp_of, core_op
 # A channel goes halfway, in ratio, to the strongest one: the other half is room for data that calibration did not see.
 STRENGTH = 0.5
 LARGEST_FACTOR = 8.0
+MOST_SAMPLES = 8  # it takes a pass of its own
+LEAST_POSITIONS = 1024  # a channel seen fewer times may be quiet by chance, as one that detects a class is
 
 
 def _scaled_operands(operator: Operator) -> Sequence[Array]:
@@ -65,18 +68,22 @@ def equalize(graph: Graph, integer: set[Operator], samples: Iterable[Sequence[np
     """Changes the graph in place. A scaled tensor loses its name, since it no longer equals TensorFlow's."""
     groups = _groups(graph, integer)
     peaks = {x: np.zeros(x.shape[-1], np.float32) for group in groups for x in group}  # type: ignore[arg-type]
+    positions = dict.fromkeys(peaks, 0)
 
     def observe(x: Array, value: np.ndarray) -> None:
         if x in peaks:
             np.maximum(peaks[x], _channel_peaks(value), out=peaks[x])
+            positions[x] += math.prod(value.shape[:-1])
 
     if groups:
-        run_samples(graph, samples, observe, "equalising" * show)
+        run_samples(graph, itertools.islice(samples, MOST_SAMPLES), observe, "equalising" * show)
     readers = defaultdict(list)
     for operator in graph.operators:
         if isinstance(core_op(operator), Layer):
             readers[operator.inputs[0]].append(operator)
     for group in groups:
+        if max(positions[x] for x in group) < LEAST_POSITIONS:
+            continue
         with np.errstate(all="ignore"):
             shares = np.max([peaks[x] / max(peaks[x].max(), 1e-30) for x in group], 0)
             factors = np.where(shares > 0, np.minimum(shares**-STRENGTH, LARGEST_FACTOR), 1).astype(np.float32)

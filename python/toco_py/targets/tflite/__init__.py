@@ -10,6 +10,7 @@ from toco_py.passes.legalize import legalize
 from toco_py.passes.rules.quantization import for_integers, reorderings
 from toco_py.targets.tflite.blocking import write_in_blocks
 from toco_py.targets.tflite.fusion import fusions
+from toco_py.targets.tflite.runtimes import check_min_runtime
 from toco_py.targets.tflite.table import TFLITE
 from toco_py.targets.tflite.writer import write
 
@@ -29,6 +30,7 @@ def prepare(model: Model, options: Options) -> Model:
         from toco_py.targets.tflite.integer_kernels import integer_kernels
 
         model = quantize(model, integer_kernels(options), options)
+    check_min_runtime(model, options)
     return model
 
 

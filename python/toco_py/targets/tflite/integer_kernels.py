@@ -8,6 +8,7 @@ from toco_py.ops.quantization import RoundToGrid
 from toco_py.options import Options
 from toco_py.quantize.kernels import FREE, SAME, IntegerKernels, core_op
 from toco_py.quantize.scales import Grid
+from toco_py.targets.tflite.runtimes import is_older
 
 RULES: dict[type, str | Grid] = {
     **dict.fromkeys([linear.Conv, linear.ConvTranspose, linear.Dense, RoundToGrid], FREE),
@@ -28,14 +29,13 @@ RULES: dict[type, str | Grid] = {
 INT8_ONLY = [linear.MatMul, activations.Gelu, activations.Elu, elementwise.Abs, elementwise.Exp]
 # These kernels exist, but a variance or a logarithm in 8 bits ruins a model, so they are for when float is forbidden.
 LAST_RESORT = [elementwise.Rsqrt, elementwise.SquaredDifference, elementwise.Log]
-FIRST_WITH_PER_CHANNEL_DENSE = (2, 17)  # earlier runtimes give zeros
+FIRST_WITH_PER_CHANNEL_DENSE = (2, 17, 0)  # earlier runtimes give zeros
 
 
 def integer_kernels(options: Options) -> IntegerKernels:
     rules = dict(RULES)
     if options.inference_type == "INT8":
         rules |= dict.fromkeys(INT8_ONLY + LAST_RESORT * options.integer_only, FREE)
-    oldest = tuple(map(int, options.min_runtime.split("."))) if options.min_runtime else FIRST_WITH_PER_CHANNEL_DENSE
 
     def rule(operator: Operator) -> str | Grid | None:
         op, inputs = core_op(operator), operator.inputs
@@ -52,6 +52,6 @@ def integer_kernels(options: Options) -> IntegerKernels:
         return isinstance(op, linear.Dense)
 
     def per_channel(layer: Operator) -> bool:
-        return oldest >= FIRST_WITH_PER_CHANNEL_DENSE or not isinstance(core_op(layer), linear.Dense)
+        return not (is_older(options, FIRST_WITH_PER_CHANNEL_DENSE) and isinstance(core_op(layer), linear.Dense))
 
     return IntegerKernels(rule, is_hybrid, per_channel)
