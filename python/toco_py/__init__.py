@@ -6,15 +6,30 @@ from typing import TYPE_CHECKING, Any
 from toco_py.errors import ConversionError, UsageError
 from toco_py.failures import ValidationError
 
-__all__ = ["Conversion", "ConversionError", "UsageError", "ValidationError", "convert", "kernels", "register_converter"]
+__all__ = [
+    "Conversion",
+    "ConversionError",
+    "OpsSet",
+    "Optimize",
+    "RepresentativeDataset",
+    "TFLiteConverter",
+    "TargetSpec",
+    "UsageError",
+    "ValidationError",
+    "convert",
+    "kernels",
+    "register_converter",
+]
 
 # Imported on first use, so that the command line can read its flags before NumPy starts.
 _HOMES = {"Conversion": "api", "convert": "api", "register_converter": "frontend.converter_map"}
+_HOMES |= dict.fromkeys(["OpsSet", "Optimize", "RepresentativeDataset", "TFLiteConverter", "TargetSpec"], "lite")
 
 if TYPE_CHECKING:
     from toco_py import kernels
     from toco_py.api import Conversion, convert
     from toco_py.frontend.converter_map import register_converter
+    from toco_py.lite import OpsSet, Optimize, RepresentativeDataset, TargetSpec, TFLiteConverter
 else:
 
     def __getattr__(name: str) -> Any:

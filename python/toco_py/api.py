@@ -2,20 +2,44 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
+import functools
 import importlib
 import io
 import os
+import time
+from collections.abc import Iterator
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from toco_py import destinations, output
+from toco_py import destinations, objects, output
+from toco_py.errors import UsageError
+from toco_py.failures import ValidationError
 from toco_py.frontend import endpoints, source
-from toco_py.options import Options
-from toco_py.options.checks import make_options
+from toco_py.ir.model import Model
+from toco_py.options import FORMATS_BY_ENDING, Options, values
+from toco_py.options.checks import make_options, read
 from toco_py.passes.simplify import simplify
 from toco_py.working import collector_paused, only_conversion_errors
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from toco_py.options.keywords import Keywords, Path, SampleData
+    from toco_py.reports import Report
+    from toco_py.validate.results import Validation
+
 TARGETS = {"TFLITE": "tflite", "OPENVINO": "openvino", "GRAPHVIZ_DOT": "graphviz"}
+
+
+def convert(model: Path | bytes | object, **options: Unpack[Keywords]) -> Conversion:
+    """Convert a model. The keywords are the command line's flags.
+
+    `model` is a path, the content of a file or a GraphDef; with TensorFlow installed, also a Keras model or file, a
+    tf.function or a tf.Module. Raises ConversionError, whose `nodes` names the nodes at fault.
+    """
+    return Conversion(model, make_options(options))
 
 
 def target_of(options: Options) -> ModuleType:
@@ -25,26 +49,99 @@ def target_of(options: Options) -> ModuleType:
 class Conversion:
     """A converted model. Its weights are read from the source file only when it is saved."""
 
-    def __init__(self, model: str | os.PathLike[str] | bytes, options: Options) -> None:
-        self.options = options
-        self.origin = model if isinstance(model, bytes) else os.fspath(model)
-        with only_conversion_errors(), collector_paused:
+    def __init__(self, model: Any, options: Options) -> None:
+        self.label = os.fsdecode(model) if isinstance(model, str | os.PathLike) else type(model).__name__
+        self.seconds: dict[str, float] = {}  # of each stage
+        self.validation: Validation | None = None  # the last one
+        with self._stage("read"):
             self.target = target_of(options)
-            self.source = source.load(model, options)
-            self.imported = endpoints.import_model(self.source, options)
-            self.model = self.target.prepare(simplify(self.imported), options)
+            readable, self.options = objects.readable(model, options, self)
+            self.source = source.load(readable, self.options)
+        self._inputs = [model, options.calibration_data]
+        self._convert()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        paths = self.target.paths(os.fspath(path))
-        destinations.check(paths, [self.origin], self.options.checkpoint)
-        with only_conversion_errors(), collector_paused, output.replacing(paths) as files:
+    def _convert(self) -> None:
+        with self._stage("import"):
+            self.imported = self._drawn("1_imported", endpoints.import_model(self.source, self.options))
+        with self._stage("simplify"):
+            model = self._fused() if self.options.fuse_detection else self.imported
+            self.simplified = self._drawn("2_simplified", simplify(model))
+        with self._stage("prepare", pause_collector=self.options.calibration_data is None):
+            self.model = self._drawn("3_final", self.target.prepare(self.simplified, self.options))
+
+    def _fused(self) -> Model:
+        from toco_py.passes import detection
+
+        if single := detection.for_one_image(self.imported, self.options):  # an open batch must be imported as 1
+            self.imported = endpoints.import_model(self.source, single)
+        return detection.fuse_detection(self.imported, self.options)
+
+    def again(self, options: Options) -> Conversion:
+        """The same source converted to the same format with other options."""
+        other = copy.copy(self)
+        other.options, other.seconds = options, {}
+        other._convert()
+        return other
+
+    def save(self, path: Path) -> None:
+        """Write the file; for OpenVINO, NAME.xml and NAME.bin. A failure leaves existing files as they were."""
+        name, own = read("output_file", values.path, path), self.options.output_format
+        implied = FORMATS_BY_ENDING.get(os.path.splitext(name)[1].lower(), own)
+        if implied != own:
+            raise UsageError(f"the name {name} means {implied}, not {own}. Convert with output_format={implied!r}.")
+        paths = self.target.paths(name)
+        destinations.check(paths, self._inputs, self.options.checkpoint)
+        with self._stage("write"), output.replacing(paths) as files:
             self.target.write(self.model, files)
 
     def to_bytes(self) -> bytes:
+        """The content of the file, for formats that have only one."""
         file = io.BytesIO()
-        self.target.write(self.model, [file])
+        with self._stage("write"):
+            self.target.write(self.model, [file])
         return file.getvalue()
 
+    def validate(self, validation_data: SampleData | None = None, tolerance: float | None = None) -> Validation:
+        """Compare the model with the original. Raises ValidationError, naming the first node that differs."""
+        from toco_py.validate import validate
 
-def convert(model: str | os.PathLike[str] | bytes, **options: Any) -> Conversion:
-    return Conversion(model, make_options(options))
+        self._require_model("validated")
+        data = None if validation_data is None else read("validation_data", values.samples, validation_data)
+        tolerance = None if tolerance is None else read("validation_tolerance", values.positive, tolerance)
+        with self._stage("validate", pause_collector=False):
+            self.validation = validation = validate(self, data, tolerance)
+        vars(self).pop("report", None)
+        if not validation.passed:
+            error = ValidationError(str(validation), [validation.divergence.node] if validation.divergence else [])
+            error.validation = validation
+            raise error
+        return validation
+
+    @functools.cached_property
+    def report(self) -> Report:
+        """Facts about the model as a dict, with the last validation. `report.save(path)` writes .json or .html."""
+        from toco_py.reports import make_report
+
+        self._require_model("reported on")
+        with self._stage("report", pause_collector=False):
+            return make_report(self)
+
+    def _require_model(self, done: str) -> None:
+        if self.options.output_format == "GRAPHVIZ_DOT":
+            raise UsageError(f"a GRAPHVIZ_DOT drawing cannot be {done}. Use dump_graphviz instead.")
+
+    @contextlib.contextmanager
+    def _stage(self, name: str, pause_collector: bool = True) -> Iterator[None]:
+        started = time.perf_counter()
+        with only_conversion_errors(), collector_paused if pause_collector else contextlib.nullcontext():
+            yield
+        self.seconds[name] = time.perf_counter() - started
+
+    def _drawn(self, stage: str, model: Model) -> Model:
+        if folder := self.options.dump_graphviz:
+            from toco_py.targets import graphviz
+
+            os.makedirs(folder, exist_ok=True)
+            with output.replacing([os.path.join(folder, f"{stage}.dot")]) as files:
+                graphviz.write(model, files)
+        return model

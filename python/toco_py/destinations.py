@@ -12,7 +12,9 @@ SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 def check(outputs: Sequence[str], inputs: Iterable[object], checkpoint: str | None = None) -> None:
     """`inputs` that are not paths are passed over."""
-    sources = [file for path in inputs if isinstance(path, str) for file in _model_files(path)]
+    sources = [
+        file for path in inputs if isinstance(path, str | os.PathLike) for file in _model_files(os.fsdecode(path))
+    ]
     if checkpoint:
         prefix = os.path.basename(checkpoint).removesuffix(".index")
         files = _files_in(os.path.dirname(checkpoint) or ".") + _files_in(checkpoint)

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from toco_py.errors import ConversionError
+
+if TYPE_CHECKING:
+    from toco_py.validate.results import Validation
 
 
 class ValidationError(ConversionError):
     """The converted model does not give the original's results. `nodes` holds the first one that differs."""
+
+    validation: Validation
 
 
 def unexpected(error: Exception) -> ConversionError:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import zipfile
 import zlib
@@ -14,6 +13,7 @@ import numpy as np
 from toco_py.errors import ConversionError, did_you_mean, listed
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Model, Signature
+from toco_py.options.values import repeatable
 
 Sample = list[np.ndarray]  # a value for each input, in order
 UNREADABLE = (OSError, ValueError, EOFError, SyntaxError, NotImplementedError, zipfile.BadZipFile, zlib.error)
@@ -27,8 +27,7 @@ class Samples:
 
     def __init__(self, data: Any, model: Model, flag: str, finite: bool = True) -> None:
         self.model, self.flag, self.finite = model, flag, finite
-        # An iterator gives its items once, and may refill one buffer for all of them.
-        self.data = [copy.deepcopy(item) for item in data] if isinstance(data, Iterator) else data
+        self.data = repeatable(data)
 
     def of(self, signature: Signature) -> Iterator[Sample]:
         """One sample at a time, at least one, with the inputs' types and shapes. May be called again."""

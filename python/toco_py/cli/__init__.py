@@ -57,6 +57,10 @@ def _run(request: Request, started: float) -> None:
         from toco_py.frontend.converter_map import converter_map
 
         print("\n".join(sorted(converter_map())))
+    elif request.action == "inspect":
+        from toco_py.inspection import Inspection
+
+        print("\n".join(Inspection(request.input_file, request.options, request.verbose).lines()))
     else:
         from toco_py.cli import commands
 

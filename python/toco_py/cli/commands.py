@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import time
@@ -9,13 +10,12 @@ from collections.abc import Iterator
 
 from toco_py import api, destinations
 from toco_py.cli.request import Request
-from toco_py.wording import counted, file_size, typed
-
-MOST_ENDS = 8  # inputs or outputs in a summary
+from toco_py.cli.summary import summary
+from toco_py.failures import ValidationError
 
 
 def convert(request: Request, started: float) -> None:
-    def say(text: str) -> None:
+    def say(text: object) -> None:
         if not request.quiet:
             print(text, file=sys.stderr)
 
@@ -23,23 +23,54 @@ def convert(request: Request, started: float) -> None:
     paths = api.target_of(options).paths(request.output_file)
     read = [request.input_file, request.validation_data, options.calibration_data]
     destinations.check([*paths, *filter(None, [request.report])], read, options.checkpoint)
+    if request.validation_data:
+        os.stat(request.validation_data)
     for note in request.notes:
         say(f"toco-py: note: {note}")
-    result = api.Conversion(request.input_file, options)
-    result.save(request.output_file)
-    say("\n".join(_summary(result, paths, request.verbose, started)))
+    with _status("Converting", options.progress and options.calibration_data is None):
+        result = api.Conversion(request.input_file, options)
+    try:
+        if request.validate:
+            with _status("Validating", options.progress):
+                validation = result.validate(request.validation_data, request.validation_tolerance)
+            say(validation)
+    except ValidationError:
+        _report(result, request)
+        raise
+    _report(result, request)
+    with _status("Writing", options.progress):
+        result.save(request.output_file)
+    if not request.quiet:
+        say("\n".join(summary(result, paths, request.verbose)) + f", {time.perf_counter() - started:.2f} s")
 
 
-def _summary(result: api.Conversion, paths: list[str], verbose: bool, started: float) -> Iterator[str]:
-    most = None if verbose else MOST_ENDS
-    for key, graph, input_names, output_names in result.model:
-        if len(result.model) > 1:
-            yield f"Signature {key}"
-        for side, names, arrays in (("input ", input_names, graph.inputs), ("output", output_names, graph.outputs)):
-            yield from [f"  {side}  {name}  {typed(x)}" for name, x in zip(names[:most], arrays)]
-            if most and len(names) > most:
-                yield f"  {side}  and {len(names) - most} more"
-    facts = [counted(sum(1 for signature in result.model for _ in signature.graph.walk()), "operator")]
-    if all(map(os.path.isfile, paths)):
-        facts.append(file_size(sum(map(os.path.getsize, paths))))
-    yield f"Wrote {' and '.join(paths)}: {', '.join(facts)}, {time.perf_counter() - started:.2f} s"
+def _report(result: api.Conversion, request: Request) -> None:
+    if request.report:
+        with _status("Making the report", result.options.progress):
+            result.report.save(request.report)
+
+
+@contextlib.contextmanager
+def _status(doing: str, shown: bool) -> Iterator[None]:
+    """On a terminal, a line that counts the seconds once the work has taken one."""
+    if not shown:
+        yield
+        return
+    import threading
+
+    done = threading.Event()
+
+    def count() -> None:
+        seconds = 0
+        while not done.wait(1):
+            seconds += 1
+            print(f"{doing}... {seconds} s\x1b[K", end="\r", file=sys.stderr, flush=True)
+        print("\x1b[K" if seconds else "", end="", file=sys.stderr, flush=True)
+
+    thread = threading.Thread(target=count, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -64,6 +64,7 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("inspect", "", "describe the input and suggest a command; converts nothing"),
         Flag("validate", "", "compare the result with the original; on a mismatch, name the first node that differs"),
         Flag("validation_data", "PATH", "samples for --validate, stored like --calibration_data (default: generated)"),
+        Flag("validation_tolerance", "SHARE", "the error allowed, over an output's largest value (default: 0.001)"),
         Flag("report", "PATH", "write a report, as .html or .json"),
         Flag("dump_graphviz dump_graphviz_dir", "FOLDER", "draw the graph as imported, simplified and written"),
         Flag("list_ops", "", "list the TensorFlow operators that convert"),

@@ -6,12 +6,13 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from toco_py.cli.flags import GROUPS
 from toco_py.cli.parser import parse
 from toco_py.errors import UsageError
-from toco_py.options import Options, values
+from toco_py.options import FORMATS_BY_ENDING, Options, values
 from toco_py.options.checks import READERS, make_options, read
 
-FORMATS_BY_ENDING = {".xml": "OPENVINO", ".dot": "GRAPHVIZ_DOT"}
+INSPECTING = {flag.name for title in ("What to read", "General") for flag in GROUPS[title]}
 PATHS = ("input_file", "output_file", "validation_data", "report")
 
 
@@ -23,6 +24,7 @@ class Request(NamedTuple):
     output_file: str = ""
     validate: bool = False
     validation_data: str | None = None
+    validation_tolerance: float | None = None
     report: str | None = None
     quiet: bool = False
     verbose: bool = False
@@ -44,13 +46,15 @@ def read_request(arguments: Sequence[str]) -> Request:
     if "input_file" not in given:
         raise UsageError("--input_file is required. Try: toco-py --input_file graph.pb --output_file model.tflite")
     if action == "inspect":
-        _refuse_others(action, given, ["output_file", "validate", "validation_data", "report", "dump_graphviz"])
+        _refuse_others(action, given, [name for name in given if name not in INSPECTING])
     elif "output_file" not in given:
         raise UsageError("--output_file is required, unless you only --inspect the input.")
     given |= {name: read(name, values.path, given[name]) for name in PATHS if name in given}
     _choose_format(given)
     options = make_options({name: given.pop(name) for name in list(given) if name in READERS})
-    given.setdefault("validate", "validation_data" in given)
+    if "validation_tolerance" in given:
+        given["validation_tolerance"] = read("validation_tolerance", values.positive, given["validation_tolerance"])
+    given.setdefault("validate", "validation_data" in given or "validation_tolerance" in given)
     request = Request(action, options, notes, **given)
     _check(request)
     return request
@@ -75,8 +79,8 @@ def _choose_format(given: dict[str, Any]) -> None:
 def _check(request: Request) -> None:
     if request.quiet and request.verbose:
         raise UsageError("--quiet and --verbose contradict each other. Choose one.")
-    if request.validation_data and not request.validate:
-        raise UsageError("--validation_data has no meaning with --validate=false. Leave one out.")
+    if (request.validation_data or request.validation_tolerance) and not request.validate:
+        raise UsageError("--validation_data and --validation_tolerance have no meaning with --validate=false.")
     if request.report and not request.report.lower().endswith((".html", ".htm", ".json")):
         raise UsageError(f"--report takes a name ending in .html or .json, not {request.report!r}.")
     if request.options.output_format == "GRAPHVIZ_DOT" and (request.validate or request.report):

@@ -58,6 +58,16 @@ class Options(NamedTuple):
         ends = {self.inference_type, self.inference_input_type or "FLOAT", self.inference_output_type or "FLOAT"}
         return self.post_training_quantize or self.quantize_to_float16 or ends != {"FLOAT"}
 
+    def exact(self) -> Options:
+        """Without quantisation; these options themselves if they ask for none."""
+        if not (self.quantizes or self.drop_fake_quant or self.reorder_across_fake_quant):
+            return self
+        fields = self._fields[self._fields.index("post_training_quantize") :]
+        return self._replace(**{name: self._field_defaults[name] for name in fields})
+
+
+FORMATS_BY_ENDING = {".xml": "OPENVINO", ".dot": "GRAPHVIZ_DOT"}
+
 
 def flag(keyword: str) -> str:
     return "--target_ops TFLITE_BUILTINS_INT8" if keyword == "integer_only" else f"--{keyword}"

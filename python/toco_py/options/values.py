@@ -6,7 +6,7 @@ import math
 import operator
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from toco_py.options import RnnState
@@ -160,4 +160,13 @@ def samples(value: Any) -> Any:
         return path(value)
     if isinstance(value, bytes) or not (isinstance(value, Iterable) or callable(value)):
         raise ValueError("a .npz file, a .npy file, a folder of them, or an iterable of samples")
-    return value
+    return repeatable(value)
+
+
+def repeatable(data: Any) -> Any:
+    """An iterator gives its items once, and may refill one buffer for all of them."""
+    if not isinstance(data, Iterator):
+        return data
+    import copy
+
+    return [copy.deepcopy(item) for item in data]

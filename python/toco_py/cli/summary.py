@@ -1,0 +1,52 @@
+"""What is printed when a conversion ends."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from toco_py.wording import counted, file_size, kind_of, tally, typed
+
+if TYPE_CHECKING:
+    from toco_py.api import Conversion
+
+MOST_ENDS = 8
+
+
+def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator[str]:
+    if verbose:
+        yield from _details(result)
+    yield from _ends(result, None if verbose else MOST_ENDS)
+    if result.options.inference_type != "FLOAT":
+        yield from _left_in_float(result)
+    facts = [counted(sum(1 for signature in result.model for _ in signature.graph.walk()), "operator")]
+    if all(map(os.path.isfile, paths)):
+        facts.append(file_size(sum(map(os.path.getsize, paths))))
+    yield f"Wrote {' and '.join(paths)}: {', '.join(facts)}"
+
+
+def _ends(result: Conversion, most: int | None) -> Iterator[str]:
+    for key, graph, input_names, output_names in result.model:
+        if len(result.model) > 1:
+            yield f"Signature {key}"
+        width = min(max(map(len, input_names[:most] + output_names[:most]), default=0), 40)
+        for side, names, arrays in (("input ", input_names, graph.inputs), ("output", output_names, graph.outputs)):
+            yield from [f"{side}  {name.ljust(width)}  {typed(x)}" for name, x in zip(names[:most], arrays)]
+            if most and len(names) > most:
+                yield f"{side}  and {len(names) - most} more (--verbose lists them)"
+
+
+def _details(result: Conversion) -> Iterator[str]:
+    yield "Stages: " + ", ".join(f"{stage} {seconds:.3f} s" for stage, seconds in result.seconds.items())
+    for title, model in (("Imported operators", result.imported), ("Final operators", result.model)):
+        operators = (operator for signature in model for operator in signature.graph.walk())
+        yield f"{title}:\n{tally(Counter(map(kind_of, operators)))}"
+
+
+def _left_in_float(result: Conversion) -> Iterator[str]:
+    from toco_py.quantize.regions import left_in_float
+
+    if operators := left_in_float(result.model):
+        yield f"Left in float, from node {operators[0].source!r} on:\n{tally(Counter(map(kind_of, operators)))}"

@@ -1,0 +1,28 @@
+"""Counts the TensorFlow operators that some outputs need."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Container, Iterator, Sequence
+from typing import Any
+
+from toco_py.frontend.functions import Library
+from toco_py.frontend.node import Tensor
+from toco_py.frontend.ordering import ancestors
+from toco_py.frontend.source import Source
+
+
+def needed_nodes(source: Source, outputs: Sequence[Tensor], fed: Container[Tensor]) -> Iterator[Any]:
+    """NodeDefs, with those of each called function once."""
+    library, seen = Library(source.functions), set()
+    pending = [node.proto for node in ancestors(source.nodes, [y[0] for y in outputs if y not in fed], fed)]
+    for node in pending:
+        yield node
+        for name in library.callees(node):
+            if name not in seen:
+                seen.add(name)
+                pending += source.functions[name].node_def
+
+
+def count_operators(source: Source, outputs: Sequence[Tensor], fed: Container[Tensor]) -> collections.Counter[str]:
+    return collections.Counter(node.op for node in needed_nodes(source, outputs, fed))

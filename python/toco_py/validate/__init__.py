@@ -1,0 +1,52 @@
+"""Is the converted model right, and if not, where does it first go wrong?"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from toco_py.ir import dtypes
+from toco_py.validate.calls import choose_calls
+from toco_py.validate.checker import Checker
+from toco_py.validate.quantized import QuantizedChecker
+from toco_py.validate.reference import Reference
+from toco_py.validate.results import Validation
+
+if TYPE_CHECKING:
+    from toco_py.api import Conversion
+
+TOLERANCE = 1e-3  # as a share of an output's largest magnitude
+# A graph that itself rounds coarsely does so a little differently in every runtime.
+COARSE_OPERATORS = {"Quantized": 0.1, "Requant": 0.1, "FakeQuant": 0.03, "Quantize": 0.03}
+COARSE_TYPES = {"float16": 0.01, "bfloat16": 0.05}
+
+
+def validate(conversion: Conversion, data: Any = None, tolerance: float | None = None) -> Validation:
+    """A quantised model is checked in two steps: converted in float, and then as it was asked for."""
+    calls, origin = choose_calls(conversion, data)
+    options = conversion.options
+    exact = conversion if options.exact() is options else conversion.again(options.exact())
+    reference = Reference(exact, calls)
+    validation = Validation(reference.name, "", len(calls), origin, tolerance or _tolerance(exact))
+    checker = Checker(exact, reference, validation)
+    if reference.why_not_tensorflow:
+        checker.note(
+            f"TensorFlow was not used, so a fault in reading the graph would not show: {reference.why_not_tensorflow}."
+        )
+    checker.check()
+    if exact is not conversion:
+        if not validation.passed:
+            checker.note("This is the model before it is quantised.")
+        else:
+            QuantizedChecker(conversion, reference, validation).check()
+    if validation.passed:
+        checker.note_weak_outputs()
+    return validation
+
+
+def _tolerance(conversion: Conversion) -> float:
+    source = conversion.source
+    ops = {node.op for node in source.nodes.values()} | {n.op for f in source.functions.values() for n in f.node_def}
+    operators = [operator for signature in conversion.imported for operator in signature.graph.walk()]
+    types = {dtypes.name(dtype) for dtype in {y.dtype for operator in operators for y in operator.outputs}}
+    coarse = [share for start, share in COARSE_OPERATORS.items() if any(op.startswith(start) for op in ops)]
+    return max([TOLERANCE, *coarse, *(share for name, share in COARSE_TYPES.items() if name in types)])

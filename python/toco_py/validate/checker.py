@@ -1,0 +1,163 @@
+"""Compares a conversion's results with the reference's, and decides."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from toco_py import child
+from toco_py.errors import ConversionError, listed
+from toco_py.ir import dims, dtypes
+from toco_py.validate import stability
+from toco_py.validate.calls import leading_to
+from toco_py.validate.locating import Locator
+from toco_py.validate.measures import difference, in_same_order, is_real
+from toco_py.validate.reference import Reference
+from toco_py.validate.results import OutputCheck, Validation
+from toco_py.validate.runtimes import Values
+from toco_py.validate.stability import Place
+from toco_py.validate.subjects import Subject
+
+if TYPE_CHECKING:
+    from toco_py.api import Conversion
+
+
+class Column(NamedTuple):
+    """One output, in every call of its signature."""
+
+    name: str
+    signature: int
+    position: int
+    calls: list[int]
+
+
+class Checker:
+    """Fills in `validation` for a model that should give the reference's results up to rounding."""
+
+    def __init__(self, conversion: Conversion, reference: Reference, validation: Validation) -> None:
+        self.conversion, self.reference, self.validation = conversion, reference, validation
+        self.calls = reference.calls
+        self.subject = Subject(conversion.model, conversion.options, conversion.target)
+        self.file_ran = False
+        self.skipped: set[Place] = set(reference.random)  # outputs whose values cannot be compared
+
+    def check(self) -> None:
+        results = self.run()
+        if results is None:
+            return
+        expected, tolerance = self.reference.results, self.validation.tolerance
+        if self.conversion.options.fuse_detection:
+            results = list(map(in_same_order, results, expected))
+        while wrong := self.compare(results, expected):
+            call, error = min(wrong)
+            calls = leading_to(self.conversion.imported, self.calls, call)
+            locator = Locator(self.conversion, calls, min(tolerance, max(error / 100, tolerance / 10)))
+            culprit = locator.first(self.reference, self.file_ran)
+            chose = culprit and culprit.array.producer and stability.chooses(culprit.array.producer)
+            if not (culprit and chose and self._excuse_ties(call, culprit.divergence.node)):
+                self.validation.divergence = culprit.divergence if culprit else None
+                return
+
+    def run(self) -> list[Values] | None:
+        """The subject's results, in its runtime if possible; None if it fails."""
+        subject, validation = self.subject, self.validation
+        try:
+            if not child.installed(subject.package):
+                self.note(f"The file itself was not run: {subject.package.replace('_', '-')} is not installed.")
+            else:
+                validation.subject = f"the file in {subject.runtime}"
+                try:
+                    results = subject.run_file(self.calls)
+                    self.file_ran = True
+                    return results
+                except child.ChildError as error:
+                    if not self._needs_own_runtime(str(error)):
+                        raise
+                    self.note(f"The file itself was not run: {subject.runtime} lacks its custom operators.")
+            validation.subject = "the final model in toco-py's interpreter"
+            return subject.interpret(self.calls)
+        except ConversionError as error:
+            validation.failure = f"It does not run: {str(error).rstrip('.')}."
+            return None
+
+    def _needs_own_runtime(self, error: str) -> bool:
+        o = self.conversion.options
+        asked = o.allow_custom_ops or o.enable_select_tf_ops or o.force_select_tf_ops
+        return asked and ("unresolved custom op" in error or "Select TensorFlow op" in error)
+
+    def columns(self) -> Iterator[Column]:
+        model = self.subject.model
+        for at, signature in enumerate(model):
+            calls = [index for index, call in enumerate(self.calls) if call.signature == at]
+            for position, name in enumerate(signature.output_names):
+                yield Column(f"{signature.key}/{name}" if len(model) > 1 else name, at, position, calls)
+
+    def compare(self, results: Sequence[Values], expected: Sequence[Values]) -> list[tuple[int, float]]:
+        """Records each output's error. Returns the calls that exceed the tolerance, with their errors."""
+        self.validation.outputs, wrong = [], []
+        for name, _, position, calls in self.columns():
+            check = OutputCheck(name)
+            for call in calls:
+                got, want = results[call][position], expected[call][position]
+                if got.ndim != want.ndim or not _same_type(got, want):
+                    error, text = math.inf, f"it is {_described(got)}, not {_described(want)}"
+                elif (call, position) in self.skipped:
+                    continue
+                else:
+                    error, text = difference(got, want)
+                check.error = max(error, check.error or 0)
+                if error > self.validation.tolerance:
+                    check.problem = check.problem or f"{text} (sample {call + 1})"
+                    wrong.append((call, error))
+            self.validation.outputs.append(check)
+        return wrong
+
+    def _excuse_ties(self, call: int, node: str) -> bool:
+        calls = leading_to(self.conversion.imported, self.calls, call)
+        unstable = stability.unstable_outputs(self.reference.original, calls, self.validation.tolerance)
+        places = {(call, position) for index, position in unstable if index == len(calls) - 1} - self.skipped
+        if places:
+            self.skipped |= places
+            self.note(
+                f"On sample {call + 1}, node {node!r} meets a near tie that rounding decides, also in the original:"
+                " the outputs that hang on it were not compared."
+            )
+        return bool(places)
+
+    def note_weak_outputs(self) -> None:
+        weak: dict[str, list[str]] = {"random, so only types and ranks were compared": [], "empty": [], "constant": []}
+        random, empty, constant = weak.values()
+        for name, _, position, calls in self.columns():
+            values = [self.reference.results[call][position] for call in calls]
+            if any((call, position) in self.reference.random for call in calls):
+                random.append(name)
+            elif not any(value.size for value in values):
+                empty.append(name)
+            elif _is_constant(values):
+                constant.append(name)
+        for kind, names in weak.items():
+            if names:
+                advice = "" if names is random else " on these samples; give --validation_data that varies it"
+                self.note(f"The check shows little for {listed(names)}: {kind}{advice}.")
+
+    def note(self, text: str) -> None:
+        if text not in self.validation.notes:
+            self.validation.notes.append(text)
+
+
+def _same_type(got: np.ndarray, want: np.ndarray) -> bool:
+    return got.dtype == want.dtype or {got.dtype.kind, want.dtype.kind} <= {"O", "S"}
+
+
+def _described(value: np.ndarray) -> str:
+    return dtypes.name(value.dtype) + dims.show(value.shape)
+
+
+def _is_constant(values: Sequence[np.ndarray]) -> bool:
+    if len(values) > 1:
+        return all(difference(a, b).error <= (1e-6 if is_real(b) else 0) for a, b in itertools.pairwise(values))
+    return values[0].size > 1 and bool((values[0] == values[0].flat[0]).all())

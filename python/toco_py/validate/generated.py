@@ -1,0 +1,158 @@
+"""Seeded, plausible inputs for a model that came without any. The interpreter tries each before it is used."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from toco_py.errors import ConversionError
+from toco_py.interpreter import Interpreter
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array, Graph, Operator, Signature
+from toco_py.ops.image import Pool
+from toco_py.ops.indexing import Gather
+from toco_py.ops.linear import Convolution
+from toco_py.validate.measures import real_value
+from toco_py.validate.runtimes import Values
+
+# Sizes to try for open dimensions after the first, in turn: first those likely to suit an image, or anything else.
+IMAGE_SIZES = [(64, 96), (128, 64), (224, 224), (256, 256), (512, 512), (3, 3), (1, 1)]
+OTHER_SIZES = [(5, 5), (12, 12), (32, 32), (64, 64), (1024, 1024), (16000, 16000), (2, 2), (1, 1)]
+MOST_ELEMENTS, MOST_STEPS = 1 << 24, 2_000_000
+WORDS = np.array([b"the", b"a", b"model", b"1", b"x y"], object)
+
+
+def generate(signature: Signature, final: Graph) -> list[Values]:
+    """Two samples, with different open sizes where the model takes them. `final` gives quantised inputs' ranges."""
+    graph, bounds = signature.graph, _index_bounds(signature.graph)
+    problems: list[str] = []
+    samples: list[Values] = []
+    for attempt, shapes in enumerate(_shape_candidates(graph.inputs)):
+        if samples and shapes == [value.shape for value in samples[0]]:
+            continue
+        sample = _sample(graph, final, shapes, bounds, problems, signed=bool(samples), seed=attempt)
+        samples += [sample] if sample is not None else []
+        if len(samples) == 2:
+            return samples
+    if not samples:
+        why = problems[0] if problems else "its inputs are too large."
+        raise ConversionError(f"cannot make up inputs that the model accepts: {why} Give --validation_data.")
+    second = _sample(graph, final, [value.shape for value in samples[0]], bounds, problems, signed=True, seed=99)
+    return samples if second is None else [*samples, second]
+
+
+def _shape_candidates(inputs: Sequence[Array]) -> Iterator[list[tuple[int, ...]]]:
+    sizes = (
+        IMAGE_SIZES
+        if any((x.rank in (3, 4) and x.shape[-1] in (1, 3, 4)) or x.rank == 4 for x in inputs)
+        else OTHER_SIZES
+    )
+    firsts = itertools.chain(zip(itertools.cycle([1, 2]), sizes), ((1, pair) for pair in sizes))
+    seen = []
+    for first, pair in itertools.chain(firsts, ((pair[0], pair) for pair in sizes)):
+        shapes = [
+            tuple(
+                size if type(size) is int else first if axis == 0 else 3 if (axis, x.rank) == (3, 4) else pair[axis % 2]
+                for axis, size in enumerate(x.shape)
+            )
+            for x in inputs
+        ]
+        if shapes not in seen and all(math.prod(s) <= MOST_ELEMENTS or x.is_static for s, x in zip(shapes, inputs)):
+            seen.append(shapes)
+            yield shapes
+
+
+def _index_bounds(graph: Graph) -> dict[Array, int]:
+    """For what ends up as the indices of a Gather: the shortest axis that it indexes."""
+    bounds: dict[Array, int] = {}
+    for operator in reversed(graph.operators):
+        op, inputs = operator.op, operator.inputs
+        found = []
+        if isinstance(op, Gather) and type(size := inputs[0].shape[op.axis]) is int:
+            found.append((inputs[1], size))
+        if operator.outputs and operator.outputs[0] in bounds and (op.moves or len(inputs) == 1):
+            found += [(x, bounds[operator.outputs[0]]) for x in inputs[op.moves or slice(None)]]
+        for x, size in found:
+            bounds[x] = min(size, bounds.get(x, size))
+    return bounds
+
+
+def _sample(
+    graph: Graph,
+    final: Graph,
+    shapes: Sequence[tuple[int, ...]],
+    bounds: dict[Array, int],
+    problems: list[str],
+    signed: bool,
+    seed: int,
+) -> Values | None:
+    """The most varied values that the model takes without failing, and if possible without a NaN."""
+    integers = [(0, 256), (0, 2), (1, 2), (0, 1)] if any(x.dtype.kind in "iu" for x in graph.inputs) else [(0, 1)]
+    usable = None
+    for span in integers:
+        for is_signed in (True, False) if signed else (False,):
+            random = np.random.default_rng(seed)
+            sample = [
+                _values(random, x, y, shape, is_signed, span, bounds.get(x))
+                for x, y, shape in zip(graph.inputs, final.inputs, shapes)
+            ]
+            trial = _Trial()
+            try:
+                trial.run(graph, sample)
+            except (ConversionError, MemoryError) as error:
+                problems.append(str(error).rstrip(".") + ".")
+                break
+            if not trial.met_nan:
+                return sample
+            usable = sample
+        if usable is not None:
+            break
+    return usable
+
+
+def _values(
+    random: np.random.Generator,
+    x: Array,
+    final: Array,
+    shape: tuple[int, ...],
+    signed: bool,
+    span: tuple[int, int],
+    bound: int | None,
+) -> np.ndarray:
+    if final.quantization is not None and dtypes.is_float(x.dtype):
+        limits = np.iinfo(final.dtype)
+        return real_value(final, random.integers(limits.min, limits.max, shape, endpoint=True))
+    if x.dtype == dtypes.string:
+        return WORDS[random.integers(len(WORDS), size=shape), ...]
+    if x.dtype == dtypes.bool_:  # a lone flag usually turns training on
+        return np.asarray(random.random(shape) < (0.5 if shape else 0))
+    if dtypes.is_integer(x.dtype):
+        low, high = span
+        if high > 2:  # indices, pixels, or counts and lengths
+            low, high = (0, bound) if bound else (0, 128) if x.dtype.itemsize == 1 else (1, 5)
+            high = 256 if x.dtype == dtypes.uint8 and not bound else min(high, np.iinfo(x.dtype).max)
+        return np.asarray(random.integers(low, high, shape), x.dtype)
+    if not shape:  # a lone number is often dropout's share to keep
+        return np.asarray(1, x.dtype)
+    values = random.standard_normal(shape) if signed else random.uniform(0.02, 1, shape)
+    return (values + 1j * random.standard_normal(shape) if x.dtype.kind == "c" else values).astype(x.dtype)
+
+
+class _Trial(Interpreter):
+    """Notices NaNs, on which runtimes differ, and gives up on a loop that the inputs keep from ending."""
+
+    steps = 0
+    met_nan = False
+
+    def step(self, operator: Operator, operands: list[np.ndarray]) -> list[np.ndarray]:
+        self.steps += 1
+        if self.steps > MOST_STEPS:
+            raise ConversionError(f"the loop around node {operator.source!r} does not end")
+        results = super().step(operator, operands)
+        if isinstance(operator.op, Pool | Convolution) and operands[0].size and not results[0].size:
+            raise ConversionError(f"the input of node {operator.source!r} is smaller than its window")
+        self.met_nan = self.met_nan or any(y.dtype.kind == "f" and np.isnan(y).any() for y in results)
+        return results

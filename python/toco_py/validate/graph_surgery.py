@@ -1,0 +1,128 @@
+"""Cuts out of a GraphDef exactly what TensorFlow has to run, and checks that running it touches no other file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from toco_py.frontend import protos
+from toco_py.frontend.converter_map import converter_map
+from toco_py.frontend.functions import Library
+from toco_py.frontend.node import Tensor, parse_tensor, tensor_name
+
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+READS_FILE = {  # and the operand that names it
+    "Restore": 0,
+    "RestoreV2": 0,
+    "RestoreSlice": 0,
+    "InitializeTableFromTextFile": 1,
+    "InitializeTableFromTextFileV2": 1,
+}
+
+
+class Unsafe(Exception):
+    """TensorFlow must not be given this graph."""
+
+
+class Surgery:
+    def __init__(self, data: bytes) -> None:
+        self.graph = protos.message_type("GraphDef").FromString(data)
+        self.nodes = {node.name: node for node in self.graph.node}
+        self.functions = {function.signature.name: function for function in self.graph.library.function}
+        self.library = Library(self.functions)
+        self.fed: dict[Tensor, str] = {}
+        self.files: set[str] = set()  # the placeholders that are fed a path inside the model's folder
+
+    def feed(self, tensor: Tensor, dtype: int) -> str:
+        """The name of a placeholder of any shape that takes the tensor's place."""
+        if tensor not in self.fed:
+            node = self._add(f"toco-py/fed/{len(self.fed)}", "Placeholder")
+            node.attr["dtype"].type = dtype
+            self.fed[tensor] = node.name
+        return f"{self.fed[tensor]}:0"
+
+    def fetch(self, tensor: Tensor) -> str:
+        return f"{self.fed[tensor]}:0" if tensor in self.fed else f"{tensor[0]}:{tensor[1]}"
+
+    def needed(self, roots: Iterable[str], inline: bool) -> dict[str, Any]:
+        """The roots and all that they wait for. Inlining gives the nodes of functions the importer's names."""
+        found: dict[str, Any] = {}
+        pending = list(roots)
+        replaced = {name for name, _ in self.fed}
+        while pending:
+            name = pending.pop()
+            if name in found or name not in self.nodes:
+                continue
+            node = found[name] = self.nodes[name]
+            if inline and node.op in CALLS and node.attr["f"].func.name in self.functions:
+                self._inline(node, self.functions[node.attr["f"].func.name])
+            inputs = [text for text in node.input if text[:1] != "^" or text[1:] not in replaced]
+            node.input[:] = [self.fed.get(parse_tensor(text), text) for text in inputs]
+            pending += [parse_tensor(text.lstrip("^"))[0] for text in node.input]
+        return found
+
+    def serialized(self, nodes: Mapping[str, Any]) -> bytes:
+        graph = type(self.graph)(versions=self.graph.versions)
+        graph.node.extend({**nodes, **{name: self.nodes[name] for name in self.fed.values()}}.values())
+        graph.library.function.extend(self._called(graph.node))
+        for node in graph.node:
+            self._check(node, top_level=True)
+            node.device = ""
+            for key in {"_class", "_output_shapes"}.intersection(node.attr):
+                del node.attr[key]
+        for function in graph.library.function:
+            for node in function.node_def:
+                self._check(node, top_level=False)
+        return graph.SerializeToString()
+
+    def _called(self, nodes: Iterable[Any]) -> Iterator[Any]:
+        pending, seen = list(nodes), set()
+        for node in pending:
+            for name in [node.op, *(f.name for value in node.attr.values() for f in (value.func, *value.list.func))]:
+                if name in self.functions and name not in seen:
+                    seen.add(name)
+                    pending += self.functions[name].node_def
+                    yield self.functions[name]
+
+    def _check(self, node: Any, top_level: bool) -> None:
+        if node.op in READS_FILE:
+            if not (top_level and self._origin(node.input[READS_FILE[node.op]]) in self.files):
+                raise Unsafe(f"node {node.name!r} ({node.op}) names the file to read by itself")
+        elif "output_stream" in node.attr and b"://" in node.attr["output_stream"].s:
+            raise Unsafe(f"node {node.name!r} ({node.op}) would write a file")
+        elif node.op not in converter_map() and node.op not in self.functions:
+            raise Unsafe(f"it would also run node {node.name!r} ({node.op})")
+
+    def _origin(self, text: str) -> str:
+        name = parse_tensor(text)[0]
+        for _ in self.nodes:
+            if name not in self.nodes or self.nodes[name].op != "Identity":
+                break
+            name = parse_tensor(self.nodes[name].input[0])[0]
+        return f"{name}:0"
+
+    def _add(self, name: str, op: str, inputs: Iterable[str] = ()) -> Any:
+        if name in self.nodes:
+            raise Unsafe(f"two nodes would be named {name!r}")
+        node = self.nodes[name] = protos.message_type("NodeDef")(name=name, op=op, input=inputs)
+        return node
+
+    def _inline(self, call: Any, function: Any) -> None:
+        prefix, body = f"{call.name}/", self.library.function(function.signature.name)
+        waits = [text for text in call.input if text[:1] == "^"]
+
+        def renamed(tensors: Iterable[Tensor], controls: Iterable[str]) -> list[str]:
+            return [*(prefix + tensor_name(tensor) for tensor in tensors), *(f"^{prefix}{name}" for name in controls)]
+
+        for parameter, argument in zip(function.signature.input_arg, call.input):
+            self._add(prefix + parameter.name, "Identity", [argument, *waits]).attr["T"].type = parameter.type
+        for node in body.nodes.values():
+            copy = self._add(prefix + node.name, node.op, renamed(node.inputs, node.controls))
+            for key, value in node.proto.attr.items():
+                copy.attr[key].CopyFrom(value)
+        results = function.signature.output_arg
+        call.op = "IdentityN" if results else "NoOp"
+        call.input[:] = [*renamed(body.results, body.targets), *waits]
+        call.attr.clear()
+        if results:
+            call.attr["T"].list.type.extend(result.type for result in results)

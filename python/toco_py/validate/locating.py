@@ -1,0 +1,92 @@
+"""Finds the first node that diverges, by comparing each stage of the conversion with the one before it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from toco_py.errors import ConversionError
+from toco_py.frontend.node import parse_tensor
+from toco_py.frontend.source import Source
+from toco_py.ir.model import Array, Graph
+from toco_py.validate.measures import difference
+from toco_py.validate.reference import Reference
+from toco_py.validate.results import Divergence
+from toco_py.validate.runtimes import Call
+from toco_py.validate.subjects import Subject, Trace
+
+if TYPE_CHECKING:
+    from toco_py.api import Conversion
+
+
+class Culprit(NamedTuple):
+    divergence: Divergence
+    array: Array
+
+
+class Locator:
+    """Looks at the last of `calls`."""
+
+    def __init__(self, conversion: Conversion, calls: Sequence[Call], tolerance: float) -> None:
+        self.conversion, self.calls, self.tolerance = conversion, calls, tolerance
+        self.final = Subject(conversion.model, conversion.options, conversion.target)
+
+    def first(self, reference: Reference, file_ran: bool) -> Culprit | None:
+        try:
+            return next(self._culprits(reference, file_ran), None)
+        except ConversionError:  # a stage that cannot run shows nothing
+            return None
+
+    def _culprits(self, reference: Reference, file_ran: bool) -> Iterator[Culprit]:
+        imported = reference.original.trace(self.calls)
+        names = [x.name for x in self._outer_arrays(reference.original, imported) if x.name]
+        yield from self._by_name(imported, reference.tensors(self.calls, names), "import")
+        expected = {x.name: value for x, value in reversed(imported.items())}
+        simplified = Subject(self.conversion.simplified, self.conversion.options)
+        for subject in (simplified, self.final):
+            yield from self._by_name(subject.trace(self.calls), expected, "rewrite")
+        if file_ran:
+            yield from self.in_file()
+
+    def in_file(self) -> Iterator[Culprit]:
+        """Writes the final model again, with every array as an output."""
+        expected, at = self.final.trace(self.calls), self.calls[-1].signature
+        arrays = [x for x in self._outer_arrays(self.final, expected) if x.producer]
+        signature, probe = self.final.model[at], copy.copy(self.final)
+        probe.model = copy.copy(self.final.model)
+        probe.model[at] = signature._replace(
+            graph=Graph(signature.graph.inputs, arrays, signature.graph.operators),
+            output_names=[f"toco-py/probe/{index}" for index in range(len(arrays))],
+        )
+        for x, value in zip(arrays, probe.run_file(self.calls)[-1]):
+            assert x.producer
+            yield from self._compared(x, x.producer.source, value, expected[x], "write")
+
+    def _outer_arrays(self, subject: Subject, trace: Trace) -> list[Array]:
+        graph = subject.model[self.calls[-1].signature].graph
+        outer = {x for operator in graph.operators for x in (*operator.inputs, *operator.outputs)} - set(graph.inputs)
+        return [x for x in trace if x in outer]
+
+    def _by_name(self, trace: Trace, expected: Mapping[str, np.ndarray], stage: str) -> Iterator[Culprit]:
+        seen = {""}
+        for x, value in trace.items():
+            if x.name not in seen and x.name in expected:
+                seen.add(x.name)
+                yield from self._compared(x, x.name, value, expected[x.name], stage)
+
+    def _compared(self, x: Array, name: str, got: np.ndarray, want: np.ndarray, stage: str) -> Iterator[Culprit]:
+        error, text = difference(got, want)
+        if error > self.tolerance:
+            node = parse_tensor(name)[0]
+            yield Culprit(Divergence(node, operator_of(self.conversion.source, node), list(want.shape), text, stage), x)
+
+
+def operator_of(source: Source, name: str) -> str:
+    """A node inside a function is named after the calls that lead to it."""
+    if name in source.nodes:
+        return source.nodes[name].op
+    inner = [node for f in source.functions.values() for node in f.node_def if name.endswith(f"/{node.name}")]
+    return max(inner, key=lambda node: len(node.name)).op if inner else "no TensorFlow operator"

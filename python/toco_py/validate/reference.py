@@ -1,0 +1,57 @@
+"""The right answers: TensorFlow's where it can give them, else those of the imported model in the interpreter."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from toco_py import child
+from toco_py.errors import ConversionError
+from toco_py.validate import runtimes, stability
+from toco_py.validate.graph_surgery import Unsafe
+from toco_py.validate.runtimes import Call, Values
+from toco_py.validate.sessions import Session
+from toco_py.validate.subjects import Subject
+
+if TYPE_CHECKING:
+    from toco_py.api import Conversion
+
+
+class Reference:
+    def __init__(self, conversion: Conversion, calls: Sequence[Call]) -> None:
+        self.conversion, self.calls = conversion, calls
+        self.original = Subject(conversion.imported, conversion.options)
+        self.why_not_tensorflow = ""
+        self.results = self._results()
+        self.random = stability.random_outputs(self.original, calls)
+
+    @property
+    def name(self) -> str:
+        return "the imported graph in toco-py's interpreter" if self.why_not_tensorflow else "TensorFlow"
+
+    def _results(self) -> list[Values]:
+        try:
+            if child.installed("tensorflow"):
+                session = Session(self.conversion, self.calls)
+                return child.call(runtimes.tensorflow, session.graph, session.setup, session.steps)
+            self.why_not_tensorflow = "it is not installed"
+        except (Unsafe, ConversionError) as error:
+            self.why_not_tensorflow = str(error).rstrip(".")
+        try:
+            return self.original.interpret(self.calls)
+        except ConversionError as error:
+            message = f"cannot validate, because the original does not run on the samples: {str(error).rstrip('.')}."
+            raise ConversionError(message, error.nodes) from error
+
+    def tensors(self, calls: Sequence[Call], names: Sequence[str]) -> dict[str, np.ndarray]:
+        """TensorFlow's values of inner tensors in the last call."""
+        if self.why_not_tensorflow:
+            return {}
+        try:
+            session = Session(self.conversion, calls, names)
+            found = child.call(runtimes.tensorflow_tensors, session.graph, session.setup, session.steps)
+        except (Unsafe, ConversionError):
+            return {}
+        return {session.probes[name]: value for name, value in found.items()}

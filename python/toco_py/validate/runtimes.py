@@ -1,0 +1,102 @@
+"""What runs in child processes: LiteRT, OpenVINO and TensorFlow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Values = list[np.ndarray]
+
+
+class Call(NamedTuple):
+    signature: int
+    inputs: Values
+
+
+class Names(NamedTuple):
+    key: str
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+
+
+def litert(path: str, names: Sequence[Names], calls: Sequence[Call]) -> list[Values]:
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(model_path=path)
+    runners = [interpreter.get_signature_runner(signature.key) for signature in names]
+    results = []
+    for at, inputs in calls:
+        named = runners[at](**dict(zip(names[at].inputs, inputs)))
+        results.append([named[name] for name in names[at].outputs])
+    return results
+
+
+def openvino(path: str, names: Sequence[Names], calls: Sequence[Call]) -> list[Values]:
+    import openvino as ov
+
+    model = ov.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    request = model.create_infer_request()
+    results = []
+    for _, inputs in calls:
+        by_port = request.infer(dict(enumerate(x.astype(bytes) if x.dtype.hasobject else x for x in inputs)))
+        outputs = [np.array(by_port[port]) for port in model.outputs]
+        results.append([np.char.encode(y) if y.dtype.kind == "U" else y for y in outputs])
+    return results
+
+
+class Step(NamedTuple):
+    """One `Session.run`. `carried` maps a fed tensor to the one whose value it takes in the next step."""
+
+    feeds: Mapping[str, Any]
+    fetches: Sequence[str]
+    carried: Mapping[str, str]
+
+
+def tensorflow(graph: bytes, setup: Sequence[Step], steps: Sequence[Step]) -> list[Values]:
+    return _Graph(graph).run(setup, steps)
+
+
+def tensorflow_tensors(graph: bytes, setup: Sequence[Step], steps: Sequence[Step]) -> dict[str, np.ndarray]:
+    """Those of the last step's fetches that can be had. One in a loop or in a branch not taken fails the whole run."""
+    loaded = _Graph(graph)
+    found: dict[str, np.ndarray] = {}
+    pending = [list(steps[-1].fetches)]
+    for _ in range(64):
+        if not pending:
+            break
+        names = pending.pop()
+        try:
+            found.update(zip(names, loaded.run(setup, [*steps[:-1], steps[-1]._replace(fetches=names)])[-1]))
+        except Exception:
+            if len(names) > 1:
+                pending += [names[len(names) // 2 :], names[: len(names) // 2]]
+    return found
+
+
+class _Graph:
+    def __init__(self, data: bytes) -> None:
+        import tensorflow as tf
+
+        self.tf = tf.compat.v1
+        with tf.Graph().as_default() as self.graph:
+            tf.import_graph_def(self.tf.GraphDef.FromString(data), name="")
+
+    def run(self, setup: Sequence[Step], steps: Sequence[Step]) -> list[Values]:
+        config = self.tf.ConfigProto(allow_soft_placement=True)
+        config.graph_options.rewrite_options.disable_meta_optimizer = True  # Grappler changes some results
+        results = []
+        state: dict[str, Any] = {}
+        with self.tf.Session(graph=self.graph, config=config) as session:
+            for step in setup:
+                session.run(list(step.fetches), dict(step.feeds))
+            for step in steps:
+                values, state = session.run([list(step.fetches), dict(step.carried)], {**step.feeds, **state})
+                results.append([_plain(value) for value in values])
+        return results
+
+
+def _plain(value: Any) -> np.ndarray:
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    return array[array.dtype.names[0]] if array.dtype.names else array  # quint8 and its kin are records

@@ -1,0 +1,77 @@
+"""Runs a model in the interpreter, or as a written file in its runtime. Both take and give TensorFlow's values."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from types import ModuleType
+
+import numpy as np
+
+from toco_py import child, output
+from toco_py.interpreter import Interpreter
+from toco_py.ir.model import Array, Model
+from toco_py.options import Options
+from toco_py.validate import runtimes
+from toco_py.validate.measures import real_value, stored_value
+from toco_py.validate.runtimes import Call, Names, Values
+
+RUNTIMES = {  # the name, the package, the function that runs a file, and a name for one
+    "TFLITE": ("LiteRT", "ai_edge_litert", runtimes.litert, "model.tflite"),
+    "OPENVINO": ("OpenVINO", "openvino", runtimes.openvino, "model.xml"),
+}
+Trace = dict[Array, np.ndarray]  # in order of execution; in a loop, the value of the first trip
+
+
+class Subject:
+    """A model at any stage. With a `target`, it is one that can be written."""
+
+    def __init__(self, model: Model, options: Options, target: ModuleType | None = None) -> None:
+        self.model, self.target = model, target
+        self.runtime, self.package, self._run_file, self._file_name = RUNTIMES[options.output_format]
+        self.channels_first = set(getattr(model, "images", ()) if options.layout == "NCHW" else ())
+
+    def interpret(self, calls: Sequence[Call], interpreter: Interpreter | None = None) -> list[Values]:
+        run = (interpreter or Interpreter()).run
+        return self._through(calls, lambda stored: [run(self.model[at].graph, inputs) for at, inputs in stored])
+
+    def trace(self, calls: Sequence[Call]) -> Trace:
+        """Every array's real value in the last of the calls; the others set up its state."""
+        values: Trace = {}
+
+        def observe(x: Array, value: np.ndarray) -> None:
+            if x not in values:
+                for operand in x.producer.inputs if x.producer else ():
+                    if operand.constant and operand.name and operand.quantization is None and operand not in values:
+                        values[operand] = operand.value
+                values[x] = self._from_stored(x, value)
+
+        interpreter = Interpreter()
+        self.interpret(calls[:-1], interpreter)
+        interpreter.observe = observe
+        self.interpret(calls[-1:], interpreter)
+        return values
+
+    def run_file(self, calls: Sequence[Call]) -> list[Values]:
+        """Raises ChildError if the runtime refuses the file or dies."""
+        assert self.target
+        names = [Names(key, inputs, outputs) for key, _, inputs, outputs in self.model]
+        with tempfile.TemporaryDirectory(prefix="toco-py-") as folder:
+            path = os.path.join(folder, self._file_name)
+            with output.replacing(self.target.paths(path)) as files:
+                self.target.write(self.model, files)
+            return self._through(calls, lambda stored: child.call(self._run_file, path, names, stored))
+
+    def _through(self, calls: Sequence[Call], run: Callable[[list[Call]], list[Values]]) -> list[Values]:
+        stored = [Call(at, list(map(self._to_stored, self.model[at].graph.inputs, inputs))) for at, inputs in calls]
+        return [
+            list(map(self._from_stored, self.model[call.signature].graph.outputs, values))
+            for call, values in zip(calls, run(stored))
+        ]
+
+    def _to_stored(self, x: Array, value: np.ndarray) -> np.ndarray:
+        return stored_value(x, np.moveaxis(value, -1, 1).copy() if x in self.channels_first else value)
+
+    def _from_stored(self, x: Array, value: np.ndarray) -> np.ndarray:
+        return real_value(x, np.moveaxis(value, 1, -1) if x in self.channels_first else value)

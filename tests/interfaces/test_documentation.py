@@ -1,0 +1,62 @@
+"""Runs every `sh` and `python` example of a page, in order, unless the line above it is `<!-- not run -->`."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sample_models
+from toco_py.frontend.converter_map import converter_map
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = re.compile(r"^(<!-- not run -->\n)?```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def examples(page):
+    return [(language, code) for mark, language, code in EXAMPLE.findall(page.read_text()) if not mark]
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    sample_models.save(folder / "export")
+    sample_models.keras_model().save(folder / "model.keras")
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    return folder
+
+
+@pytest.fixture
+def own_converters():
+    """A page may register a converter."""
+    before = dict(converter_map())
+    yield
+    converter_map().clear()
+    converter_map().update(before)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)],
+    ids=lambda p: p.name,
+)
+def test_examples(page, folder, models, own_converters):
+    shutil.copytree(models, folder, dirs_exist_ok=True)
+    command = folder / "bin/toco-py"
+    command.parent.mkdir()
+    command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m toco_py "$@"\n')
+    command.chmod(0o755)
+    path = os.pathsep.join([str(command.parent), os.path.dirname(sys.executable), os.environ["PATH"]])
+    namespace = {}
+    for language, code in examples(page):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+        else:
+            done = subprocess.run(
+                ["bash", "-ec", code], env=os.environ | {"PATH": path}, capture_output=True, text=True
+            )
+            assert done.returncode == 0, code + done.stderr

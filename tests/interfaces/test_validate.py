@@ -1,0 +1,169 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import sample_models
+import toco_py
+from oracle import Case, floats, ints
+from toco_py.frontend.converter_map import converter_map
+from toco_py.ops.activations import Softmax, Tanh
+from toco_py.ops.reductions import ArgMax, ArgMin
+from toco_py.passes.driver import Rules, rewrite
+from toco_py.passes.simplify import simplify
+from toco_py.targets.tflite.table import TFLITE, Builtin
+from toco_py.validate.graph_surgery import Surgery, Unsafe
+
+INT8 = {"inference_type": "INT8", "calibration_data": sample_models.images()}
+
+
+def failure(conversion, *arguments):
+    with pytest.raises(toco_py.ValidationError) as caught:
+        conversion.validate(*arguments)
+    found = caught.value.validation.divergence
+    assert caught.value.nodes == (found.node,)
+    return found.node, found.operator, found.stage
+
+
+def plant_in_converter(monkeypatch):
+    monkeypatch.setitem(converter_map(), "Tanh", lambda b, node, x: b.emit(Tanh(), x * 1.05))
+
+
+def plant_rewrite(monkeypatch, kind, rule):
+    rules = Rules()
+    rules(kind)(rule)
+    monkeypatch.setattr("toco_py.api.simplify", lambda model: rewrite(simplify(model), rules))
+
+
+def plant_in_writer(monkeypatch, kind, emit):
+    toco_py.convert(sample_models.frozen())  # loads the kernels
+    monkeypatch.setitem(TFLITE.kernels, kind, TFLITE.kernels[kind]._replace(emit=emit))
+
+
+def test_a_fault_in_a_converter_exits_with_3_and_keeps_the_output(toco, folder, monkeypatch):
+    plant_in_converter(monkeypatch)
+    (folder / "model.tflite").write_bytes(b"earlier")
+    status, _, err = toco("--validate --report report.html")
+    assert status == 3
+    assert "the file in LiteRT against TensorFlow" in err
+    assert "'tanh2' (Tanh, shape [1, 8, 8, 16])" in err
+    assert (folder / "model.tflite").read_bytes() == b"earlier"
+    assert "tanh2" in (folder / "report.html").read_text()
+
+
+def test_a_fault_is_found_inside_a_saved_models_function(tmp_path, monkeypatch):
+    sample_models.save(tmp_path)
+    plant_in_converter(monkeypatch)
+    assert failure(toco_py.convert(tmp_path)) == ("StatefulPartitionedCall/" * 2 + "tanh2", "Tanh", "import")
+
+
+@pytest.mark.parametrize("options", [{}, {"output_format": "OPENVINO"}, INT8])
+def test_a_fault_in_a_rewrite(monkeypatch, no_tensorflow, options):
+    plant_rewrite(monkeypatch, Tanh, lambda b, op, x: x * 0.9)
+    node, _, stage = failure(toco_py.convert(sample_models.frozen(), **options))
+    assert (node, stage) == ("tanh2", "rewrite")
+
+
+def test_a_fault_in_the_writer(monkeypatch, no_tensorflow):
+    plant_in_writer(monkeypatch, Tanh, lambda w, op, x: Builtin("SIN", [x]))
+    assert failure(toco_py.convert(sample_models.frozen())) == ("tanh2", "Tanh", "write")
+
+
+def test_a_fault_in_the_writer_of_integer_operators(monkeypatch, no_tensorflow):
+    def emit(w, op, x):
+        return Builtin("SOFTMAX", [x], "SoftmaxOptions", beta=8.0 if x.quantization else 1.0)
+
+    plant_in_writer(monkeypatch, Softmax, emit)
+    assert failure(toco_py.convert(sample_models.frozen(), **INT8)) == ("scores", "Softmax", "write")
+
+
+def test_a_file_that_does_not_load(monkeypatch, no_tensorflow):
+    plant_in_writer(monkeypatch, Tanh, lambda w, op, x: Builtin("TANH", [x, x]))
+    with pytest.raises(toco_py.ValidationError, match="does not run"):
+        toco_py.convert(sample_models.frozen()).validate()
+
+
+def test_a_wrong_choice_is_not_taken_for_a_tie(monkeypatch, no_tensorflow):
+    plant_rewrite(monkeypatch, ArgMax, lambda b, op, x: b.emit(ArgMin(**op.attributes()), x))
+    conversion = Case(lambda x: tf.argmax(x @ floats(4, 5), 1, name="best"), floats(3, 4)).convert()
+    assert failure(conversion) == ("best", "ArgMax", "rewrite")
+
+
+@pytest.mark.parametrize(
+    ("hidden", "options", "subject"),
+    [
+        ([], {"output_format": "OPENVINO", "layout": "NCHW"}, "the file in OpenVINO"),
+        ([], {"quantize_to_float16": True}, "the file in LiteRT"),
+        (["ai_edge_litert"], {}, "the final model in toco-py's interpreter"),
+    ],
+)
+def test_it_says_which_comparison_ran(uninstall, hidden, options, subject):
+    uninstall("tensorflow", *hidden)
+    validation = toco_py.convert(sample_models.frozen(), **options).validate()
+    assert str(validation).startswith(f"Validation passed: {subject} against the imported graph")
+
+
+def test_a_quantised_model_has_an_error_for_each_layer(no_tensorflow):
+    validation = toco_py.convert(sample_models.frozen(), **INT8).validate()
+    ratios = [layer.snr_db for layer in validation.layers]
+    assert {"relu1", "tanh2", "features", "scores"} <= {layer.node for layer in validation.layers}
+    assert ratios == sorted(ratios)
+    assert 20 < validation.outputs[0].snr_db < 60
+
+
+def test_ranges_that_drown_the_signal_fail(no_tensorflow):
+    ranges = {"default_ranges_min": -900, "default_ranges_max": 900, "inference_input_type": "FLOAT"}
+    conversion = toco_py.convert(sample_models.frozen(), output_arrays=["logits"], inference_type="INT8", **ranges)
+    assert failure(conversion, sample_models.images())[2] == "quantize"
+
+
+def test_generated_inputs_fit_the_model(uninstall):
+    uninstall("tensorflow", "ai_edge_litert")
+
+    def model(tokens, image):
+        return tf.gather(floats(3, 2), tf.reshape(tokens, [-1])), tf.nn.max_pool2d(image, 100, 50, "VALID")
+
+    case = Case(model, ints(1, 9), floats(1, 100, 100, 1), shapes=[[None, 40], [1, None, None, 1]])
+    validation = case.convert().validate()
+    assert (validation.samples, validation.origin) == (2, "generated")
+    assert not any("shows little" in note for note in validation.notes)
+
+
+def test_weak_checks_are_admitted(no_tensorflow):
+    def model(x, keep):
+        dropped = x * tf.floor(keep + tf.random.uniform([6]))
+        return tf.where(x > 99), tf.nn.relu(x - 99), x + tf.random.uniform([6]), dropped
+
+    text = str(Case(model, floats(6), np.float32(1)).convert().validate())
+    for part in ("'out0': empty", "'out1': constant", "'out2': random", "out3: largest error"):
+        assert part in text
+
+
+def test_state_carries_over_between_samples_and_signatures(tmp_path):
+    module = tf.Module()
+    module.total = tf.Variable(floats(3))
+    add = tf.function(lambda x: {"sum": module.total.assign_add(x) * 1.0}, [tf.TensorSpec([3])], autograph=False)
+    scale = tf.function(lambda x: {"product": module.total * x}, [tf.TensorSpec([3])], autograph=False)
+    tf.saved_model.save(module, str(tmp_path), {"add": add, "scale": scale})
+    validation = toco_py.convert(tmp_path, saved_model_signature_key=["add", "scale"]).validate({"x": floats(4, 3)})
+    assert (validation.reference, validation.samples) == ("TensorFlow", 8)
+    assert [output.name for output in validation.outputs] == ["add/sum", "scale/product"]
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        lambda path: tf.io.write_file(path, "text"),
+        lambda path: tf.raw_ops.PrintV2(input="text", output_stream=f"file://{path}"),
+        lambda path: tf.raw_ops.RestoreV2(prefix=path, tensor_names=["a"], shape_and_slices=[""], dtypes=["float32"])[
+            0
+        ],
+    ],
+)
+def test_tensorflow_is_given_no_graph_that_touches_files(tmp_path, effect):
+    def model(x):
+        with tf.control_dependencies([effect(str(tmp_path / "touched"))]):
+            return -x
+
+    surgery = Surgery(Case(model, floats(2)).data)
+    with pytest.raises(Unsafe):
+        surgery.serialized(surgery.needed(["out0"], inline=False))
