@@ -9,9 +9,16 @@ from oracle import floats
 raw = tf.raw_ops
 
 
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    prefix = str(tmp_path_factory.mktemp("effects") / "model")
+    raw.SaveV2(prefix=prefix, tensor_names=["v"], shape_and_slices=[""], tensors=[floats(2, seed=9)])
+    return prefix
+
+
 def variable(value):
     """A handle, and the operation that sets it."""
-    handle = raw.VarHandleOp(dtype=tf.float32, shape=[2], shared_name="v")
+    handle = raw.VarHandleOp(dtype=tf.float32, shape=[2], shared_name="v", name="v")
     return handle, raw.AssignVariableOp(resource=handle, value=value)
 
 
@@ -25,17 +32,17 @@ def add(handle, value, *after):
         return raw.AssignAddVariableOp(resource=handle, value=value)
 
 
-def test_control_edges_order_reads_and_writes():
+def test_control_edges_order_reads_and_writes(checkpoint):
     def function(x):
         handle, first = variable(x)
         before = read(handle, tf.group(first))
         return read(handle, add(handle, x * 2, tf.group(before))), before
 
-    case_in("v1", function, floats(2)).check([floats(2, seed=1)])
+    case_in("v1", function, floats(2)).check([floats(2, seed=1)], checkpoint=checkpoint)
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_only_the_branch_taken_has_its_effect(form):
+def test_only_the_branch_taken_has_its_effect(form, checkpoint):
     def function(x, p):
         handle, first = variable(x)
 
@@ -47,11 +54,11 @@ def test_only_the_branch_taken_has_its_effect(form):
             y = tf.cond(p, lambda: adding(x * 2), lambda: adding(-x * 5))
         return read(handle, y)
 
-    case_in(form, function, floats(2), True).check([floats(2), False])
+    case_in(form, function, floats(2), True).check([floats(2), False], checkpoint=checkpoint)
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_loop_runs_for_its_effects_alone(form):
+def test_a_loop_runs_for_its_effects_alone(form, checkpoint):
     def function(x, n):
         handle, first = variable(x)
 
@@ -63,10 +70,10 @@ def test_a_loop_runs_for_its_effects_alone(form):
             done = tf.while_loop(lambda i: i < n, body, [0])
         return read(handle, *tf.nest.flatten(done))
 
-    case_in(form, function, floats(2), np.int32(3)).check([floats(2), np.int32(0)])
+    case_in(form, function, floats(2), np.int32(3)).check([floats(2), np.int32(0)], checkpoint=checkpoint)
 
 
-def test_a_call_runs_its_control_outputs():
+def test_a_call_runs_its_control_outputs(checkpoint):
     def function(x):
         handle, first = variable(x)
 
@@ -79,13 +86,13 @@ def test_a_call_runs_its_control_outputs():
         with tf.control_dependencies([first]):
             return read(handle, twice(x * 3))
 
-    case_in("v2", function, floats(2)).check()
+    case_in("v2", function, floats(2)).check(checkpoint=checkpoint)
 
 
-def test_a_write_that_cannot_be_converted_is_not_skipped():
+def test_a_write_that_cannot_be_converted_is_not_skipped(checkpoint):
     def function(x):
         handle, first = variable(x)
         return read(handle, add(handle, tf.py_function(lambda value: value, [x], x.dtype), first))
 
     with pytest.raises(toco_py.ConversionError, match="EagerPyFunc"):
-        case_in("v1", function, floats(2)).convert()
+        case_in("v1", function, floats(2)).convert(checkpoint=checkpoint)

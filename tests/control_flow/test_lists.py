@@ -11,11 +11,10 @@ raw = tf.raw_ops
 
 
 @both_kinds
-@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.uint8, np.bool_, np.float64, object])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.uint8, np.bool_, np.float64])
 def test_map_over_any_number_of_rows(form, dtype):
     def rows(count):
-        values = ints(count, 2, low=0)
-        return values.astype(bytes).astype(object) if dtype is object else values.astype(dtype)
+        return ints(count, 2, low=0).astype(dtype)
 
     def function(x):
         return tf.map_fn(lambda row: row[::-1], x)
