@@ -9,7 +9,10 @@ from oracle import EVERYWHERE, Case, floats, op_names
 
 def greedy(logits, lengths):
     settings = [(False, -1), (True, -1), (True, 0)]
-    return [raw.CTCGreedyDecoder(inputs=logits, sequence_length=lengths, merge_repeated=m, blank_index=i) for m, i in settings]
+    return [
+        raw.CTCGreedyDecoder(inputs=logits, sequence_length=lengths, merge_repeated=m, blank_index=i)
+        for m, i in settings
+    ]
 
 
 def beam_search(width, paths=1, merge=False):
@@ -18,7 +21,7 @@ def beam_search(width, paths=1, merge=False):
     )
 
 
-ALL_BLANK = [np.float32([[[0, 0, 9]]] * 4), i32([4])]
+ALL_BLANK = [np.float32([[[0, 1, 9]], [[0.3, 0.1, 9]], [[2, 0.5, 9]], [[0.7, 0, 9]]]), i32([4])]
 
 test_rows = table({
     "greedy": Row(greedy, floats(12, 3, 3), i32([12, 0, 7]), also=[ALL_BLANK]),

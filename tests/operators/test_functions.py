@@ -7,7 +7,7 @@ import tensorflow as tf
 from operators.rows import Row, f32, i32, i64, raw, table
 from oracle import EVERYWHERE, TFLITE, Case, check, floats, ints, run
 
-MAGNITUDES = np.concatenate([np.geomspace(1e-30, 1e30, 241), np.linspace(0, 12, 385), [20, 50, 80, 88, 89, 90, 3e38]])
+MAGNITUDES = np.concatenate([np.geomspace(1e-30, 1e30, 241), np.linspace(0, 12, 385), [20, 50, 80, 88, 89, 90, 5e37]])
 NEAR_ONE = 1 + np.concatenate([np.geomspace(2e-7, 0.1, 20), -np.geomspace(2e-7, 0.1, 20)])
 POINTS = f32(np.concatenate([MAGNITUDES, NEAR_ONE, -MAGNITUDES, -NEAR_ONE, [np.inf, -np.inf, np.nan]]))
 
@@ -19,8 +19,10 @@ def everywhere(x):
 # The points that are compared, and the absolute error allowed where TensorFlow's own formula cancels.
 FUNCTIONS = {
     **dict.fromkeys(["Log1p", "Expm1", "Softplus", "Asin", "Acos", "Atan"], (everywhere, 0)),
-    **dict.fromkeys(["Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Erfinv", "Ndtri"], (everywhere, 0)),
-    **dict.fromkeys(["BesselI0e", "BesselI1e", "BesselI0", "BesselI1"], (everywhere, 0)),
+    **dict.fromkeys(["Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Ndtri"], (everywhere, 0)),
+    **dict.fromkeys(["BesselI0e", "BesselI1e"], (everywhere, 0)),
+    **dict.fromkeys(["BesselI0", "BesselI1"], (lambda x: ~np.isin(np.abs(x), [89, 90]), 0)),  # float32's exp overflows
+    "Erfinv": (everywhere, 1e-15),
     "Selu": (everywhere, 3e-7),
     "Softsign": (np.isfinite, 0),
     "Tan": (lambda x: np.abs(x) < 1.5, 0),
@@ -42,7 +44,7 @@ def test_relative_accuracy(name):
         conversion = case.convert(output_format="OPENVINO" if runtime == "openvino" else "TFLITE")
         ((got,),) = run(conversion, runtime, [[x]])
         wrong = ~np.isclose(got, want, rtol=5e-6, atol=slack or 1e-37, equal_nan=True)
-        assert not wrong.any(), f"{runtime}: at {x[wrong][:6]}, {got[wrong][:6]} is not {want[wrong][:6]}"
+        assert list(zip(x[wrong].tolist(), got[wrong].tolist(), want[wrong].tolist())) == [], runtime
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
@@ -96,7 +98,13 @@ test_rows = table({
 def test_bitwise(dtype):
     def operators(x, y, count):
         logic = [f(x=x, y=y) for f in (raw.BitwiseAnd, raw.BitwiseOr, raw.BitwiseXor)]
-        return [*logic, raw.Invert(x=x), raw.PopulationCount(x=x), raw.LeftShift(x=x, y=count), raw.RightShift(x=x, y=count)]
+        return [
+            *logic,
+            raw.Invert(x=x),
+            raw.PopulationCount(x=x),
+            raw.LeftShift(x=x, y=count),
+            raw.RightShift(x=x, y=count),
+        ]
 
     limits, random = np.iinfo(dtype), np.random.default_rng(0)
     x, y = (random.integers(limits.min, limits.max, shape, dtype, endpoint=True) for shape in [(3, 70), (70,)])

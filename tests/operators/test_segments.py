@@ -22,7 +22,9 @@ def by_sorted_ids(x, ids):
 def sparse_segments(x, indices, ids):
     operands = {"data": x, "indices": indices, "segment_ids": ids}
     names = [f"SparseSegment{r}" for r in ("Sum", "Mean", "SqrtN")]
-    return [(getattr(raw, n)(**operands), getattr(raw, n + "WithNumSegments")(**operands, num_segments=7)) for n in names]
+    return [
+        (getattr(raw, n)(**operands), getattr(raw, n + "WithNumSegments")(**operands, num_segments=7)) for n in names
+    ]
 
 
 def scatters(x, indices, updates):
@@ -35,7 +37,10 @@ def bounds(ordered, values):
 
 
 def scans(function):
-    return lambda x: [function(x=x, axis=a, exclusive=e, reverse=r) for a, e, r in [(1, False, False), (-1, True, True), (0, True, False)]]
+    return lambda x: [
+        function(x=x, axis=a, exclusive=e, reverse=r)
+        for a, e, r in [(1, False, False), (-1, True, True), (0, True, False)]
+    ]
 
 
 def bincounts(values, weights):
@@ -56,10 +61,6 @@ test_rows = table({
     "sorted": Row(by_sorted_ids, floats(5, 3), i32([1, 1, 3, 3, 4]), also=[NO_ROWS]),
     "sorted integers": Row(by_sorted_ids, ints(5), i64([0, 0, 0, 2, 2])),
     "sorted infinities": Row(lambda x, ids: by_sorted_ids(x, ids)[2:4], f32([-np.inf, np.inf, -np.inf, 1]), i32([0, 1, 3, 3])),
-    "sorted with a count": Row(
-        lambda x, ids: [getattr(raw, f"Segment{r}V2")(data=x, segment_ids=ids, num_segments=6) for r in REDUCTIONS],
-        floats(5, 2), i32([1, 1, 3, 3, 4]),
-    ),
     "sparse segments": Row(sparse_segments, floats(6, 2), i32([5, 0, 5, 2]), i32([0, 0, 0, 3])),
     "bincount": Row(lambda v, w: raw.Bincount(arr=v, size=5, weights=w), ints(2, 6, low=0, high=7), floats(2, 6)),
     "dense bincount": Row(bincounts, ints(9, low=0, high=7), floats(9)),

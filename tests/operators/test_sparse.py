@@ -31,12 +31,15 @@ def embeddings(s, table):
 def to_dense(values, splits):
     ragged = tf.RaggedTensor.from_row_splits(values, splits, validate=False)
     nested = tf.RaggedTensor.from_value_rowids(ragged, i64([0, 0, 2, 2]), 4, validate=False)
-    return ragged.to_tensor(), ragged.to_tensor(-1.0, [5, 2, None]), nested.to_tensor()
+    return ragged.to_tensor(), ragged.to_tensor(-1.0, shape=[5, 2, None]), nested.to_tensor()
 
 
 def gathered(values, inner, indices):
     return raw.RaggedGather(
-        params_nested_splits=[i64([0, 1, 1, 4]), inner], params_dense_values=values, indices=indices, OUTPUT_RAGGED_RANK=3
+        params_nested_splits=[i64([0, 1, 1, 4]), inner],
+        params_dense_values=values,
+        indices=indices,
+        OUTPUT_RAGGED_RANK=3,
     )
 
 

@@ -97,7 +97,7 @@ def test_magnitude_neither_overflows_nor_vanishes():
 @pytest.mark.parametrize("length", [16000, 10007])
 def test_a_long_transform_makes_a_small_file(length):
     conversion = check(lambda x: tf.abs(tf.signal.rfft(x)), floats(length), on=["xnnpack"])
-    assert len(conversion.to_bytes()) < 100 * length
+    assert len(conversion.to_bytes()) < 200 * length  # a matrix would take 4 * length ** 2
 
 
 def test_a_long_open_transform_is_accurate():

@@ -201,7 +201,9 @@ def _advance(b: Builder, old: Beams, scores: Array, width: int) -> Beams:
     return Beams(best, blank, label, last, length, path, is_prefix)
 
 
-def _dropped(b: Builder, children: Array, total: Array, follows: Array, parent: Array, last: Array, width: int) -> Array:
+def _dropped(
+    b: Builder, children: Array, total: Array, follows: Array, parent: Array, last: Array, width: int
+) -> Array:
     """The beams that TensorFlow does not extend: those pushed out by the time that their parent comes to them.
 
     Only children of beams that were not dropped can push, so the answer is refined until it stands.

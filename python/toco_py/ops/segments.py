@@ -82,12 +82,16 @@ def _check_ids(ids: np.ndarray, count: int) -> None:
         raise Invalid(f"index {ids.max()} is not in [0, {count})")
 
 
+def places_after_spare_row(b: Builder, ids: Array) -> Array:
+    """Indices for a scatter in which the dropped rows go to row 0."""
+    return b.expand_dims(b.maximum(ids, -1) + 1, 1)
+
+
 class SegmentSum(SegmentReduce):
     combine = elementwise.Add()
 
     def expand(self, b: Builder, x: Array, ids: Array, count: Array) -> Array:
-        places = b.expand_dims(b.maximum(ids, -1) + 1, 1)  # dropped rows go to a segment of their own
-        return b.narrow(b.scatter_nd(places, x, [count + 1, *b.dims(x)[1:]]), 0, 1, count)
+        return b.narrow(b.scatter_nd(places_after_spare_row(b, ids), x, [count + 1, *b.dims(x)[1:]]), 0, 1, count)
 
 
 class SegmentProd(SegmentReduce):

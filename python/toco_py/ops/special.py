@@ -61,9 +61,8 @@ def digamma(b: Builder, x: Array) -> Array:
     positive = series - b.sum(1 / (b.expand_dims(z, -1) + np.arange(5)), [-1])
     fraction = x - b.round(x)
     cotangent = _sin_pi(b, 0.5 - b.abs(fraction)) / _sin_pi(b, fraction)
-    return b.select(
-        _is_pole(b, x), math.nan, unless_unbounded(b, x, b.select(x < 0, positive - math.pi * cotangent, positive))
-    )
+    finite = unless_unbounded(b, x, b.select(x < 0, positive - math.pi * cotangent, positive))
+    return b.select(_is_pole(b, x), b.select(x < 0, math.nan, -math.inf), finite)
 
 
 def _normal_quantile(b: Builder, centred: Array, tails: Array, scale: float) -> Array:
@@ -86,8 +85,7 @@ def erfinv(b: Builder, x: Array) -> Array:
 
 
 def ndtri(b: Builder, p: Array) -> Array:
-    quantile = _normal_quantile(b, 2 * p - 1, 4 * p * (1 - p), 1)
-    return b.select(p < 0, -math.inf, b.select(p > 1, math.inf, quantile))
+    return _normal_quantile(b, 2 * p - 1, 4 * p * (1 - p), 1)
 
 
 def scaled_bessel_i(b: Builder, x: Array, order: int) -> Array:
@@ -107,5 +105,5 @@ def scaled_bessel_i(b: Builder, x: Array, order: int) -> Array:
 def bessel_i(b: Builder, x: Array, order: int) -> Array:
     growth = b.exp(b.abs(x))
     scaled = scaled_bessel_i(b, x, order)
-    overflow = b.select(b.equal(scaled, 0), math.nan, with_sign_of(b, scaled, growth))
+    overflow = b.select(b.abs(scaled) > 0, with_sign_of(b, scaled, growth), math.nan)
     return b.select(growth < math.inf, scaled * growth, overflow)

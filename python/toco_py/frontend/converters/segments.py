@@ -23,7 +23,6 @@ def _reduction(node: Node) -> str:
 
 
 @converts("UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin")
-@converts("SegmentSumV2", "SegmentProdV2", "SegmentMaxV2", "SegmentMinV2")
 def ConvertUnsortedSegmentOperator(b: Builder, node: Node, x: Array, ids: Array, count: Array) -> Array:
     return reduce_segments(b, KINDS[_reduction(node)], x, ids, count)
 

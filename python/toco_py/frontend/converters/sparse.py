@@ -31,7 +31,9 @@ def _positions(b: Builder, indices: Array, shape: Array) -> Array:
 
 
 @converts("SparseReshape")
-def ConvertSparseReshapeOperator(b: Builder, node: Node, indices: Array, shape: Array, wanted: Array) -> Sequence[Array]:
+def ConvertSparseReshapeOperator(
+    b: Builder, node: Node, indices: Array, shape: Array, wanted: Array
+) -> Sequence[Array]:
     rest = b.prod(shape) // b.maximum(b.prod(b.abs(wanted)), 1)
     wanted = b.select(wanted < 0, rest, wanted)
     divisors = b.maximum(wanted, 1)
@@ -39,7 +41,9 @@ def ConvertSparseReshapeOperator(b: Builder, node: Node, indices: Array, shape: 
 
 
 @converts("SparseReorder")
-def ConvertSparseReorderOperator(b: Builder, node: Node, indices: Array, values: Array, shape: Array) -> Sequence[Array]:
+def ConvertSparseReorderOperator(
+    b: Builder, node: Node, indices: Array, values: Array, shape: Array
+) -> Sequence[Array]:
     order = _ascending_order(b, _positions(b, indices, shape))
     return b.gather(indices, order), b.gather(values, order)
 
@@ -126,6 +130,8 @@ def ConvertSparseReduceOperator(
 def ConvertSparseSoftmaxOperator(b: Builder, node: Node, indices: Array, values: Array, shape: Array) -> Array:
     indices, values = ConvertSparseReorderOperator(b, node, indices, values, shape)
     outer = shape.static_size() - 1
-    rows, ids = b.apply(indexing.Unique(), [_positions(b, b.narrow(indices, 1, 0, outer), b.narrow(shape, 0, 0, outer))])
+    rows, ids = b.apply(
+        indexing.Unique(), [_positions(b, b.narrow(indices, 1, 0, outer), b.narrow(shape, 0, 0, outer))]
+    )
     weights = b.exp(values - b.gather(reduce_segments(b, segments.SegmentMax, values, ids, b.dim(rows, 0)), ids))
     return weights / b.gather(reduce_segments(b, SegmentSum, weights, ids, b.dim(rows, 0)), ids)

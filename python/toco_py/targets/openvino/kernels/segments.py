@@ -1,0 +1,33 @@
+"""Reductions by segment."""
+
+from __future__ import annotations
+
+from toco_py.ir.model import Array, Type
+from toco_py.ops import segments
+from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
+from toco_py.targets.openvino.table import NUMBERS, Layer, emits, lowers
+
+REDUCTIONS = {segments.SegmentProd: "prod", segments.SegmentMax: "max", segments.SegmentMin: "min"}
+
+
+class ScatterRows(Op):
+    """The data, into whose rows the updates are combined at [n, 1] places."""
+
+    reduction: str
+    data = slice(0, 3, 2)
+    foldable = False
+
+    def infer(self, x: Array, places: Array, updates: Array) -> Type:
+        return x.type
+
+
+@lowers(*REDUCTIONS)
+def scatter_over_identity(b: Builder, op: segments.SegmentReduce, x: Array, ids: Array, count: Array) -> Array:
+    start = b.full([count + 1, *b.dims(x)[1:]], op.identity(x.dtype), x.dtype)
+    return b.narrow(
+        b.emit(ScatterRows(REDUCTIONS[type(op)]), start, segments.places_after_spare_row(b, ids), x), 0, 1, count
+    )
+
+
+emits(ScatterRows, dtypes=NUMBERS)(lambda w, op, *inputs: Layer("ScatterNDUpdate", 15, inputs, reduction=op.reduction))
