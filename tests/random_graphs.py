@@ -96,8 +96,6 @@ class RandomGraph:
     def try_step(self, step):
         try:
             function, operands = step(self)
-            if not is_within_limits(step.__name__, [shape for x in operands for shape in x.shapes]):
-                return
             count = 2 if all(x.runs[0] is x.runs[2] for x in operands) else 6
             runs = [np.asarray(function(*[tf.constant(x.runs[run]) for x in operands])) for run in range(count)]
             runs *= 6 // count
@@ -105,7 +103,7 @@ class RandomGraph:
             return
         if runs[0].ndim > 8 or any(y.size > MOST_ELEMENTS for y in runs):
             return
-        if not is_within_limits(step.__name__, [y.shape for y in runs]):
+        if not is_within_limits(step.__name__, operands, runs):
             return
         if not all(is_stable(runs[run % 2], runs[run]) for run in range(2, 6)):
             return
@@ -132,8 +130,8 @@ class RandomGraph:
         case.expected = lambda feed: [y.runs[feed is not case.inputs] for y in self.outputs()]
         return case
 
-    def check(self, on=oracle.TFLITE):
-        self.case().check([x.runs[1] for x in self.inputs], on=on, tolerance=TOLERANCE)
+    def check(self, on=oracle.TFLITE, **options):
+        self.case().check([x.runs[1] for x in self.inputs], on=on, tolerance=TOLERANCE, **options)
 
 
 def scale(x):
@@ -147,10 +145,13 @@ def is_stable(clean, noisy):
     return is_moderate and scale(clean - noisy) <= TOLERANCE / 2 * scale(clean)
 
 
-def is_within_limits(name, shapes):
+def is_within_limits(name, operands, results):
     """The empty tensors that docs/tflite.md says LiteRT cannot take are left out."""
+    shapes = [y.shape for y in results] + [shape for x in operands for shape in x.shapes]
     if name in WINDOWED:
-        return not any(0 in shape[1:] for shape in shapes)
+        x = operands[0]
+        is_selected = x.name in WINDOWED or (x.name == "mask" and not x.operands[0].is_empty)
+        return not any(0 in shape[is_selected:] for shape in shapes)
     return name not in ALONG_ROWS or not any(len(shape) > 2 and 0 in shape[1:] for shape in shapes)
 
 

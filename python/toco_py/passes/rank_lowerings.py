@@ -26,8 +26,9 @@ def in_lower_rank(max_rank: int) -> Rule:
 
 
 def broadcast_sizes(b: Builder, operands: Sequence[Array], count: int) -> list[Any]:
-    """The first `count` sizes of what operands of one rank broadcast to."""
-    sizes = []
+    """The first `count` sizes of what the operands broadcast to."""
+    sizes, rank = [], max(x.rank for x in operands)
+    operands = [b.with_rank(x, rank) for x in operands]
     for axis in range(count):
         distinct = {x.shape[axis]: x for x in operands if x.shape[axis] != 1}
         size: Any

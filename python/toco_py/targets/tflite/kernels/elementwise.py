@@ -55,10 +55,11 @@ CLAMPS = {(0.0, math.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO
 
 @lowers(elementwise.Mul)
 def multiply_in_rank_4(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
-    """Above rank 4, TFLite 2.14 multiplies only operands that broadcast in a simple way."""
-    if max(x.rank, y.rank) <= 4 or len(broadcast_groups([x, y], op.infer(x, y)[1])) <= 2:
+    """Above rank 4, TFLite 2.14 broadcasts only floats, and only in a simple way."""
+    if max(x.rank, y.rank) <= 4:
         return None
-    return in_lower_rank(4)(b, op, x, y)
+    is_simple = x.dtype == dtypes.float32 and len(broadcast_groups([x, y], op.infer(x, y)[1])) <= 2
+    return None if is_simple else in_lower_rank(4)(b, op, x, y)
 
 
 @lowers(elementwise.Pow)
@@ -72,8 +73,7 @@ def multiply_out_power(b: Builder, op: elementwise.Pow, x: Array, y: Array) -> A
 def broadcast_first(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
     if x.shape == y.shape:
         return None
-    rank = max(x.rank, y.rank)
-    sizes = broadcast_sizes(b, [b.with_rank(x, rank), b.with_rank(y, rank)], rank)
+    sizes = broadcast_sizes(b, [x, y], max(x.rank, y.rank))
     return b.emit(op, b.broadcast_to(x, sizes), b.broadcast_to(y, sizes))
 
 

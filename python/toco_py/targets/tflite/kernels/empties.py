@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterable, Sequence
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, indexing, linear, reductions, slicing
+from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, slicing
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import ControlFlow
-from toco_py.passes.legalize import once
+from toco_py.passes.legalize import Legalizer, once
+from toco_py.passes.rank_lowerings import broadcast_sizes
 from toco_py.targets.tflite.table import lowers
 
 MOST_STEPS = 64
@@ -68,6 +69,43 @@ def softmax_of_nothing(b: Builder, op: activations.Softmax, x: Array) -> Array |
     return _trimmed(b, b.emit(op, _extended(b, x, axes, -math.inf)), axes) if axes else None
 
 
+def _with_spare_image(b: Builder, x: Array) -> Array:
+    """The spare image may hold anything, so that of an earlier layer serves."""
+    activation = x.made_by(elementwise.Unary)
+    cut = (activation.inputs[0] if activation else x).made_by(slicing.StridedSlice)
+    if cut and dims.is_nonnegative(cut.inputs[0].shape[0] - 1) and _trimmed(b, cut.inputs[0], [-x.rank]) in cut.outputs:
+        return b.emit(activation.op, cut.inputs[0]) if activation else cut.inputs[0]
+    return _extended(b, x, [-x.rank])
+
+
+@lowers(linear.Convolution, image.Pool, image.ResizeBilinear, blocks.DepthToSpace, blocks.SpaceToDepth)
+@once
+def process_no_images(b: Builder, op: Op, x: Array, *others: Array) -> Array | None:
+    """For an empty batch, XNNPACK leaves the other sizes of the result unset."""
+    return _trimmed(b, b.emit(op, _with_spare_image(b, x), *others), [-x.rank]) if _risky(x, [0]) else None
+
+
+@lowers(elementwise.Binary)
+def combine_nothing(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
+    """XNNPACK crashes on an empty constant."""
+    if 0 not in x.shape and 0 not in y.shape:
+        return None
+    dtype, shape = op.infer(x, y)
+    return b.full(broadcast_sizes(b, [x, y], len(shape)), 0, dtype)
+
+
+@lowers(indexing.ScatterNd)
+@once
+def scatter_into_nothing(b: Legalizer, op: Op, indices: Array, updates: Array, shape: Array) -> Array | None:
+    """TFLite 2.14 divides by the sizes."""
+    sizes, depth = op.infer(indices, updates, shape)[1], indexing.index_depth(indices, shape.static_size())
+    axes = [axis for axis in range(-len(sizes), 0) if not dims.is_nonnegative(sizes[axis] - 1)]
+    if b.options.min_runtime is None or not axes:
+        return None
+    updates = _extended(b, updates, [axis for axis in axes if axis + len(sizes) >= depth])
+    return _trimmed(b, b.emit(op, indices, updates, shape + [axis in axes for axis in range(-len(sizes), 0)]), axes)
+
+
 @lowers(reductions.TopK)
 @once
 def top_none(b: Builder, op: Op, x: Array, k: Array) -> Sequence[Array] | None:
@@ -92,8 +130,3 @@ def mirror_beside_empty(b: Builder, op: slicing.MirrorPad, x: Array, paddings: A
         return None
     axes = _risky(x, [axis for axis in range(-x.rank, 0) if not paddings.value[axis].any()])
     return _trimmed(b, b.emit(op, _extended(b, x, axes), paddings), axes) if axes else None
-
-
-@lowers(blocks.DepthToSpace, blocks.SpaceToDepth)
-def shuffle_empty(b: Builder, op: blocks.DepthToSpace, x: Array) -> Array | None:
-    return op.expand(b, x) if _risky(x, range(4)) else None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from toco_py.ir import dtypes
+from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import image, linear, windows
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.passes.legalize import Legalizer
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import FLOAT, Builtin, emits, lowers
 from toco_py.targets.tflite.writer import tensor_type
@@ -36,12 +37,21 @@ def fully_connected(w: Subgraph, op: Op, x: Array, weights: Array, bias: Array) 
     return Builtin("FULLY_CONNECTED", inputs, "FullyConnectedOptions", **options)
 
 
+def _fills_window(b: Legalizer, x: Array, weights: Array) -> bool:
+    """TFLite 2.14 forgets SAME padding where none comes first and the image is the size of the window."""
+    window, sizes = weights.shape[:-2], x.shape[1:-1]
+    if x.rank != 4 or 2 not in window or not {*window} <= {1, 2}:
+        return False
+    return sizes == window or (b.options.min_runtime is not None and dims.compatible(sizes, window))
+
+
 @lowers(linear.Conv)
-def pad_separately(b: Builder, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Array | None:
+def pad_separately(b: Legalizer, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Array | None:
     """The kernels know only SAME and VALID."""
-    if isinstance(op.padding, str) or windows.is_valid(op.padding):
+    if windows.is_valid(op.padding) or (op.padding == windows.SAME and not _fills_window(b, x, weights)):
         return None
-    padded = b.pad(x, [(0, 0), *op.padding, (0, 0)])
+    amounts = op.amounts(b, b.dims(x)[1:-1], windows.dilated(b.dims(weights)[:-2], op.dilations))
+    padded = b.pad(x, [(0, 0), *amounts, (0, 0)])
     return b.emit(op.replace(padding=windows.no_padding(x.rank - 2)), padded, weights, bias)
 
 

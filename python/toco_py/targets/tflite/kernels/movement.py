@@ -85,6 +85,16 @@ def slice_(w: Subgraph, op: Op, x: Array, begin: Array, size: Array) -> Builtin:
     return Builtin("SLICE", [x, begin, size])
 
 
+@lowers(slicing.StridedSlice)
+def stop_at_zero(b: Builder, op: slicing.StridedSlice, x: Array, begin: Array, end: Array) -> Array | None:
+    """XNNPACK takes an end of 0 for the far edge."""
+    empty = [stop == 0 and stride > 0 for stop, stride in zip(end.elements(), op.strides)]
+    if not any(empty):
+        return None
+    x = b.slice(x, [0] * x.rank, [0 if is_empty else -1 for is_empty in empty])
+    return b.emit(op, x, begin, b.select(b.constant(empty), dtypes.INT32_MAX, end))
+
+
 @emits(slicing.StridedSlice, dtypes=MOVABLE | {dtypes.string}, max_rank=5)
 def strided_slice(w: Subgraph, op: slicing.StridedSlice, x: Array, begin: Array, end: Array) -> Builtin:
     return Builtin("STRIDED_SLICE", [x, begin, end, w.ints(op.strides)], "StridedSliceOptions")
