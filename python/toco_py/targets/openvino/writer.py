@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, BinaryIO
 
 from toco_py.errors import UsageError
-from toco_py.ir.model import Array, Signature
+from toco_py.ir.model import Array, Graph, Signature
+from toco_py.ops.elementwise import Cast
 from toco_py.options import Options
 from toco_py.passes.layout import channels_first
 from toco_py.targets.openvino import markup
@@ -52,7 +54,10 @@ class ModelWriter:
     def document(self) -> str:
         key, graph, input_names, output_names = self.signature
         net = Network(self)
-        ends = [*zip(graph.inputs, input_names), *zip(graph.outputs, output_names)]
+        copies = {y: Array(*y.type) for y in _merging_outputs(graph)}
+        self.images = {copies.get(x, x) for x in self.images}
+        outputs = [copies.get(y, y) for y in graph.outputs]
+        ends = [*zip(graph.inputs, input_names), *zip(outputs, output_names)]
         net.names = dict(reversed(ends))
         for x in self.images:
             layout = _layout(x, self.options.layout)
@@ -60,7 +65,9 @@ class ModelWriter:
         for x, name in zip(graph.inputs, input_names):
             net.parameter(x, name)
         net.add_operators(graph.operators)
-        for y, name in zip(graph.outputs, output_names):
+        for y, copy in copies.items():
+            net.copy(y, copy)
+        for y, name in zip(outputs, output_names):
             net.source = f"{name}/result"
             net.result(y, name)
         info = self._original_orders(ends) if self.options.layout == "NCHW" else ""
@@ -74,6 +81,19 @@ class ModelWriter:
             for name, x in {name: x for x, name in ends if x in self.images}.items()
         ]
         return f"<rt_info><tensorflow_layouts>{''.join(entries)}</tensorflow_layouts></rt_info>\n"
+
+
+def _merging_outputs(graph: Graph) -> list[Array]:
+    """The runtime drops casts between types that it holds alike, and one output would then answer to another's name."""
+
+    def origin(y: Array) -> Array:
+        while cast := y.made_by(Cast):
+            y = cast.inputs[0]
+        return y
+
+    origins = {y: origin(y) for y in graph.outputs}
+    counts = Counter(origins.values())
+    return [y for y, x in origins.items() if y is not x and counts[x] > 1]
 
 
 def _layout(x: Array, layout: str) -> str:
