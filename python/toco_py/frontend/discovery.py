@@ -100,7 +100,8 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
         for node in nodes.values()
         if node.op in ignored_kinds or (has_gradients and _GRADIENT_SCOPE.search(node.name))
     }
-    ignored = _descendants(source, ignored, () if has_gradients else EFFECTS)
+    checks = {node.name for node in nodes.values() if node.op == "Assert" or "/AssertGuard" in node.name}
+    ignored = _descendants(source, ignored, () if has_gradients else EFFECTS) | checks
     starts = [name for name, _ in inputs] or [
         node.name for node in nodes.values() if node.op in PLACEHOLDERS or node.op in PIPELINE_ENDS
     ]
@@ -113,8 +114,8 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
     if has_gradients:
         ends = _predictions(source, model) or ends
     if not ends:  # the outputs feed a loss or a summary, or are the new state
-        onward = {tensor[0] for node in nodes.values() if node.name not in ignored for tensor in node.inputs}
-        ends = [node for node in model if node.name not in onward and not _only_read_by(source, node, ["Assert"])]
+        kept = {node.name for node in ancestors(nodes, sorted(ignored - checks), ())} & live
+        ends = _last(node for node in model if node.name in kept)
     found = [
         tensor
         for node in ends
@@ -130,10 +131,15 @@ def _predictions(source: Source, model: Sequence[Node]) -> list[Node]:
     features = {node.name for node in behind}
     labels = [node.name for node in source.nodes.values() if node.op in PLACEHOLDERS and node.name not in features]
     free = _descendants(source, layers - features, _MEASURES) - _descendants(source, labels)
-    kept = [node for node in model if node.name in free and node.op not in _MEASURES]
-    onward = {tensor[0] for node in kept for tensor in node.inputs}
-    last = [node for node in kept if node.name not in onward and not _only_read_by(source, node, EFFECTS)]
+    last = _last(node for node in model if node.name in free and node.op not in _MEASURES)
+    last = [node for node in last if not _only_read_by(source, node, EFFECTS)]
     return sorted(last, key=lambda node: (node.name, 0) in source.readers)
+
+
+def _last(nodes: Iterable[Node]) -> list[Node]:
+    nodes = list(nodes)
+    read = {tensor[0] for node in nodes for tensor in node.inputs}
+    return [node for node in nodes if node.name not in read]
 
 
 def _descendants(source: Source, roots: Iterable[str], dead_ends: Container[str] = ()) -> set[str]:

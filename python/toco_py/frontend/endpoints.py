@@ -100,7 +100,7 @@ def _signature(source: Source, options: Options, ends: Endpoints, inputs: Sequen
 
 def _output(b: Builder, tensor: Tensor, value: Any) -> Array:
     b.source = tensor[0]
-    if isinstance(value, VariableHandle) and value.node.op != "VarHandleOp":
+    if isinstance(value, VariableHandle) and value.node.proto.op != "VarHandleOp":
         return value.read(b)
     if not isinstance(value, Array):
         raise ConversionError(f"the output {tensor_name(tensor)!r} is {value}, not a tensor.", [tensor[0]])

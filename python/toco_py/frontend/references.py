@@ -11,7 +11,7 @@ from collections.abc import Container, Sequence
 from toco_py.frontend import protos
 from toco_py.frontend.effects import REFERENCE_WRITES
 from toco_py.frontend.node import Node, Tensor
-from toco_py.frontend.ordering import ancestors
+from toco_py.frontend.ordering import MERGES, ancestors
 from toco_py.frontend.source import Source
 
 VARIABLES = ("Variable", "VariableV2")
@@ -19,7 +19,7 @@ _ALIASES = ("Identity", "RefIdentity", "Switch", "RefSwitch")  # their outputs s
 
 
 def with_explicit_reads(source: Source, roots: Sequence[str], fed: Container[Tensor]) -> Source:
-    source.resources.references = set()
+    """A view of the source in which each reference variable that the roots write to is a VarHandleOp."""
     if REFERENCE_WRITES.isdisjoint(source.operators):
         return source
     order = ancestors(source.nodes, roots, fed, True)
@@ -36,18 +36,22 @@ def with_explicit_reads(source: Source, roots: Sequence[str], fed: Container[Ten
     written = {v for node in order if node.op in REFERENCE_WRITES and node.inputs and (v := referred(node.inputs[0]))}
     if not written:
         return source
-    source.resources.references = written
     result = copy.copy(source)
-    result.nodes = dict(source.nodes)
+    result.nodes, result.resources = dict(source.nodes), source.resources
+    for name in written:
+        result.nodes[name] = copy.copy(source.nodes[name])
+        result.nodes[name].op = "VarHandleOp"
     for node in order:
         first = int(node.name in variable_of or node.op == "CountUpTo")
         positions = [at for at in range(first, len(node.inputs)) if referred(node.inputs[at]) in written]
         if positions:
             reader = result.nodes[node.name] = copy.copy(node)
             reader.inputs = list(node.inputs)
+            # A node runs when all its inputs are there. TensorFlow leaves out control edges that an input implies.
+            before = [] if node.op in MERGES else [tensor[0] for tensor in node.inputs if tensor not in fed]
             for at in positions:
                 read = Node(protos.message_type("NodeDef")(name=f"{node.name}/read input {at}", op="ReadVariableOp"))
-                read.inputs, read.controls = [node.inputs[at]], node.controls
+                read.inputs, read.controls = [node.inputs[at]], node.controls + before
                 result.nodes[read.name], reader.inputs[at] = read, (read.name, 0)
     return result
 

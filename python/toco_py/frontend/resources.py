@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from toco_py.errors import ConversionError, Unsupported, did_you_mean
 from toco_py.frontend import initializers, tensors
+from toco_py.frontend.importer import Importer
 from toco_py.frontend.node import Node
+from toco_py.frontend.references import with_explicit_reads
 from toco_py.frontend.restore_map import Saved, restore_map
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
@@ -82,7 +84,7 @@ class VariableHandle(Handle):
         if not restored:
             return None
         value, dtype, shape = restored[0], self.node.dtype("dtype"), self._declared_shape()
-        is_unshaped = shape is None or (not shape and self.node.op == "Variable")
+        is_unshaped = shape is None or (not shape and self.node.proto.op == "Variable")
         fits = is_unshaped or dims.compatible(value.shape, [dims.fresh() if n is None else n for n in shape or ()])
         if not fits or not (value.dtype == dtype or (dtypes.is_float(value.dtype) and dtypes.is_float(dtype))):
             expected = dtypes.name(dtype) + dims.show("?" if size is None else size for size in shape or ())
@@ -105,7 +107,6 @@ class Resources:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.handles: dict[object, Any] = {}
-        self.references: set[str] = set()  # the reference variables that are passed around as handles
         self.initializing = False
         self.is_settled = True
         self.failures: dict[str, ConversionError] | None = None  # by the nodes that a failed initialiser needs
@@ -175,8 +176,9 @@ class Resources:
         self.initializing = True
         try:
             with Builder() as b:
-                importer = type(user.importer)(self.source, b, user.importer.options)
-                importer.run(initializers.asset_feeds(self.source, b), [], [target])
+                feeds = initializers.asset_feeds(self.source, b)
+                graph = with_explicit_reads(self.source, [target], feeds)
+                Importer(graph, b, user.importer.options).run(feeds, [], [target])
         except ConversionError as error:
             return error
         finally:

@@ -38,9 +38,8 @@ def _as(op: str, b: Builder, node: Node, *inputs: Array) -> Array:
 def ConvertVariableOperator(b: Builder, node: Node) -> Any:
     from toco_py.frontend.resources import VariableHandle
 
-    resources = node.importer.source.resources
-    variable = resources.handle(VariableHandle, node, b.source)
-    return variable if node.op == "VarHandleOp" or node.name in resources.references else variable.read(b)
+    variable = node.importer.source.resources.handle(VariableHandle, node, b.source)
+    return variable if node.op == "VarHandleOp" else variable.read(b)
 
 
 @converts("ReadVariableOp", "_ReadVariablesOp")

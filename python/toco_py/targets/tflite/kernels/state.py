@@ -63,14 +63,19 @@ def emit_read(w: Subgraph, op: ReadVariable) -> Builtin:
     if None not in op.variable.shape:
         return read
     # The kernel takes the shape from the variable only for an output that is declared without one.
-    value = w.add(read, Array(op.variable.initial.dtype, ()))
-    shape = Array(dtypes.int32, (len(op.variable.shape),))
-    return Builtin("RESHAPE", [value, w.add(Builtin("SHAPE", [value], "ShapeOptions", out_type=2), shape)])
+    return _redeclared(w, w.add(read, Array(op.variable.initial.dtype, ())), len(op.variable.shape))
 
 
 @emits(AssignVariable, accepts=_holds_numbers)
 def emit_assign(w: Subgraph, op: AssignVariable, value: Array) -> Builtin:
+    if None in op.variable.shape:  # XNNPACK would write in place, without resizing; it leaves alone what has no shape
+        value = w.add(_redeclared(w, value, value.rank), Array(value.dtype, ()))
     return Builtin("ASSIGN_VARIABLE", [_handle(w, op.variable), value])
+
+
+def _redeclared(w: Subgraph, value: Array, rank: int) -> Builtin:
+    shape = w.add(Builtin("SHAPE", [value], "ShapeOptions", out_type=2), Array(dtypes.int32, (rank,)))
+    return Builtin("RESHAPE", [value, shape])
 
 
 @emits(HashLookup)

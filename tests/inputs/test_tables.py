@@ -1,0 +1,108 @@
+"""Static lookup tables."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import toco_py
+from inputs.exporting import check_saved, graph_bytes, interpret, save_function, save_v1, v1
+from oracle import check, op_names
+from toco_py import ConversionError
+
+WORDS = np.array([b"cat", b"", "é".encode(), b"dog", b"other"])
+KEYS = {"string": WORDS, "near": np.int64([7, -2, 3, 0, 5]), "far": np.int64([2**40, -9, 3, 2**62, -(2**62)])}
+VALUES = {"string": WORDS[::-1], "int64": np.int64([5, 2**40, 7, 8, -1]), "float": np.float32([0.5, 1, 2, 3, 4])}
+
+
+def static(keys, values, default):
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
+
+
+def test_every_kind_of_key_and_value(tmp_path):
+    pairs = itertools.product(KEYS, VALUES)
+    tables = {f"{k} {v}": static(KEYS[k][:4], VALUES[v][:4], VALUES[v][4]) for k, v in pairs}
+    tables["int32"] = static(np.int32([4, 7]), np.int32([1, 2]), -1)
+
+    def model(string, near, far):
+        keys = {"string": string, "near": near, "far": far, "int32": tf.cast(near, tf.int32)}
+        found = {name.replace(" ", "_"): table.lookup(keys[name.split()[0]]) for name, table in tables.items()}
+        return found | {"size": tables["int32"].size()}
+
+    specs = [tf.TensorSpec([None, None], tf.as_dtype(keys.dtype), name) for name, keys in KEYS.items()]
+    folder = save_function(tmp_path / "m", model, *specs, tables=list(tables.values()))
+    feeds = [{name: keys[order] for name, keys in KEYS.items()} for order in ([[4, 0, 1], [2, 3, 3]], [[1]])]
+    assert "HashLookup" in op_names(check_saved(folder, *feeds))
+
+
+def test_a_table_beside_state_and_in_a_loop(tmp_path):
+    table, total = static(WORDS, VALUES["int64"], 0), tf.Variable(1, dtype=tf.int64)
+
+    def model(words):
+        return total.assign_add(
+            tf.reduce_sum(
+                tf.map_fn(lambda i: table.lookup(words[i]), tf.range(tf.size(words)), fn_output_signature=tf.int64)
+            )
+        )
+
+    folder = save_function(tmp_path / "m", model, tf.TensorSpec([None], tf.string, "words"), all=[table, total])
+    check_saved(folder, {"words": WORDS}, {"words": WORDS[2:]})
+
+
+def test_a_mutable_table_comes_from_the_checkpoint(tmp_path):
+    table = tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, [-1.0, -2.0])
+    table.insert(WORDS[:2], [[1.0, 2.0], [3.0, 4.0]])
+    spec = tf.TensorSpec([None], tf.string, "words")
+    check_saved(save_function(tmp_path / "m", lambda words: table.lookup(words), spec, table=table), {"words": WORDS})
+
+
+def from_file(path):
+    ids = tf.lookup.TextFileInitializer(str(path), tf.string, 0, tf.int64, -1, delimiter=",", value_index_offset=2)
+    weights = tf.lookup.TextFileInitializer(str(path), tf.string, 0, tf.float32, 1, delimiter=",")
+    return [tf.lookup.StaticHashTable(ids, -1), tf.lookup.StaticHashTable(weights, 0.0)]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_tables_from_assets(tmp_path, version):
+    (path := tmp_path / "vocabulary.txt").write_bytes("dog,0.5\r\né,1e3\r\ncat,2".encode())
+
+    def build():
+        words = v1.placeholder(tf.string, [None])
+        return {"words": words}, {str(at): table.lookup(words) for at, table in enumerate(from_file(path))}
+
+    if version == 1:
+        folder = save_v1(tmp_path / "m", build)
+    else:
+        tables, spec = from_file(path), tf.TensorSpec([None], tf.string, "words")
+        folder = save_function(tmp_path / "m", lambda words: [t.lookup(words) for t in tables], spec, tables=tables)
+    path.rename(outside := tmp_path / "outside.txt")
+    check_saved(folder, {"words": WORDS})
+    (asset := folder / "assets" / path.name).unlink()
+    with pytest.raises(ConversionError, match=r"vocabulary\.txt"):
+        toco_py.convert(folder)
+    asset.symlink_to(outside)
+    with pytest.raises(ConversionError, match="outside the model's folder"):
+        toco_py.convert(folder)
+
+
+def test_a_frozen_graph_reads_its_file_only_from_its_own_folder(tmp_path):
+    (path := tmp_path / "vocabulary.txt").write_text("dog,1\ncat,2\n")
+    (tmp_path / "model").mkdir()
+    model = tmp_path / "model" / "graph.pb"
+    model.write_bytes(graph_bytes(lambda: from_file(path)[0].lookup(v1.placeholder(tf.string, [5]))))
+    with pytest.raises(ConversionError, match=r"vocabulary\.txt"):
+        toco_py.convert(model)
+    path.rename(model.parent / path.name)
+    assert interpret(toco_py.convert(model), WORDS)[0].tolist() == [3, -1, -1, 2, -1]
+
+
+def test_a_large_table_of_scattered_integers():
+    keys = np.random.default_rng(0).choice(10**9, 500, replace=False)
+
+    def model(x):
+        table = v1.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, np.float32(range(500))), -1)
+        with tf.control_dependencies([table.initializer]):
+            return table.lookup(x)
+
+    check(model, np.concatenate([keys, keys + 1, [-1, 10**10]]))
