@@ -24,7 +24,7 @@ class Resources:
             self.numbers[resource] = len(self.numbers)
             handle = self._open(self.initializer, resource)
             if isinstance(resource, Variable):
-                self.initializer.add(Builtin("ASSIGN_VARIABLE", [handle, resource.initial]))
+                self.initializer.add(_assignment(self.initializer, handle, resource, resource.initial))
             else:
                 self.initializer.add(Builtin("HASHTABLE_IMPORT", [handle, resource.keys, resource.values]))
         if w not in self.handles:
@@ -63,19 +63,30 @@ def emit_read(w: Subgraph, op: ReadVariable) -> Builtin:
     if None not in op.variable.shape:
         return read
     # The kernel takes the shape from the variable only for an output that is declared without one.
-    return _redeclared(w, w.add(read, Array(op.variable.initial.dtype, ())), len(op.variable.shape))
+    dtype, stored = op.variable.initial.dtype, _stored_dtype(op.variable)
+    value = w.add(read, Array(stored, ()))
+    if stored != dtype:
+        value = w.add(Builtin("BITCAST", [value]), Array(dtype, ()))
+    shape = Array(dtypes.int32, (len(op.variable.shape),))
+    return Builtin("RESHAPE", [value, w.add(Builtin("SHAPE", [value], "ShapeOptions", out_type=2), shape)])
 
 
 @emits(AssignVariable, accepts=_holds_numbers)
 def emit_assign(w: Subgraph, op: AssignVariable, value: Array) -> Builtin:
-    if None in op.variable.shape:  # XNNPACK would write in place, without resizing; it leaves alone what has no shape
-        value = w.add(_redeclared(w, value, value.rank), Array(value.dtype, ()))
-    return Builtin("ASSIGN_VARIABLE", [_handle(w, op.variable), value])
+    return _assignment(w, _handle(w, op.variable), op.variable, value)
 
 
-def _redeclared(w: Subgraph, value: Array, rank: int) -> Builtin:
-    shape = w.add(Builtin("SHAPE", [value], "ShapeOptions", out_type=2), Array(dtypes.int32, (rank,)))
-    return Builtin("RESHAPE", [value, shape])
+def _assignment(w: Subgraph, handle: Array, variable: Variable, value: Array) -> Builtin:
+    if (stored := _stored_dtype(variable)) != value.dtype:
+        value = w.add(Builtin("BITCAST", [value]), Array(stored, value.shape))
+    return Builtin("ASSIGN_VARIABLE", [handle, value])
+
+
+def _stored_dtype(variable: Variable) -> dtypes.DType:
+    """XNNPACK overwrites a float variable without resizing it, so one that changes its shape is kept as integers."""
+    dtype = variable.initial.dtype
+    as_bits = {dtypes.float32: dtypes.int32, dtypes.float16: dtypes.int16}
+    return as_bits.get(dtype, dtype) if None in variable.shape else dtype
 
 
 @emits(HashLookup)
