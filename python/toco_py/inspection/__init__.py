@@ -54,7 +54,7 @@ class Inspection:
             dtype, shape = input_types.describe(self.source, self.options, named[name])
             sizes = " of unknown rank" if shape is None else dims.show("?" if n is None else n for n in shape)
             kind = "tensor" if dtype is None else dtypes.name(dtype)
-            yield f"  {side}  {name.ljust(min(max(map(len, names)), 40))}  {kind}{sizes}"
+            yield f"  {side}  {name}  {kind}{sizes}"
         if len(names) < len(named):
             yield f"  {side}  and {len(named) - len(names)} more (--verbose lists them)"
 

@@ -99,7 +99,8 @@ def _layer_sizes(conversion: Conversion) -> list[dict[str, Any]]:
                 kind = kind_of(operator)
                 layer = sizes.setdefault(operator.source, {"node": operator.source, "operator": kind, "bytes": 0})
                 width = 2 if halved and x.dtype == dtypes.float32 else x.dtype.itemsize
-                layer["bytes"] += sum(map(len, x.value.flat)) if x.dtype.hasobject else x.static_size() * width
+                size = sum(map(len, x.value.flat)) if x.dtype.hasobject else x.static_size() * width
+                layer.update(operator=kind if size > layer["bytes"] else layer["operator"], bytes=layer["bytes"] + size)
     return sorted(sizes.values(), key=lambda layer: -layer["bytes"])
 
 

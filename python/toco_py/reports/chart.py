@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
@@ -12,7 +13,8 @@ WIDTH, HEIGHT, LEFT, MARGIN, BOTTOM = 960, 240, 56, 12, 30
 
 def error_chart(layers: Sequence[Mapping[str, Any]]) -> str:
     """A point for each layer, in order of execution, which names its node when pointed at."""
-    ratios = [layer["snr_db"] for layer in layers]
+    ceiling = statistics.median(layer["snr_db"] for layer in layers) + 30  # a few exact layers would flatten the rest
+    ratios = [min(layer["snr_db"], ceiling) for layer in layers]
     low = min(0, math.floor(min(ratios) / 10) * 10)
     step = 10 * math.ceil((max(*ratios, 10) - low) / 60)
     high = low + step * math.ceil((max(*ratios, 10) - low) / step)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from toco_py.ir import dims, dtypes
-from toco_py.ir.model import Array, Model
+from toco_py.ir.model import Array, Graph, Model, Operator
+from toco_py.ops.indexing import Unique, Where
 from toco_py.ops.shapes import Shape
 from toco_py.reports.written import Step
 from toco_py.targets.tflite.table import Builtin
@@ -31,31 +32,46 @@ MOST_RANK, MOST_CONCATENATED, MOST_SPLIT = 6, 5, 4
 
 def dynamic_tensors(model: Model) -> list[dict[str, Any]]:
     """The operators that first make a size depend on the inputs' values, not only on their shapes."""
-    found = []
+    flow = _SizeFlow()
     for signature in model:
-        varying, dynamic = set(signature.graph.inputs), set[Array]()
-        for operator in signature.graph.operators:
-            inputs, outputs = operator.inputs, operator.outputs
-            if not dynamic.isdisjoint(inputs):
-                dynamic.update(y for y in outputs if not y.is_static or isinstance(operator.op, Shape))
-            elif unknown := [y for y in outputs if _size_is_data(operator.op, inputs, y, varying)]:
-                dynamic.update(unknown)
-                kind = kind_of(operator)
-                found.append({"node": operator.source, "operator": kind, "shape": dims.show(unknown[0].shape)})
-            if not isinstance(operator.op, Shape) and not varying.isdisjoint(inputs):
-                varying.update(outputs)
-    return found
+        flow.varying.update(signature.graph.inputs)
+        flow.follow(signature.graph)
+    return list({tensor["node"]: tensor for tensor in flow.found}.values())
 
 
-def _size_is_data(op: Any, inputs: Sequence[Array], y: Array, varying: set[Array]) -> bool:
-    if y.is_static or varying.isdisjoint(inputs):
-        return False
-    if all(x.is_static for x in inputs):
-        return True
-    # Inference gives a new symbol each time exactly where it cannot tell the size from the operands' shapes.
-    first, second = (op.infer(*inputs) for _ in range(2))
-    sizes_given = any(x in varying and dtypes.is_integer(x.dtype) and x.rank <= 1 for x in inputs[1:])
-    return first != second and (sizes_given or op.moves is None)
+class _SizeFlow:
+    def __init__(self) -> None:
+        self.varying: set[Array] = set()  # their values depend on the data
+        self.dynamic: set[Array] = set()  # their sizes do
+        self.found: list[dict[str, Any]] = []
+
+    def follow(self, graph: Graph) -> None:
+        for operator in graph.operators:
+            op, inputs, outputs = operator.op, operator.inputs, operator.outputs
+            for subgraph in op.subgraphs:
+                for marked in (self.varying, self.dynamic):
+                    marked.update(x for x, outer in zip(subgraph.inputs[::-1], inputs[::-1]) if outer in marked)
+                self.follow(subgraph)
+            unsized = [y for y in outputs if not y.is_static]
+            follows_dynamic = not self.dynamic.isdisjoint([*inputs, *(y for g in op.subgraphs for y in g.outputs)])
+            if follows_dynamic:
+                self.dynamic.update(outputs if isinstance(op, Shape) else unsized)
+            elif unsized and self._makes_size(operator):
+                self.dynamic.update(unsized)
+                shape = dims.show(unsized[0].shape)
+                self.found.append({"node": operator.source, "operator": kind_of(operator), "shape": shape})
+            if follows_dynamic or not (isinstance(op, Shape) or self.varying.isdisjoint(inputs)):
+                self.varying.update(outputs)
+
+    def _makes_size(self, operator: Operator) -> bool:
+        op, inputs = operator.op, operator.inputs
+        if self.varying.isdisjoint(inputs):
+            return False
+        if isinstance(op, Where | Unique) or all(x.is_static for x in inputs):
+            return True
+        takes_sizes = any(x in self.varying and dtypes.is_integer(x.dtype) and x.rank <= 1 for x in inputs[1:])
+        # Inference makes a new symbol each time exactly where the operands' shapes do not settle a size.
+        return takes_sizes and not op.subgraphs and op.infer(*inputs) != op.infer(*inputs)
 
 
 def not_in_xnnpack(steps: Sequence[Step]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from xml.etree import ElementTree
 
 from toco_py.ir.model import Array
-from toco_py.targets.tflite import versions
+from toco_py.targets.tflite.runtimes import oldest_runtime
 from toco_py.targets.tflite.table import Builtin
 from toco_py.targets.tflite.writer import ModelWriter
 
@@ -43,11 +43,8 @@ def describe(conversion: Conversion) -> Written:
         layers = [layer.attrib for layer in ElementTree.fromstring(document.getvalue()).iter("layer")]
         kinds = collections.Counter(a["type"] for a in layers if a["type"] not in ("Const", "Parameter", "Result"))
         newest = max(int(a["version"].removeprefix("opset")) for a in layers if a["version"].startswith("opset"))
-        return Written(document.tell() + sink.size, kinds, f"OpenVINO with opset{newest}", None)
+        return Written(document.tell() + sink.size, kinds, f"OpenVINO opset{newest}", None)
     conversion.target.write(conversion.model, [sink])
     steps = [step for subgraph in ModelWriter(conversion.model).subgraphs for step in subgraph.steps]
-    oldest = max(
-        (versions.first_runtime(b.code, versions.operator_version(b, ys)) for b, ys in steps), default=(1, 5, 0)
-    )
     kinds = collections.Counter(builtin.custom[0] if builtin.custom else builtin.code for builtin, _ in steps)
-    return Written(sink.size, kinds, f"TensorFlow Lite {'.'.join(map(str, oldest))}", steps)
+    return Written(sink.size, kinds, f"TFLite {oldest_runtime(conversion.model)}", steps)

@@ -30,7 +30,7 @@ def validate(conversion: Conversion, data: Any = None, tolerance: float | None =
     checker = Checker(exact, reference, validation)
     if reference.why_not_tensorflow:
         checker.note(
-            f"TensorFlow was not used, so a fault in reading the graph would not show: {reference.why_not_tensorflow}."
+            f"TensorFlow was not used ({reference.why_not_tensorflow}), so a fault in importing would not show."
         )
     checker.check()
     if exact is not conversion:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -18,51 +17,46 @@ from toco_py.ops.linear import Convolution
 from toco_py.validate.measures import real_value
 from toco_py.validate.runtimes import Values
 
-# Sizes to try for open dimensions after the first, in turn: first those likely to suit an image, or anything else.
-IMAGE_SIZES = [(64, 96), (128, 64), (224, 224), (256, 256), (512, 512), (3, 3), (1, 1)]
-OTHER_SIZES = [(5, 5), (12, 12), (32, 32), (64, 64), (1024, 1024), (16000, 16000), (2, 2), (1, 1)]
+# Sizes to try in turn for open dimensions after the first: those likely to suit an image, and those for anything else.
+IMAGE_SIZES = [(64, 96), (128, 64), *((n, n) for n in (32, 28, 64, 96, 128, 224, 256, 299, 416, 512, 3, 1))]
+OTHER_SIZES = [(n, n) for n in (5, 12, 32, 64, 128, 1024, 16000, 2, 1)]
 MOST_ELEMENTS, MOST_STEPS = 1 << 24, 2_000_000
 WORDS = np.array([b"the", b"a", b"model", b"1", b"x y"], object)
+Sizes = tuple[int, tuple[int, int]]  # for an open first dimension, and for the others
 
 
 def generate(signature: Signature, final: Graph) -> list[Values]:
     """Two samples, with different open sizes where the model takes them. `final` gives quantised inputs' ranges."""
     graph, bounds = signature.graph, _index_bounds(signature.graph)
     problems: list[str] = []
-    samples: list[Values] = []
-    for attempt, shapes in enumerate(_shape_candidates(graph.inputs)):
-        if samples and shapes == [value.shape for value in samples[0]]:
-            continue
-        sample = _sample(graph, final, shapes, bounds, problems, signed=bool(samples), seed=attempt)
-        samples += [sample] if sample is not None else []
-        if len(samples) == 2:
-            return samples
-    if not samples:
-        why = problems[0] if problems else "its inputs are too large."
+
+    def first_fitting(candidates: Iterable[Sizes], seed: int) -> tuple[Sizes, Values] | None:
+        distinct: dict[tuple[tuple[int, ...], ...], Sizes] = {}
+        for sizes in candidates:
+            distinct.setdefault(_shapes(graph.inputs, sizes), sizes)
+        for shapes, sizes in distinct.items():
+            small = all(x.is_static or math.prod(shape) <= MOST_ELEMENTS for x, shape in zip(graph.inputs, shapes))
+            if small and (sample := _sample(graph, final, shapes, bounds, problems, seed > 0, seed)) is not None:
+                return sizes, sample
+        return None
+
+    has_image = any(x.rank == 4 or (x.rank == 3 and x.shape[2] in (1, 3)) for x in graph.inputs)
+    pairs = IMAGE_SIZES if has_image else OTHER_SIZES
+    found = first_fitting([*((1, pair) for pair in pairs), *((pair[0], pair) for pair in pairs)], seed=0)
+    if found is None:
+        why = problems[0] if problems else "they would be too large."
         raise ConversionError(f"cannot make up inputs that the model accepts: {why} Give --validation_data.")
-    second = _sample(graph, final, [value.shape for value in samples[0]], bounds, problems, signed=True, seed=99)
-    return samples if second is None else [*samples, second]
+    (batch, pair), sample = found
+    larger = (2 * pair[0], 2 * pair[1]) if pair[0] == pair[1] else pair[::-1]
+    second = first_fitting([(2 * batch, larger), (batch, larger), (2 * batch, pair), (batch, pair)], seed=1)
+    return [sample, second[1]] if second else [sample]
 
 
-def _shape_candidates(inputs: Sequence[Array]) -> Iterator[list[tuple[int, ...]]]:
-    sizes = (
-        IMAGE_SIZES
-        if any((x.rank in (3, 4) and x.shape[-1] in (1, 3, 4)) or x.rank == 4 for x in inputs)
-        else OTHER_SIZES
-    )
-    firsts = itertools.chain(zip(itertools.cycle([1, 2]), sizes), ((1, pair) for pair in sizes))
-    seen = []
-    for first, pair in itertools.chain(firsts, ((pair[0], pair) for pair in sizes)):
-        shapes = [
-            tuple(
-                size if type(size) is int else first if axis == 0 else 3 if (axis, x.rank) == (3, 4) else pair[axis % 2]
-                for axis, size in enumerate(x.shape)
-            )
-            for x in inputs
-        ]
-        if shapes not in seen and all(math.prod(s) <= MOST_ELEMENTS or x.is_static for s, x in zip(shapes, inputs)):
-            seen.append(shapes)
-            yield shapes
+def _shapes(inputs: Sequence[Array], sizes: Sizes) -> tuple[tuple[int, ...], ...]:
+    def chosen(axis: int, rank: int) -> int:
+        return sizes[0] if axis == 0 else 3 if (axis, rank) == (3, 4) else sizes[1][axis % 2]
+
+    return tuple(tuple(n if type(n) is int else chosen(at, x.rank) for at, n in enumerate(x.shape)) for x in inputs)
 
 
 def _index_bounds(graph: Graph) -> dict[Array, int]:

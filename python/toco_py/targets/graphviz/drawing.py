@@ -49,7 +49,8 @@ class _Drawing:
 
     def graph(self, graph: Graph, title: str, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> str:
         """Returns one of its nodes, for an edge to point at."""
-        self.lines.append(f"subgraph cluster{next(self.numbers)} {{ label={_label(title)};" if title else "{")
+        if title:
+            self.lines.append(f"subgraph cluster{next(self.numbers)} {{ label={_label(title)};")
         names = inputs or [f"input {at}" for at in range(len(graph.inputs))]
         makers = {x: self.node(END, name) for x, name in zip(graph.inputs, names)}
         edges = []
@@ -60,7 +61,7 @@ class _Drawing:
         for x, name in zip(graph.outputs, outputs or [f"output {at}" for at in range(len(graph.outputs))]):
             edges.append((x, self.node(END, name, _constant(x) if x.constant else "")))
         self.lines += [f"{makers[x]} -> {node} [label={_label(repr(x))}];" for x, node in edges if x in makers]
-        self.lines.append("}")
+        self.lines += ["}"] if title else []
         return next(iter(makers.values()), edges[0][1] if edges else "")
 
     def operator(self, operator: Operator) -> str:
