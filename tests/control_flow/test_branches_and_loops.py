@@ -130,7 +130,9 @@ def test_unread_variables_and_assertions_go(form):
             with tf.control_dependencies([tf.Assert(tf.reduce_all(tf.exp(y) > 0), [y])]):
                 return i + 1, tf.sin(y), tf.cos(unsupported(z)) + tf.reshape(tf.tanh(y), [3])
 
-        return tf.while_loop(lambda i, *_: i < n, body, [0, x, x], [tf.TensorShape([]), x.shape, tf.TensorShape(None)])[1]
+        return tf.while_loop(lambda i, *_: i < n, body, [0, x, x], [tf.TensorShape([]), x.shape, tf.TensorShape(None)])[
+            1
+        ]
 
     names = op_names(case_in(form, function, floats(3), np.int32(3)).check())
     assert "Sin" in names and not {"Cos", "Tanh", "Exp"} & set(names)
@@ -215,3 +217,12 @@ def test_branches_of_different_ranks_are_refused():
     case = case_in("v1", lambda x, p: tf.cond(p, lambda: x, lambda: x[0]), floats(2), True)
     with pytest.raises(toco_py.ConversionError, match=r"cond/Merge.* either float32\[2\] or float32\[\]"):
         case.convert()
+
+
+@each_form
+def test_a_variable_may_gain_its_rank_on_a_first_trip_that_is_certain(form):
+    def function(x):
+        invariants = [tf.TensorShape([]), tf.TensorShape(None)]
+        return tf.while_loop(lambda i, _: i < 3, lambda i, total: (i + 1, total * 2 + x), [0, 0.0], invariants)
+
+    case_in(form, function, floats(2, 3)).check()

@@ -96,3 +96,12 @@ def test_a_write_that_cannot_be_converted_is_not_skipped(checkpoint):
 
     with pytest.raises(toco_py.ConversionError, match="EagerPyFunc"):
         case_in("v1", function, floats(2)).convert(checkpoint=checkpoint)
+
+
+def test_an_assertion_beside_an_effect_still_goes(checkpoint):
+    def function(x):
+        handle, first = variable(x)
+        holds = tf.reshape(tf.py_function(lambda _: True, [x], tf.bool), [])
+        return read(handle, first, tf.Assert(holds, [x]))
+
+    case_in("v1", function, floats(2)).check(checkpoint=checkpoint)

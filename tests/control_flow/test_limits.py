@@ -13,7 +13,11 @@ def call_tree(depth, fan_out, last="Neg"):
     graph.node.add(name="x", op="Placeholder", attr={"dtype": {"type": 1}, "shape": {"shape": {"dim": [{"size": 2}]}}})
     graph.node.add(name="y", op="f0", input=["x"])
     for level in range(depth):
-        signature = {"name": f"f{level}", "input_arg": [{"name": "a", "type": 1}], "output_arg": [{"name": "y", "type": 1}]}
+        signature = {
+            "name": f"f{level}",
+            "input_arg": [{"name": "a", "type": 1}],
+            "output_arg": [{"name": "y", "type": 1}],
+        }
         function, value = graph.library.function.add(signature=signature), "a"
         for index in range(fan_out):
             function.node_def.add(name=f"n{index}", op=f"f{level + 1}" if level + 1 < depth else last, input=[value])

@@ -171,3 +171,25 @@ def test_a_write_that_only_a_control_edge_orders_is_refused():
 def test_a_list_is_no_output():
     with pytest.raises(toco_py.ConversionError, match=r"'out0' is a list of float32\[3\], not a tensor"):
         Case(lambda x: raw.TensorListFromTensor(tensor=x, element_shape=[3]), floats(2, 3)).convert()
+
+
+@both_kinds
+def test_a_fed_state_with_its_own_open_batch_keeps_the_list_dense(form):
+    def function(xs, state):
+        return tf.scan(lambda h, x: tf.tanh(h + x), xs, state)
+
+    case = case_in(form, function, floats(40, 2, 3), floats(2, 3), shapes=[[None, None, 3], [None, 3]])
+    names = op_names(case.check([floats(1, 1, 3), floats(1, 3)], [floats(3, 4, 3), floats(4, 3)]))
+    assert names.count("While") == 2
+
+
+def test_branches_that_make_lists_of_their_own():
+    def function(x, p):
+        def listed(rows):
+            return raw.TensorListReserve(element_shape=tf.shape(rows), num_elements=2, element_dtype=tf.float32)
+
+        items = tf.cond(p, lambda: listed(x[1:]), lambda: listed(x[2:]))
+        items = raw.TensorListSetItem(input_handle=items, index=1, item=tf.cond(p, lambda: x[1:], lambda: x[2:]))
+        return raw.TensorListStack(input_handle=items, element_shape=-1, element_dtype=tf.float32)
+
+    check(function, floats(4), True, shapes=[[None], []], also=[[floats(5), False]])

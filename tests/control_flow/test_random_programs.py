@@ -44,14 +44,19 @@ def matrix(seed, depth, matrices, counts):
 
     def mapped():
         signature = tf.TensorSpec([3])
-        return tf.map_fn(lambda row: row + tf.reduce_sum(inner(0, [row[None]]), 0), x[:3], fn_output_signature=signature)
+        return tf.map_fn(
+            lambda row: row + tf.reduce_sum(inner(0, [row[None]]), 0), x[:3], fn_output_signature=signature
+        )
 
     def collected():
         grows = rng.random() > 0.5
         items = tf.TensorArray(tf.float32, 1 if grows else m + 1, grows, infer_shape=False, element_shape=MATRIX)
         _, items = tf.while_loop(
             lambda i, _: i <= m,
-            lambda i, items: (i + 1, tf.cond(i > n, lambda: items.write(i, y), lambda: items.write(i, inner(0, [], [i])))),
+            lambda i, items: (
+                i + 1,
+                tf.cond(i > n, lambda: items.write(i, y), lambda: items.write(i, inner(0, [], [i]))),
+            ),
             [0, items],
         )
         return items.concat()[:6] if seeds[3] > 0.3 else items.read(m)
@@ -79,6 +84,8 @@ def test_random_program(seed):
     def program(x, y, n):
         return matrix(seed, 1 + seed // 3 % 3, [x, y], [n, tf.shape(x)[0] % 3])
 
-    feeds = [(floats(rows, 3), floats(2, 3, seed=n), np.int32(n)) for rows, n in [(3, 2), (0, 0), (1, 1), (4, 3), (2, 0)]]
+    feeds = [
+        (floats(rows, 3), floats(2, 3, seed=n), np.int32(n)) for rows, n in [(3, 2), (0, 0), (1, 1), (4, 3), (2, 0)]
+    ]
     case = case_in(FORMS[seed % 3], program, *feeds[0], shapes=[[None, 3], [2, 3], []])
     case.check(*feeds[1:], tolerance=1e-4)

@@ -99,7 +99,9 @@ def test_sequence_lstm_starts_from_its_given_state_on_every_call(absent):
 
 
 def test_sequence_rnn():
-    xs, weights, recurrent, bias, state = inputs = [floats(*shape) for shape in [(5, 2, 4), (3, 4), (3, 3), (3,), (2, 3)]]
+    xs, weights, recurrent, bias, state = inputs = [
+        floats(*shape) for shape in [(5, 2, 4), (3, 4), (3, 3), (3,), (2, 3)]
+    ]
     ys = [state := np.tanh(x @ weights.T + state @ recurrent.T + bias) for x in xs]
     check_stub(stub("UnidirectionalSequenceRnn", 1, inputs), [xs, xs], [ys, ys], "SequenceRnn")
 

@@ -36,7 +36,8 @@ ACME = """name: "y" op: "Acme" input: "x"
     attr { key: "mode" value { s: "fast" } }  attr { key: "sizes" value { list { i: [1, 2] } } }
     attr { key: "window" value { shape { dim { size: 4 } } } }
     attr { key: "_output_types" value { list { type: [DT_INT32, DT_FLOAT] } } }
-    attr { key: "_output_shapes" value { list { shape { dim { size: 7 } } shape { dim { size: -1 } dim { size: 2 } } } } }"""
+    attr { key: "_output_shapes" value {
+        list { shape { dim { size: 7 } } shape { dim { size: -1 } dim { size: 2 } } } } }"""
 
 
 def test_an_unknown_operator_is_refused_without_the_flag():
@@ -45,9 +46,18 @@ def test_an_unknown_operator_is_refused_without_the_flag():
 
 
 def test_a_custom_operator_keeps_its_attributes_types_and_shapes():
-    name, options, outputs = operators(toco_py.convert(graph(ACME), output_arrays=["y", "y:1"], allow_custom_ops=True))[0]
+    name, options, outputs = operators(toco_py.convert(graph(ACME), output_arrays=["y", "y:1"], allow_custom_ops=True))[
+        0
+    ]
     assert name == "Acme"
-    assert flexbuffers.Loads(options) == {"count": -3, "gain": 0.5, "on": True, "mode": "fast", "sizes": [1, 2], "window": [4]}
+    assert flexbuffers.Loads(options) == {
+        "count": -3,
+        "gain": 0.5,
+        "on": True,
+        "mode": "fast",
+        "sizes": [1, 2],
+        "window": [4],
+    }
     assert [y.type for y in outputs] == [schema.TensorType.INT32, schema.TensorType.FLOAT32]
     assert (list(outputs[0].shape), list(outputs[1].shapeSignature)) == ([7], [-1, 2])
 

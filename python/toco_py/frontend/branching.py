@@ -9,7 +9,7 @@ from typing import Any
 from toco_py.errors import ConversionError, Invalid
 from toco_py.frontend.values import Composite, Failure, Sizes, required
 from toco_py.ir import dtypes
-from toco_py.ir.dims import Dim
+from toco_py.ir.dims import Dim, Symbol
 from toco_py.ir.model import Array, Graph
 from toco_py.ops import control
 from toco_py.ops.builder import Builder
@@ -24,7 +24,7 @@ def branch(b: Builder, predicate: Array, then_branch: Branch, else_branch: Branc
     sides = [_Side(b, then_branch), _Side(b, else_branch)]
     if len(sides[0].values) != len(sides[1].values):
         raise Invalid("the branches give different numbers of results")
-    for side, other in (sides, sides[::-1]):
+    for side, other in (sides, sides[::-1], sides):  # the second may come out wider than the first
         side.fit(b, other, predicate)
     results = [_conflict(source, x, y) or x for x, y in zip(sides[0].values, sides[1].values)]
     carried = [at for at, x in enumerate(results) if _is_carried(x) and x is not sides[1].values[at]]
@@ -100,6 +100,10 @@ class _Restart(Exception):
         self.results, self.outer = results, outer
 
 
+class _Peel(Exception):
+    """The first trip differs from the others, and is better run before the loop."""
+
+
 def loop(
     b: Builder,
     test: Callable[[Sequence[Any]], Any],
@@ -107,6 +111,7 @@ def loop(
     initial: Sequence[Any],
     fixed: Collection[int],
     tested: Sequence[int],
+    may_peel: bool = True,
 ) -> Sequence[Any]:
     """The variables' last values.
 
@@ -139,21 +144,41 @@ def loop(
             raise Invalid(f"the body takes {len(before)} values, but returns {len(after)}")
         sizes = _sizes_in(b, arrays)
         after = [x if at in fixed else _widened(b, y, x, sizes) for at, (x, y) in enumerate(zip(before, after))]
+        pairs = [(x, y) for x, y in zip(before, after) if type(x) is type(y) is Array]
+        gains_rank = first and any(x.rank != y.rank for x, y in pairs)
+        fills_list = any(isinstance(x, Composite) and x is not y for x, y in zip(before, after))
+        if may_peel and (gains_rank or (fills_list and any(_is_broadcast(x, y) for x, y in pairs))):
+            raise _Peel
         if any(type(x) is not Failure and _conflict(source, x, y) for x, y in zip(before, after)):
             raise _Restart(after, control.outer_arrays(Graph(arrays, _arrays(after), b.scope.operators)))
         return _arrays(after[at] for at in carried)
+
+    def peeled() -> Sequence[Any]:
+        following = body(initial, None)
+        b.source = source
+        return loop(b, test, body, following, fixed, tested, may_peel=False)
 
     while True:
         carried = dict.fromkeys(at for at, x in enumerate(state) if at not in fixed and _is_carried(x))
         start = _arrays(state[at] for at in carried)
         try:
             return with_arrays(control.while_loop(b, lambda *arrays: condition(with_arrays(arrays)), step, start))
+        except _Peel:
+            b.source = source
+            return branch(b, condition(initial), peeled, lambda: initial)
         except _Restart as restart:
             b.source, sizes = source, _sizes_in(b, [*start, *restart.outer])
             for at, (x, y) in enumerate(zip(state, restart.results)):
                 if type(x) is not Failure and _conflict(source, x, y):
                     wider = _widened(b, x, y, sizes)
                     state[at] = wider if _form(wider) != _form(x) else _conflict(source, x, y)
+
+
+def _is_broadcast(x: Array, y: Array) -> bool:
+    """Whether y broadcasts an open size of x with another, as a fed state's batch with the data's. That settles."""
+    return any(
+        isinstance(new, Symbol) and new != old and old in (new.broadcast_of or ()) for old, new in zip(x.shape, y.shape)
+    )
 
 
 def _is_carried(value: Any) -> bool:

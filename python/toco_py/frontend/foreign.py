@@ -33,7 +33,9 @@ ANY_RANK = {
 Result = tuple[DType, "tuple[int | None, ...] | None"]
 
 
-def chosen_converter(options: Options, node: Node, converter: Converter | None, inputs: Sequence[Any]) -> Converter | None:
+def chosen_converter(
+    options: Options, node: Node, converter: Converter | None, inputs: Sequence[Any]
+) -> Converter | None:
     if node.op in STRUCTURE or not all(type(x) is Array for x in inputs):
         return converter
     is_guessed = any(x.made_by(AssumedRank) for x in inputs)

@@ -9,7 +9,19 @@ from toco_py.errors import ConversionError, Invalid, Unsupported
 from toco_py.frontend import branching
 from toco_py.frontend.node import Node, Tensor
 from toco_py.frontend.ordering import MERGES, ancestors
-from toco_py.frontend.structure import ALWAYS, ENTERS, EXITS, IDENTITIES, IN_FRAME, SWITCHES, Conditional, Guard, Loop, Structure, skip_identities
+from toco_py.frontend.structure import (
+    ALWAYS,
+    ENTERS,
+    EXITS,
+    IDENTITIES,
+    IN_FRAME,
+    SWITCHES,
+    Conditional,
+    Guard,
+    Loop,
+    Structure,
+    skip_identities,
+)
 from toco_py.frontend.values import Failure, Values, required
 from toco_py.ir import dtypes
 
@@ -49,7 +61,9 @@ class Program:
             self.structure = Structure(nodes, reached, fed, ordered=bool(self.effects))
             for name in results:
                 if any(way == IN_FRAME for _, way in self.structure.guards[name]):
-                    message = f"node {nodes[name]} is inside a loop, so it has no single value. Choose an Exit after it."
+                    message = (
+                        f"node {nodes[name]} is inside a loop, so it has no single value. Choose an Exit after it."
+                    )
                     raise ConversionError(message, [name])
             self.steps = self.plan(roots if self.effects else results, ALWAYS, frozenset())
 
@@ -82,13 +96,16 @@ class Program:
     def execute_region(self, region: Conditional | Loop, values: Values) -> None:
         name = self.b.source = values.prefix + region.name
         ends = [(node.name, 0) for node, _ in region.exits] if isinstance(region, Loop) else self.merged(region)
+        has_effects = not self.effects.isdisjoint(region.inside)
+        if not has_effects and self.needed.isdisjoint(end for end, _ in ends):
+            return
         try:
             try:
                 results = self.loop(region, values) if isinstance(region, Loop) else self.decide(region, values)
             except (Unsupported, Invalid) as error:
                 raise Failure.at(name, self.structure.nodes[region.name].op, error) from error
         except Failure as failure:
-            if self.effects:
+            if has_effects:
                 raise
             results = [failure] * len(ends)
         values.update((tensor, value) for tensor, value in zip(ends, results) if tensor not in self.structure.fed)

@@ -31,6 +31,7 @@ class Conditional(NamedTuple):
     name: str
     merges: tuple[Node, ...]
     assumed: Guard
+    inside: Sequence[str]
     outside: frozenset[str]
 
 
@@ -45,10 +46,13 @@ class Loop(NamedTuple):
     variables: tuple[LoopVariable, ...]
     exits: tuple[tuple[Node, Node], ...]  # each with the Merge whose last value it gives
     assumed: Guard
+    inside: Sequence[str]
     outside: frozenset[str]
 
 
-def skip_identities(nodes: Mapping[str, Node], tensor: Tensor, fed: Container[Tensor], identities: Container[str] = IDENTITIES) -> Tensor:
+def skip_identities(
+    nodes: Mapping[str, Node], tensor: Tensor, fed: Container[Tensor], identities: Container[str] = IDENTITIES
+) -> Tensor:
     for _ in nodes:  # ends on a cycle too
         node = nodes.get(tensor[0])
         if tensor in fed or node is None or node.op not in identities or not node.inputs:
@@ -176,7 +180,7 @@ class Structure:
 
     def conditional(self, merges: Sequence[Node], assumed: Guard) -> Conditional:
         starts = [name for merge in merges for name in self.reads(merge) if not contradicts(self.guards[name], assumed)]
-        return Conditional(merges[0].name, tuple(merges), assumed, self._walk(starts, lambda g: not g <= assumed)[1])
+        return Conditional(merges[0].name, tuple(merges), assumed, *self._walk(starts, lambda g: not g <= assumed))
 
     def _loop(self, test: str, assumed: Guard) -> Loop:
         exits = [(node, self.exits[node.name][1]) for node in self.loops[test]]
@@ -193,7 +197,7 @@ class Structure:
                 if _frame(enter) == frame:
                     variables.append(LoopVariable(merge, enter.inputs[0], back[0]))
         assumed = assumed.union(*(self.guards[node.name] for node, _ in exits), [frame])
-        return Loop(test, tuple(variables), tuple(exits), assumed, outside)
+        return Loop(test, tuple(variables), tuple(exits), assumed, inside, outside)
 
     def plan(self, roots: Iterable[str], assumed: Guard, known: frozenset[str]) -> list[Any]:
         """The nodes, Conditionals and Loops that lead from the `known` nodes to the roots, in order."""

@@ -48,7 +48,7 @@ class TensorList(Composite):
         return changed
 
     def form(self) -> object:
-        return TensorList, self.dtype, self.rows and self.rows.rank, self.ragged
+        return TensorList, self.dtype, self.rows and self.rows.rank, self.ragged, self.declared
 
     def arrays(self) -> list[Array]:
         return [self.count] if self.rows is None else [self.rows, self.shapes] if self.shapes else [self.rows]
@@ -62,7 +62,11 @@ class TensorList(Composite):
         return self.origin or x
 
     def widened(self, b: Builder, other: Any, sizes: Sizes) -> TensorList:
-        if not isinstance(other, TensorList) or other.rows is None:
+        if not isinstance(other, TensorList):
+            return self
+        if self.declared not in (None, other.declared):
+            return self.replace(declared=None).widened(b, other, sizes)
+        if other.rows is None:
             return self
         if self.rows is not None:
             return self._with_ragged(b, other.ragged) if self.rows.rank == other.rows.rank else self
@@ -77,7 +81,9 @@ class TensorList(Composite):
 
     def _allocated(self, b: Builder, element: Sequence[Any]) -> TensorList:
         """A list of zeros. It is ragged where a size is None."""
-        rows = self._zeros(b, [self.count, *(0 if size is None else size for size in element)])
+        is_declared = self.declared is not None and self.declared.shape == (len(element),)
+        least = b.unstack(b.maximum(self.declared, 0)) if is_declared else [0] * len(element)
+        rows = self._zeros(b, [self.count, *(low if size is None else size for low, size in zip(least, element))])
         ragged = frozenset(axis for axis, size in enumerate(element) if size is None)
         shapes = b.full([b.dim(rows, 0), len(element)], UNWRITTEN, int32) if ragged else None
         return self.replace(rows=rows, shapes=shapes, ragged=ragged)

@@ -59,7 +59,9 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
 class SequenceRnn(Recurrent):
     def infer(self, xs: Array, weights: Array, recurrent: Array, bias: Array, state: Array) -> Type:
         (time, batch, features), units = xs.shape, weights.shape[0]
-        _check_shapes([(weights, (units, features)), (recurrent, (units, units)), (bias, (units,)), (state, (batch, units))])
+        _check_shapes(
+            [(weights, (units, features)), (recurrent, (units, units)), (bias, (units,)), (state, (batch, units))]
+        )
         return common_dtype(xs, weights, recurrent, bias, state), (time, batch, units)
 
     def evaluate(

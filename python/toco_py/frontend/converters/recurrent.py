@@ -103,7 +103,9 @@ def ConvertUnidirectionalSequenceRnnOperator(b: Builder, node: Node, *inputs: Ar
 
 
 @converts("Svdf")
-def ConvertSvdfOperator(b: Builder, node: Node, x: Array, features: Array, times: Array, bias: Array | None = None) -> Array:
+def ConvertSvdfOperator(
+    b: Builder, node: Node, x: Array, features: Array, times: Array, bias: Array | None = None
+) -> Array:
     rank, activation = node.attr("Rank"), node.attr("ActivationFunction", "None")
     if activation not in ("None", "Relu"):
         raise Unsupported(f"the activation {activation!r} is neither 'None' nor 'Relu'")

@@ -6,6 +6,7 @@ each block in its place.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,8 +19,8 @@ from toco_py.ops.shapes import Reshaping
 from toco_py.ops.slicing import Concat, UpdateSlice
 from toco_py.passes.driver import Rules, rewrite
 
-SMALLEST_BLOCK = 32  # in rows; each block costs a start of the inner loop
-CHEAP_BYTES = 1 << 15
+# Each block costs a start of the inner loop, so a block has at least this many rows, or else bytes.
+BLOCK_ROWS, BLOCK_BYTES = 32, 1 << 15
 
 blocking = Rules()
 
@@ -27,6 +28,11 @@ blocking = Rules()
 def write_in_blocks(model: Model) -> Model:
     loops = (o.op for signature in model for o in signature.graph.walk() if type(o.op) is While)
     return rewrite(model, blocking) if any(map(_row_writes, loops)) else model
+
+
+def _fewest_rows(rows: Array) -> int:
+    row_bytes = rows.dtype.itemsize * math.prod(size for size in rows.shape[1:] if type(size) is int)
+    return max(2, min(BLOCK_ROWS, BLOCK_BYTES // (row_bytes or 1)))
 
 
 def _stride(body: Graph, counter: Array) -> int | None:
@@ -57,10 +63,13 @@ def _row_writes(op: While) -> tuple[int, dict[int, Operator]] | None:
         if write is None or write.inputs[0] is not rows or write.inputs[1].shape[0] != 1:
             continue
         count, counter = rows.shape[0], _row_index(write.inputs[2])
-        if (type(count) is int and count <= SMALLEST_BLOCK) or counter is None or _stride(body, counter) not in (1, -1):
+        if (
+            (type(count) is int and count <= 2 * _fewest_rows(rows))
+            or counter is None
+            or _stride(body, counter) not in (1, -1)
+        ):
             continue
-        is_cheap = rows.is_static and rows.static_size() * rows.dtype.itemsize <= CHEAP_BYTES
-        if not is_cheap and read.count(rows) == read.count(following) == 1 and op.condition.inputs[at] not in read:
+        if read.count(rows) == read.count(following) == 1 and op.condition.inputs[at] not in read:
             writes.setdefault((body.inputs.index(counter), count), {})[at] = write
     if not writes or any(o.op.has_effects for o in op.condition.operators):
         return None
@@ -77,15 +86,17 @@ def split_into_blocks(b: Builder, op: While, *operands: Array) -> Sequence[Array
     initial, captures = operands[:count], operands[count:]
     outputs = [writes[at].inputs[1] if at in writes else y for at, y in enumerate(op.body.outputs)]
     step = Graph(op.body.inputs, outputs, [o for o in op.body.operators if o not in writes.values()])
+    fewest = min(_fewest_rows(initial[at]) for at in writes)
     total = b.array(b.dim(initial[next(iter(writes))], 0), dtypes.int32)
-    trips = b.maximum(b.cast(b.sqrt(b.cast(total, dtypes.float32)), dtypes.int32), SMALLEST_BLOCK)
+    trips = b.maximum(b.cast(b.sqrt(b.cast(total, dtypes.float32)), dtypes.int32), fewest)
     size = b.minimum(trips, total)
     ascends = _stride(op.body, op.body.inputs[counter]) == 1
 
     def test(*variables: Array) -> Array:
         return b.inline(op.condition, [*variables, *captures])[0]
 
-    def updated(rows: Array, block: Array, start: Array) -> Array:
+    def updated(at: int, rows: Array, block: Array, start: Array) -> Array:
+        b.source = writes[at].source
         return b.emit(UpdateSlice(), rows, block, b.vector([start] + [0] * (rows.rank - 1)))
 
     def write_block(*variables: Array) -> list[Array]:
@@ -95,11 +106,18 @@ def split_into_blocks(b: Builder, op: While, *operands: Array) -> Sequence[Array
 
         def write_row(*inner: Array) -> list[Array]:
             results = b.inline(step, [*inner, *captures])
-            return [updated(inner[at], y, inner[counter] - start) if at in writes else y for at, y in enumerate(results)]
+            return [
+                updated(at, inner[at], y, inner[counter] - start) if at in writes else y for at, y in enumerate(results)
+            ]
 
         blocks = [b.narrow(x, 0, start, size) if at in writes else x for at, x in enumerate(variables)]
-        shapes = [x.shape if at in writes else shape for at, (x, shape) in enumerate(zip(blocks, op.shapes_for(operands, variables)))]
-        final = while_loop(b, lambda *inner: test(*inner) & b.not_equal(inner[counter], limit), write_row, blocks, shapes)
-        return [updated(variables[at], y, start) if at in writes else y for at, y in enumerate(final)]
+        shapes = [
+            x.shape if at in writes else shape
+            for at, (x, shape) in enumerate(zip(blocks, op.shapes_for(operands, variables)))
+        ]
+        final = while_loop(
+            b, lambda *inner: test(*inner) & b.not_equal(inner[counter], limit), write_row, blocks, shapes
+        )
+        return [updated(at, variables[at], y, start) if at in writes else y for at, y in enumerate(final)]
 
     return while_loop(b, test, write_block, initial, op.shapes_for(operands, initial))
