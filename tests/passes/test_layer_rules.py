@@ -90,3 +90,7 @@ def test_attention_scores_need_no_transpose_of_their_own():
         return tf.linalg.matrix_transpose(tf.transpose(k, [0, 2, 1, 3]) @ tf.transpose(q, [0, 2, 3, 1]))
 
     assert op_names(check(scores, floats(2, 5, 3, 4), floats(2, 6, 3, 4))) == ["Transpose", "Transpose", "MatMul"]
+
+
+def test_a_filter_that_covers_each_image_of_a_batch_is_dense():
+    assert "Dense" in op_names(check(lambda x: conv(x, "VALID") + floats(4), floats(5, 3, 3, 3)))
