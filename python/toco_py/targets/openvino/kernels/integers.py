@@ -25,6 +25,8 @@ def _bound(x: Array) -> float:
         return max(int(x.value.max(initial=0)), -int(x.value.min(initial=0)))
     if (cast := x.made_by(elementwise.Cast)) and cast.inputs[0].dtype.kind in "biu":
         return 1 if cast.inputs[0].dtype.kind == "b" else 256 ** cast.inputs[0].dtype.itemsize
+    if (top := x.made_by(reductions.TopK)) and x is top.outputs[1] and type(size := top.inputs[0].shape[-1]) is int:
+        return size
     return LARGEST_SIZE if x.known is not None and all(map(_is_about_one_axis, x.elements())) else math.inf
 
 
