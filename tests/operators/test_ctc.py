@@ -23,12 +23,14 @@ def beam_search(width, paths=1, merge=False):
 
 ALL_BLANK = [np.float32([[[0, 1, 9]], [[0.3, 0.1, 9]], [[2, 0.5, 9]], [[0.7, 0, 9]]]), i32([4])]
 
-test_rows = table({
-    "greedy": Row(greedy, floats(12, 3, 3), i32([12, 0, 7]), also=[ALL_BLANK]),
-    "beam search": Row(beam_search(8, 3, True), floats(9, 2, 4) * 2, i32([9, 5]), also=[ALL_BLANK]),
-    "one beam": Row(beam_search(1), floats(9, 3, 4), i32([9, 0, 1])),
-    "many classes": Row(beam_search(20, 2), floats(6, 1, 30) * 3, i32([6])),
-})  # fmt: skip
+test_rows = table(
+    {
+        "greedy": Row(greedy, floats(12, 3, 3), i32([12, 0, 7]), also=[ALL_BLANK]),
+        "beam search": Row(beam_search(8, 3, True), floats(9, 2, 4) * 2, i32([9, 5]), also=[ALL_BLANK]),
+        "one beam": Row(beam_search(1), floats(9, 3, 4), i32([9, 0, 1])),
+        "many classes": Row(beam_search(20, 2), floats(6, 1, 30) * 3, i32([6])),
+    }
+)
 
 
 @pytest.mark.parametrize("width", [2, 3, 5])

@@ -60,38 +60,50 @@ def test_other_float_types(dtype):
 X, Y = f32([[0, 0, 1.5, -7.5, np.inf, np.nan]]), f32([[0, 2, 0, 2, 0, 0]])
 SIGNED, DIVISORS = [7, -7, 7, -7, 6, 0, 2**31 - 1, -(2**31) + 1], [2, 2, -2, -2, -3, 5, 10, 10]
 
-test_rows = table({
-    "no nan": Row(lambda x, y: [raw.DivNoNan(x=x, y=y), raw.MulNoNan(x=x, y=y)], X, Y),
-    "zero times": Row(
-        lambda x, y: [f(x=x, y=y) for f in (raw.Xdivy, raw.Xlogy, raw.Xlog1py)], f32([0, 0, 0, 2]), f32([0, -1, np.nan, 3])
-    ),
-    "reciprocal": Row(lambda x: [raw.Reciprocal(x=x), raw.Inv(x=x)], floats(2, 3)),
-    "truncate integers": Row(
-        lambda x, y: [f(x=x, y=y) for f in (raw.TruncateDiv, raw.TruncateMod, raw.Mod)], i32(SIGNED), i32(DIVISORS)
-    ),
-    "truncate int64": Row(lambda x, y: raw.TruncateMod(x=x, y=y), i64(SIGNED), i64(DIVISORS)),
-    "truncate floats": Row(
-        lambda x, y: [f(x=x, y=y) for f in (raw.TruncateDiv, raw.TruncateMod, raw.Mod)], floats(9) * 9, floats(9, seed=1)
-    ),
-    "clip": Row(
-        lambda x, low: [raw.ClipByValue(t=x, clip_value_min=at, clip_value_max=0.5) for at in (low, -0.25, 0.75)],
-        floats(2, 5), f32(-1),
-    ),
-    "clip integers": Row(lambda x: raw.ClipByValue(t=x, clip_value_min=-2, clip_value_max=3), ints(9)),
-    "classes": Row(
-        lambda x: [raw.IsNan(x=x), raw.IsInf(x=x), raw.IsFinite(x=x)], f32([0, np.finfo("f").max, np.inf, -np.inf, np.nan])
-    ),
-    "approximately equal": Row(
-        lambda x, y: raw.ApproximateEqual(x=x, y=y, tolerance=0.5), f32([0, 0, 0, 1]), f32([0.25, 0.5, -1, 1])
-    ),
-    "norms": Row(lambda x: [raw.L2Loss(t=x), raw.EuclideanNorm(input=x, axis=[-1], keep_dims=True)], floats(3, 4)),
-    "cross entropy": Row(
-        lambda x, y: raw.SoftmaxCrossEntropyWithLogits(features=x, labels=y), floats(3, 5) * 40, np.abs(floats(1, 5))
-    ),
-    "sparse cross entropy": Row(
-        lambda x, y: raw.SparseSoftmaxCrossEntropyWithLogits(features=x, labels=y), floats(3, 5) * 40, i64([4, 0, 2])
-    ),
-})  # fmt: skip
+test_rows = table(
+    {
+        "no nan": Row(lambda x, y: [raw.DivNoNan(x=x, y=y), raw.MulNoNan(x=x, y=y)], X, Y),
+        "zero times": Row(
+            lambda x, y: [f(x=x, y=y) for f in (raw.Xdivy, raw.Xlogy, raw.Xlog1py)],
+            f32([0, 0, 0, 2]),
+            f32([0, -1, np.nan, 3]),
+        ),
+        "reciprocal": Row(lambda x: [raw.Reciprocal(x=x), raw.Inv(x=x)], floats(2, 3)),
+        "truncate integers": Row(
+            lambda x, y: [f(x=x, y=y) for f in (raw.TruncateDiv, raw.TruncateMod, raw.Mod)], i32(SIGNED), i32(DIVISORS)
+        ),
+        "truncate int64": Row(lambda x, y: raw.TruncateMod(x=x, y=y), i64(SIGNED), i64(DIVISORS)),
+        "truncate floats": Row(
+            lambda x, y: [f(x=x, y=y) for f in (raw.TruncateDiv, raw.TruncateMod, raw.Mod)],
+            floats(9) * 9,
+            floats(9, seed=1),
+        ),
+        "clip": Row(
+            lambda x, low: [raw.ClipByValue(t=x, clip_value_min=at, clip_value_max=0.5) for at in (low, -0.25, 0.75)],
+            floats(2, 5),
+            f32(-1),
+        ),
+        "clip integers": Row(lambda x: raw.ClipByValue(t=x, clip_value_min=-2, clip_value_max=3), ints(9)),
+        "classes": Row(
+            lambda x: [raw.IsNan(x=x), raw.IsInf(x=x), raw.IsFinite(x=x)],
+            f32([0, np.finfo("f").max, np.inf, -np.inf, np.nan]),
+        ),
+        "approximately equal": Row(
+            lambda x, y: raw.ApproximateEqual(x=x, y=y, tolerance=0.5), f32([0, 0, 0, 1]), f32([0.25, 0.5, -1, 1])
+        ),
+        "norms": Row(lambda x: [raw.L2Loss(t=x), raw.EuclideanNorm(input=x, axis=[-1], keep_dims=True)], floats(3, 4)),
+        "cross entropy": Row(
+            lambda x, y: raw.SoftmaxCrossEntropyWithLogits(features=x, labels=y),
+            floats(3, 5) * 40,
+            np.abs(floats(1, 5)),
+        ),
+        "sparse cross entropy": Row(
+            lambda x, y: raw.SparseSoftmaxCrossEntropyWithLogits(features=x, labels=y),
+            floats(3, 5) * 40,
+            i64([4, 0, 2]),
+        ),
+    }
+)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64])

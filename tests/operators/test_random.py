@@ -84,8 +84,10 @@ def counting_past_a_word(counter):
     return raw.StatelessRandomUniformV2(shape=[16], key=np.uint64([5]), counter=counter, alg=1)
 
 
-test_rows = table({
-    "stateless": Row(stateless, floats(3, 7), i32([-5, 123456789]), also=[[f32([[]]), i32([0, 0])]]),
-    "first stateless": Row(first_stateless, floats(9), i64([-5, 1 << 40]), on=TFLITE),
-    "carry": Row(counting_past_a_word, np.uint64([2**64 - 2, 7]), on=TFLITE),
-})  # fmt: skip
+test_rows = table(
+    {
+        "stateless": Row(stateless, floats(3, 7), i32([-5, 123456789]), also=[[f32([[]]), i32([0, 0])]]),
+        "first stateless": Row(first_stateless, floats(9), i64([-5, 1 << 40]), on=TFLITE),
+        "carry": Row(counting_past_a_word, np.uint64([2**64 - 2, 7]), on=TFLITE),
+    }
+)

@@ -53,76 +53,110 @@ def bincounts(values, weights):
 IDS, PAIRS = i32([4, 0, -1, 4, 1]), i32([[1, 2], [0, 0], [1, 2], [2, 3]])
 NO_ROWS = [floats(0, 3), i32([])]
 
-test_rows = table({
-    "unsorted": Row(unsorted, floats(5, 3), IDS, also=[NO_ROWS]),
-    "unsorted matrix of ids": Row(unsorted, ints(2, 3, 2), ints(2, 3, low=-1, high=4, dtype=np.int64), i32(5)),
-    "unsorted int64": Row(unsorted, ints(5, 2, dtype=np.int64) << 20, IDS, on=TFLITE),
-    "unsorted uint8": Row(unsorted, ints(5, low=0, high=250, dtype=np.uint8), IDS),
-    "sorted": Row(by_sorted_ids, floats(5, 3), i32([1, 1, 3, 3, 4]), also=[NO_ROWS]),
-    "sorted integers": Row(by_sorted_ids, ints(5), i64([0, 0, 0, 2, 2])),
-    "sorted infinities": Row(lambda x, ids: by_sorted_ids(x, ids)[2:4], f32([-np.inf, np.inf, -np.inf, 1]), i32([0, 1, 3, 3])),
-    "sparse segments": Row(sparse_segments, floats(6, 2), i32([5, 0, 5, 2]), i32([0, 0, 0, 3])),
-    "bincount": Row(lambda v, w: raw.Bincount(arr=v, size=5, weights=w), ints(2, 6, low=0, high=7), floats(2, 6)),
-    "dense bincount": Row(bincounts, ints(9, low=0, high=7), floats(9)),
-    "bincount by row": Row(bincounts, ints(3, 6, low=0, high=7, dtype=np.int64), floats(3, 6)),
-    "histogram": Row(lambda x: tf.histogram_fixed_width(x, [-1.0, 1.5], 5), floats(4, 30)),
-    "scatter": Row(
-        scatters, floats(3, 4, 2), PAIRS, floats(4, 2), shapes=[[None] * 3, [None, 2], [None] * 2],
-        also=[[floats(2, 2, 3), PAIRS[:0], floats(0, 3)]],
-    ),
-    "scatter elements": Row(
-        scatters, ints(3, 4, dtype=np.int64), i64(PAIRS).reshape(2, 2, 2), i64([[1, -2], [3, 4]]),
-        shapes=[[None] * 2, [None, None, 2], [None] * 2], on=TFLITE,
-    ),
-    "scatter bool": Row(
-        lambda x, at, new: tf.tensor_scatter_nd_update(x, at, new), floats(5) > 0, i32([[3], [1]]), [True, False],
-        shapes=[[None], [None, 1], [None]],
-    ),
-    "scatter into infinities": Row(
-        lambda x, new: tf.tensor_scatter_nd_max(x, [[0], [1]], new), f32([-np.inf] * 3), f32([-np.inf, 2])
-    ),
-    "non-aliasing add": Row(lambda x, u: raw.ScatterNdNonAliasingAdd(input=x, indices=PAIRS, updates=u), floats(3, 4), floats(4)),
-    "in place": Row(
-        lambda x, v: [f(x=x + at, i=[2, 0], v=v) for at, f in enumerate([raw.InplaceUpdate, raw.InplaceAdd, raw.InplaceSub], 1)],
-        floats(3, 2), floats(2, 2),
-    ),
-    "slice update": Row(
-        lambda x, v: raw.TensorStridedSliceUpdate(
-            input=x, begin=[1, 4, 0], end=[2, 0, 0], strides=[1, -2, 1], value=v, shrink_axis_mask=1, end_mask=4
+test_rows = table(
+    {
+        "unsorted": Row(unsorted, floats(5, 3), IDS, also=[NO_ROWS]),
+        "unsorted matrix of ids": Row(unsorted, ints(2, 3, 2), ints(2, 3, low=-1, high=4, dtype=np.int64), i32(5)),
+        "unsorted int64": Row(unsorted, ints(5, 2, dtype=np.int64) << 20, IDS, on=TFLITE),
+        "unsorted uint8": Row(unsorted, ints(5, low=0, high=250, dtype=np.uint8), IDS),
+        "sorted": Row(by_sorted_ids, floats(5, 3), i32([1, 1, 3, 3, 4]), also=[NO_ROWS]),
+        "sorted integers": Row(by_sorted_ids, ints(5), i64([0, 0, 0, 2, 2])),
+        "sorted infinities": Row(
+            lambda x, ids: by_sorted_ids(x, ids)[2:4], f32([-np.inf, np.inf, -np.inf, 1]), i32([0, 1, 3, 3])
         ),
-        floats(2, 5, 3), floats(2, 3),
-    ),
-    "partition": Row(lambda x, p: tf.dynamic_partition(x, p, 4), floats(2, 3, 2), i32([[0, 3, 0], [1, 1, 0]])),
-    "partition whole": Row(lambda x, p: tf.dynamic_partition(x, p, 2), ints(3), i32(1)),
-    "stitch": Row(
-        lambda i, j, x, y: tf.dynamic_stitch([i, j], [x, y]), i32([[3, 0], [1, 3]]), i32(2), floats(2, 2, 3), floats(3)
-    ),
-    "parallel stitch": Row(lambda x, y: raw.ParallelDynamicStitch(indices=[[2, 0], [1]], data=[x, y]), ints(2), ints(1)),
-    "parallel concat": Row(lambda x: tf.parallel_stack([x, -x]), floats(3), shapes=[[3]]),
-    "invert permutation": Row(tf.math.invert_permutation, i64([3, 0, 4, 1, 2])),
-    "short search": Row(bounds, np.sort(ints(2, 7)), ints(2, 20), also=[[ints(2, 0), ints(2, 3)]]),
-    "long search": Row(bounds, f32(np.sort(ints(2, 64, low=-30, high=30))), f32(ints(2, 90, low=-35, high=35))),
-    "bucketize": Row(
-        lambda x: [raw.Bucketize(input=x, boundaries=list(np.linspace(-2, 2, n))) for n in (0, 5, 41)],
-        f32([[-9, -2, 0, 0.55, 2, np.inf, np.nan]]),
-    ),
-    "in top k": Row(
-        lambda x, t: [raw.InTopK(predictions=x, targets=t, k=2), raw.InTopKV2(predictions=x, targets=t, k=1)],
-        f32([[1, 1, 1], [3, 2, 1], [3, 2, 1], [np.inf, 0, 1], [0, 1, 2]]), i32([2, 1, 2, 0, 7]),
-    ),
-    "nth element": Row(lambda x, n: [raw.NthElement(input=x, n=n, reverse=r) for r in (False, True)], floats(2, 7), i32(2)),
-    "list difference": Row(
-        lambda x, y: raw.ListDiff(x=x, y=y, out_idx=tf.int64), ints(20), ints(8), also=[[ints(3), ints(0)], [ints(3), ints(3)]]
-    ),
-    "unique with counts": Row(lambda x: raw.UniqueWithCounts(x=x), ints(30), also=[[ints(0)]]),
-    "unique slices": Row(
-        lambda x: [raw.UniqueV2(x=x, axis=[0]), raw.UniqueWithCountsV2(x=x, axis=[-1], out_idx=tf.int64)],
-        ints(9, 1, 3, low=0, high=2),
-    ),
-    "cumulative product": Row(scans(raw.Cumprod), floats(3, 9), also=[[floats(1, 1)], [f32([[2, 0, -3]])]]),
-    "cumulative product of integers": Row(scans(raw.Cumprod), ints(2, 5)),
-    "cumulative log-sum-exp": Row(scans(raw.CumulativeLogsumexp), floats(3, 6) * 60),
-})  # fmt: skip
+        "sparse segments": Row(sparse_segments, floats(6, 2), i32([5, 0, 5, 2]), i32([0, 0, 0, 3])),
+        "bincount": Row(lambda v, w: raw.Bincount(arr=v, size=5, weights=w), ints(2, 6, low=0, high=7), floats(2, 6)),
+        "dense bincount": Row(bincounts, ints(9, low=0, high=7), floats(9)),
+        "bincount by row": Row(bincounts, ints(3, 6, low=0, high=7, dtype=np.int64), floats(3, 6)),
+        "histogram": Row(lambda x: tf.histogram_fixed_width(x, [-1.0, 1.5], 5), floats(4, 30)),
+        "scatter": Row(
+            scatters,
+            floats(3, 4, 2),
+            PAIRS,
+            floats(4, 2),
+            shapes=[[None] * 3, [None, 2], [None] * 2],
+            also=[[floats(2, 2, 3), PAIRS[:0], floats(0, 3)]],
+        ),
+        "scatter elements": Row(
+            scatters,
+            ints(3, 4, dtype=np.int64),
+            i64(PAIRS).reshape(2, 2, 2),
+            i64([[1, -2], [3, 4]]),
+            shapes=[[None] * 2, [None, None, 2], [None] * 2],
+            on=TFLITE,
+        ),
+        "scatter bool": Row(
+            lambda x, at, new: tf.tensor_scatter_nd_update(x, at, new),
+            floats(5) > 0,
+            i32([[3], [1]]),
+            [True, False],
+            shapes=[[None], [None, 1], [None]],
+        ),
+        "scatter into infinities": Row(
+            lambda x, new: tf.tensor_scatter_nd_max(x, [[0], [1]], new), f32([-np.inf] * 3), f32([-np.inf, 2])
+        ),
+        "non-aliasing add": Row(
+            lambda x, u: raw.ScatterNdNonAliasingAdd(input=x, indices=PAIRS, updates=u), floats(3, 4), floats(4)
+        ),
+        "in place": Row(
+            lambda x, v: [
+                f(x=x + at, i=[2, 0], v=v)
+                for at, f in enumerate([raw.InplaceUpdate, raw.InplaceAdd, raw.InplaceSub], 1)
+            ],
+            floats(3, 2),
+            floats(2, 2),
+        ),
+        "slice update": Row(
+            lambda x, v: raw.TensorStridedSliceUpdate(
+                input=x, begin=[1, 4, 0], end=[2, 0, 0], strides=[1, -2, 1], value=v, shrink_axis_mask=1, end_mask=4
+            ),
+            floats(2, 5, 3),
+            floats(2, 3),
+        ),
+        "partition": Row(lambda x, p: tf.dynamic_partition(x, p, 4), floats(2, 3, 2), i32([[0, 3, 0], [1, 1, 0]])),
+        "partition whole": Row(lambda x, p: tf.dynamic_partition(x, p, 2), ints(3), i32(1)),
+        "stitch": Row(
+            lambda i, j, x, y: tf.dynamic_stitch([i, j], [x, y]),
+            i32([[3, 0], [1, 3]]),
+            i32(2),
+            floats(2, 2, 3),
+            floats(3),
+        ),
+        "parallel stitch": Row(
+            lambda x, y: raw.ParallelDynamicStitch(indices=[[2, 0], [1]], data=[x, y]), ints(2), ints(1)
+        ),
+        "parallel concat": Row(lambda x: tf.parallel_stack([x, -x]), floats(3), shapes=[[3]]),
+        "invert permutation": Row(tf.math.invert_permutation, i64([3, 0, 4, 1, 2])),
+        "short search": Row(bounds, np.sort(ints(2, 7)), ints(2, 20), also=[[ints(2, 0), ints(2, 3)]]),
+        "long search": Row(bounds, f32(np.sort(ints(2, 64, low=-30, high=30))), f32(ints(2, 90, low=-35, high=35))),
+        "bucketize": Row(
+            lambda x: [raw.Bucketize(input=x, boundaries=list(np.linspace(-2, 2, n))) for n in (0, 5, 41)],
+            f32([[-9, -2, 0, 0.55, 2, np.inf, np.nan]]),
+        ),
+        "in top k": Row(
+            lambda x, t: [raw.InTopK(predictions=x, targets=t, k=2), raw.InTopKV2(predictions=x, targets=t, k=1)],
+            f32([[1, 1, 1], [3, 2, 1], [3, 2, 1], [np.inf, 0, 1], [0, 1, 2]]),
+            i32([2, 1, 2, 0, 7]),
+        ),
+        "nth element": Row(
+            lambda x, n: [raw.NthElement(input=x, n=n, reverse=r) for r in (False, True)], floats(2, 7), i32(2)
+        ),
+        "list difference": Row(
+            lambda x, y: raw.ListDiff(x=x, y=y, out_idx=tf.int64),
+            ints(20),
+            ints(8),
+            also=[[ints(3), ints(0)], [ints(3), ints(3)]],
+        ),
+        "unique with counts": Row(lambda x: raw.UniqueWithCounts(x=x), ints(30), also=[[ints(0)]]),
+        "unique slices": Row(
+            lambda x: [raw.UniqueV2(x=x, axis=[0]), raw.UniqueWithCountsV2(x=x, axis=[-1], out_idx=tf.int64)],
+            ints(9, 1, 3, low=0, high=2),
+        ),
+        "cumulative product": Row(scans(raw.Cumprod), floats(3, 9), also=[[floats(1, 1)], [f32([[2, 0, -3]])]]),
+        "cumulative product of integers": Row(scans(raw.Cumprod), ints(2, 5)),
+        "cumulative log-sum-exp": Row(scans(raw.CumulativeLogsumexp), floats(3, 6) * 60),
+    }
+)
 
 
 @pytest.mark.parametrize(

@@ -45,29 +45,46 @@ def gathered(values, inner, indices):
 
 SPLITS = i64([0, 3, 3, 4, 6])
 
-test_rows = table({
-    "reshape": on_sparse(lambda s: raw.SparseReshape(input_indices=s.indices, input_shape=s.dense_shape, new_shape=i64([2, -1, 3]))),
-    "reorder": on_sparse(tf.sparse.reorder, indices=SHUFFLED),
-    "fill empty rows": on_sparse(
-        lambda s: raw.SparseFillEmptyRows(indices=s.indices, values=s.values, dense_shape=s.dense_shape, default_value=9.0),
-        indices=SHUFFLED,
-    ),
-    "slice": on_sparse(lambda s: tf.sparse.slice(s, [0, 1], [3, 9])),
-    "concat": on_sparse(lambda s: tf.sparse.concat(-1, [s, s, s])),
-    "matmul": on_sparse(
-        lambda s, x, y: [tf.sparse.sparse_dense_matmul(s, x), tf.sparse.sparse_dense_matmul(s, y, True, True)],
-        floats(4, 3), floats(2, 6),
-    ),
-    "add": on_sparse(tf.sparse.add, floats(6, 4)),
-    "elementwise": on_sparse(
-        lambda s, x: [f(**parts(s), dense=x) for f in (raw.SparseDenseCwiseAdd, raw.SparseDenseCwiseMul, raw.SparseDenseCwiseDiv)],
-        floats(6, 1),
-    ),
-    "reduce": on_sparse(lambda s: [tf.sparse.reduce_sum(s, 0), tf.sparse.reduce_max(s, -1, True), tf.sparse.reduce_sum(s, [0, 1])]),
-    "softmax": on_sparse(tf.sparse.softmax, indices=SHUFFLED),
-    "embeddings": on_sparse(embeddings, floats(9, 3)),
-    "ragged range": Row(lambda a, z, d: raw.RaggedRange(starts=a, limits=z, deltas=d), i32([2, 5, 9, 0]), i32([7, 5, 2, -3]), i32([2, 1, -3, 1])),
-    "ragged range of floats": Row(lambda z: raw.RaggedRange(starts=0.5, limits=z, deltas=0.75), f32([3, 0, 1])),
-    "ragged gather": Row(gathered, floats(6, 2), SPLITS, i32([[2, 1], [0, 2]])),
-    "ragged to dense": Row(to_dense, floats(6, 2), SPLITS, also=[[floats(0, 2), np.zeros(5, np.int64)]]),
-})  # fmt: skip
+test_rows = table(
+    {
+        "reshape": on_sparse(
+            lambda s: raw.SparseReshape(input_indices=s.indices, input_shape=s.dense_shape, new_shape=i64([2, -1, 3]))
+        ),
+        "reorder": on_sparse(tf.sparse.reorder, indices=SHUFFLED),
+        "fill empty rows": on_sparse(
+            lambda s: raw.SparseFillEmptyRows(
+                indices=s.indices, values=s.values, dense_shape=s.dense_shape, default_value=9.0
+            ),
+            indices=SHUFFLED,
+        ),
+        "slice": on_sparse(lambda s: tf.sparse.slice(s, [0, 1], [3, 9])),
+        "concat": on_sparse(lambda s: tf.sparse.concat(-1, [s, s, s])),
+        "matmul": on_sparse(
+            lambda s, x, y: [tf.sparse.sparse_dense_matmul(s, x), tf.sparse.sparse_dense_matmul(s, y, True, True)],
+            floats(4, 3),
+            floats(2, 6),
+        ),
+        "add": on_sparse(tf.sparse.add, floats(6, 4)),
+        "elementwise": on_sparse(
+            lambda s, x: [
+                f(**parts(s), dense=x)
+                for f in (raw.SparseDenseCwiseAdd, raw.SparseDenseCwiseMul, raw.SparseDenseCwiseDiv)
+            ],
+            floats(6, 1),
+        ),
+        "reduce": on_sparse(
+            lambda s: [tf.sparse.reduce_sum(s, 0), tf.sparse.reduce_max(s, -1, True), tf.sparse.reduce_sum(s, [0, 1])]
+        ),
+        "softmax": on_sparse(tf.sparse.softmax, indices=SHUFFLED),
+        "embeddings": on_sparse(embeddings, floats(9, 3)),
+        "ragged range": Row(
+            lambda a, z, d: raw.RaggedRange(starts=a, limits=z, deltas=d),
+            i32([2, 5, 9, 0]),
+            i32([7, 5, 2, -3]),
+            i32([2, 1, -3, 1]),
+        ),
+        "ragged range of floats": Row(lambda z: raw.RaggedRange(starts=0.5, limits=z, deltas=0.75), f32([3, 0, 1])),
+        "ragged gather": Row(gathered, floats(6, 2), SPLITS, i32([[2, 1], [0, 2]])),
+        "ragged to dense": Row(to_dense, floats(6, 2), SPLITS, also=[[floats(0, 2), np.zeros(5, np.int64)]]),
+    }
+)

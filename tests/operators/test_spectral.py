@@ -53,38 +53,67 @@ def mfcc(x, rate):
 UNARY = (tf.exp, tf.math.log, tf.sqrt, tf.math.rsqrt, tf.sin, tf.cos, tf.tan, tf.sinh, tf.cosh, tf.tanh, tf.sigmoid)
 UNARY += (tf.square, tf.sign, tf.negative, tf.math.reciprocal, tf.math.conj, tf.abs, tf.math.angle)
 
-test_rows = table({
-    "functions": on_parts(lambda z: [f(z) for f in UNARY], 3, 4),
-    "arithmetic": on_parts(
-        lambda z: [f(z, z[0] + 1j) for f in (tf.add, tf.subtract, tf.multiply, tf.divide, tf.pow, tf.math.squared_difference)],
-        3, 4,
-    ),
-    "comparisons": on_parts(lambda z: [tf.equal(z, z[0]), tf.not_equal(z, z[0]), tf.math.divide_no_nan(z, z - z[0])], 3, 4),
-    "reductions": on_parts(lambda z: [f(z, 1) for f in (tf.reduce_sum, tf.reduce_mean, tf.reduce_prod, tf.cumsum)], 3, 4),
-    "products": on_parts(lambda z: [tf.matmul(z, z, transpose_a=True), tf.matmul(z[0], z[1], adjoint_b=True), tf.matmul(z, z, adjoint_a=True)], 2, 3, 4),
-    "movement": on_parts(
-        lambda z: [
-            tf.transpose(z, conjugate=True), tf.concat([z, tf.zeros_like(z)], 0)[1::2], tf.pad(z, [[1, 0], [0, 2]]),
-            tf.gather(z, [2, 0], axis=1), tf.where(tf.math.real(z) > 0, z, 2j), tf.shape(z), tf.tile(z, [1, 2]),
-        ],
-        3, 4,
-    ),
-    "casts": on_parts(lambda z: [z * tf.cast(tf.abs(z), z.dtype), tf.cast(z, tf.float32)], 5),
-    "complex ends": Row(lambda z: [z * z, z, tf.signal.fft(z)], floats(2, 6) + 1j * floats(2, 6, seed=1), on=TFLITE),
-    "broadcast parts": Row(lambda x, y: tf.complex(x, y), floats(2, 1), floats(3), on=TFLITE),
-    **{
-        f"length {n}": on_parts(lambda z: [tf.signal.fft(z), tf.signal.ifft(z)], 2, n)
-        for n in (1, 12, 131, 256, 400, 2 * 131)
-    },
-    **{f"real length {n}": real_round_trip(n) for n in (1, 2, 9, 128, 131, 400, 512)},
-    "real open length": on_parts(of_own_length, 2, 10, also=[[floats(1, 37)] * 2]),
-    "several axes": on_parts(several_axes, 2, 3, 4, 6, shapes=[[None, 3, 4, 6]] * 2),
-    "short-time transform": Row(
-        lambda x: tf.signal.inverse_stft(tf.signal.stft(x, 200, 50, 256), 200, 50, 256), floats(2, 700), shapes=[[None, 700]]
-    ),
-    "spectrogram": Row(spectrograms, floats(700, 2), also=[[floats(250, 1)]]),
-    "mfcc": Row(mfcc, floats(1000, 1), i32(22050), also=[[np.zeros((480, 2), "f"), i32(16000)]]),
-})  # fmt: skip
+test_rows = table(
+    {
+        "functions": on_parts(lambda z: [f(z) for f in UNARY], 3, 4),
+        "arithmetic": on_parts(
+            lambda z: [
+                f(z, z[0] + 1j)
+                for f in (tf.add, tf.subtract, tf.multiply, tf.divide, tf.pow, tf.math.squared_difference)
+            ],
+            3,
+            4,
+        ),
+        "comparisons": on_parts(
+            lambda z: [tf.equal(z, z[0]), tf.not_equal(z, z[0]), tf.math.divide_no_nan(z, z - z[0])], 3, 4
+        ),
+        "reductions": on_parts(
+            lambda z: [f(z, 1) for f in (tf.reduce_sum, tf.reduce_mean, tf.reduce_prod, tf.cumsum)], 3, 4
+        ),
+        "products": on_parts(
+            lambda z: [
+                tf.matmul(z, z, transpose_a=True),
+                tf.matmul(z[0], z[1], adjoint_b=True),
+                tf.matmul(z, z, adjoint_a=True),
+            ],
+            2,
+            3,
+            4,
+        ),
+        "movement": on_parts(
+            lambda z: [
+                tf.transpose(z, conjugate=True),
+                tf.concat([z, tf.zeros_like(z)], 0)[1::2],
+                tf.pad(z, [[1, 0], [0, 2]]),
+                tf.gather(z, [2, 0], axis=1),
+                tf.where(tf.math.real(z) > 0, z, 2j),
+                tf.shape(z),
+                tf.tile(z, [1, 2]),
+            ],
+            3,
+            4,
+        ),
+        "casts": on_parts(lambda z: [z * tf.cast(tf.abs(z), z.dtype), tf.cast(z, tf.float32)], 5),
+        "complex ends": Row(
+            lambda z: [z * z, z, tf.signal.fft(z)], floats(2, 6) + 1j * floats(2, 6, seed=1), on=TFLITE
+        ),
+        "broadcast parts": Row(lambda x, y: tf.complex(x, y), floats(2, 1), floats(3), on=TFLITE),
+        **{
+            f"length {n}": on_parts(lambda z: [tf.signal.fft(z), tf.signal.ifft(z)], 2, n)
+            for n in (1, 12, 131, 256, 400, 2 * 131)
+        },
+        **{f"real length {n}": real_round_trip(n) for n in (1, 2, 9, 128, 131, 400, 512)},
+        "real open length": on_parts(of_own_length, 2, 10, also=[[floats(1, 37)] * 2]),
+        "several axes": on_parts(several_axes, 2, 3, 4, 6, shapes=[[None, 3, 4, 6]] * 2),
+        "short-time transform": Row(
+            lambda x: tf.signal.inverse_stft(tf.signal.stft(x, 200, 50, 256), 200, 50, 256),
+            floats(2, 700),
+            shapes=[[None, 700]],
+        ),
+        "spectrogram": Row(spectrograms, floats(700, 2), also=[[floats(250, 1)]]),
+        "mfcc": Row(mfcc, floats(1000, 1), i32(22050), also=[[np.zeros((480, 2), "f"), i32(16000)]]),
+    }
+)
 
 
 def test_magnitude_neither_overflows_nor_vanishes():
