@@ -67,10 +67,10 @@ def ConvertCombinedNonMaxSuppressionOperator(
     classes, (max_overlap, min_score) = b.dim(scores, 2), thresholds
     if node.attr("pad_per_class"):
         total = b.minimum(total, per_class * classes)
+    limit = b.maximum(b.minimum(per_class, b.dim(scores, 1)), 1)
     if not isinstance(scores.shape[1], int) or scores.shape[1] == 0:  # unused slots need a box to read
         boxes = b.pad(boxes, [(0, 0), (0, 1), (0, 0), (0, 0)])
         scores = b.pad(scores, [(0, 0), (0, 1), (0, 0)], float("-inf"))
-    limit = b.minimum(per_class, b.dim(scores, 1))
     count = b.minimum(total, limit * classes)
     # TensorFlow gives unused slots a score and a class of -1, and lets them displace lower scores.
     indices, scores = suppression.suppress_each_class(b, boxes, scores, limit, max_overlap, min_score, -1)
