@@ -23,10 +23,11 @@ sanitize=(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
 
 for build in "${builds[@]}"; do
   emulator=()
+  # Clang warns (pass-failed) that it cannot vectorise the loops that a sanitizer instruments.
   case $build in
     gcc) compile=(g++ -O1 "${sanitize[@]}") ;;
-    clang) compile=(clang++ -O2 "${sanitize[@]}") ;;
-    threads) compile=(clang++ -O1 -g1 -fsanitize=thread) ;;
+    clang) compile=(clang++ -O2 -Wno-pass-failed "${sanitize[@]}") ;;
+    threads) compile=(clang++ -O1 -Wno-pass-failed -g1 -fsanitize=thread) ;;
     arm64) compile=(aarch64-linux-gnu-g++ -O3 -static) emulator=(qemu-aarch64) ;;
     arm64-clang) compile=(clang++ --target=aarch64-linux-gnu -O3 -static) emulator=(qemu-aarch64) ;;
     *) echo "unknown build: $build" >&2 && exit 2 ;;
