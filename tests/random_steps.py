@@ -259,7 +259,7 @@ def matmul(g):
 def einsum(g):
     x = g.operand(["float32"])
     left = "abcdefgh"[: x.rank]
-    order = g.shuffled(range(x.rank))[: g.integer(1, 3)]
+    order = g.shuffled([axis for axis, (m, n) in enumerate(zip(*x.shapes)) if m == n])[: g.integer(1, 3)]
     right = "".join(left[axis] for axis in order) + "z"
     result = "".join(label for label in g.shuffled(left + "z") if g.chance(0.7))
     weights = g.constant([x.shape[axis] for axis in order] + [2], "float32")

@@ -192,7 +192,7 @@ class Minimum(Binary):
 
 class SquaredDifference(Binary):
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.square(x - y)
+        return (x - y) * np.conj(x - y) if x.dtype.kind == "c" else np.square(x - y)
 
     def expand(self, b: Builder, x: Array, y: Array) -> Array:
         return (x - y) * (x - y)
@@ -326,7 +326,8 @@ class Abs(Unary):
 
 
 class Sign(Unary):
-    evaluate = np.sign
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return np.where(x == 0, 0, x / np.abs(x)) if x.dtype.kind == "c" else np.sign(x)
 
     def expand(self, b: Builder, x: Array) -> Array:
         return b.select(x > 0, 1, x if x.dtype.kind == "u" else b.select(x < 0, -1, x))

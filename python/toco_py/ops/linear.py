@@ -43,6 +43,8 @@ class MatMul(Op):
 
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         dtype, shape = self.infer(x, y)
+        if 2 < y.rank <= x.rank and y.constant and set(y.shape[:-2]) == {1}:
+            return b.emit(self, x, b.reshape(y, y.shape[-2:]))
         return b.full(shape, 0, dtype) if 0 in x.shape and dims.is_static(shape) else None
 
     def expand(self, b: Builder, x: Array, y: Array) -> Array:

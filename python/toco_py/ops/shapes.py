@@ -55,7 +55,9 @@ class Reshaping(Op):
         inner = x.made_by(Reshaping)
         if spelling is not None and (inner or not (others and others[0].is_constant)):
             return b.reshape(inner.inputs[0] if inner else x, spelling)
-        return b.emit(self, inner.inputs[0], *others) if inner and others else None
+        # Beside a 0, what -1 means depends on the other sizes of the data.
+        is_explicit = others and all(size is not None and dims.is_nonnegative(size) for size in others[0].elements())
+        return b.emit(self, inner.inputs[0], *others) if inner and is_explicit else None
 
 
 def constant_spelling(shape: dims.Shape) -> list[int] | None:
@@ -73,6 +75,8 @@ class Reshape(Reshaping):
         sizes: list[Dim] = [1 if axis in unknown else size for axis, size in enumerate(wanted)]
         total, given = x.size, dims.product(sizes)
         rest = dims.exact_quotient(total, given)
+        if given == 0 and x.is_static and dims.is_static(sizes):  # TensorFlow leaves the zeros out of both products
+            rest = dims.product(filter(None, x.shape)) // dims.product(filter(None, sizes))
         negative = [size for size in wanted if type(size) is int and size < 0]
         if negative not in ([], [-1]) or (
             type(total) is type(given) is int and (rest is None and total if unknown else total != given)
@@ -87,7 +91,7 @@ class Reshape(Reshaping):
 
     def evaluate(self, x: np.ndarray, shape: np.ndarray) -> np.ndarray:
         sizes = shape.tolist()
-        if -1 in sizes and 0 in sizes:  # TensorFlow leaves the zeros out of both products
+        if -1 in sizes and 0 in sizes:
             sizes[sizes.index(-1)] = math.prod(filter(None, x.shape)) // -math.prod(filter(None, sizes))
         return x.reshape(sizes)
 

@@ -68,10 +68,12 @@ def multiply_out_power(b: Builder, op: elementwise.Pow, x: Array, y: Array) -> A
     return op.expand(b, x, y) if x.dtype == dtypes.float32 and type(y.splat) is float and y.splat < 2**31 else None
 
 
-@lowers(elementwise.Atan2)
+@lowers(elementwise.Atan2, elementwise.Div, elementwise.FloorDiv, elementwise.FloorMod)
 @once
 def broadcast_first(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
-    if x.shape == y.shape:
+    """ATAN2 does not broadcast. Integer division fails for a zero even when it has nothing to divide."""
+    may_divide_nothing = dtypes.is_integer(x.dtype) and not x.is_static and not y.constant
+    if x.shape == y.shape or not (may_divide_nothing or isinstance(op, elementwise.Atan2)):
         return None
     sizes = broadcast_sizes(b, [x, y], max(x.rank, y.rank))
     return b.emit(op, b.broadcast_to(x, sizes), b.broadcast_to(y, sizes))

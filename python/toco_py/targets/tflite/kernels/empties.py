@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, slicing
+from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import ControlFlow
@@ -49,6 +49,10 @@ def _trimmed(b: Builder, x: Array, axes: Collection[int]) -> Array:
     return b.index(x, *[slice(-1 if axis in axes else None) for axis in range(-x.rank, 0)])
 
 
+def _broadcast_batch(x: Array, other: Array) -> list[int]:
+    return _risky(x, [axis for axis in range(-x.rank, -2) if -axis > other.rank or other.shape[axis] == 1])
+
+
 @lowers(linear.MatMul)
 @once
 def multiply_empty(b: Builder, op: linear.MatMul, x: Array, y: Array) -> Array | None:
@@ -56,10 +60,12 @@ def multiply_empty(b: Builder, op: linear.MatMul, x: Array, y: Array) -> Array |
     y_inner, columns = (-1, -2) if op.transpose_y else (-2, -1)
     x_axes, y_axes = _risky(x, [rows]), _risky(y, [columns])
     inner = bool(_risky(x, [x_inner]) and _risky(y, [y_inner]))
-    if not (x_axes or y_axes or inner) or not dtypes.is_float(x.dtype):
+    x_batch, y_batch = _broadcast_batch(x, y), _broadcast_batch(y, x)
+    cut = [-2] * len(x_axes) + [-1] * len(y_axes) + x_batch + y_batch
+    if not (cut or inner) or not dtypes.is_float(x.dtype):
         return None
-    product = b.emit(op, _extended(b, x, x_axes + [x_inner] * inner), _extended(b, y, y_axes + [y_inner] * inner))
-    return _trimmed(b, product, [-2] * len(x_axes) + [-1] * len(y_axes))
+    x, y = _extended(b, x, x_axes + x_batch + [x_inner] * inner), _extended(b, y, y_axes + y_batch + [y_inner] * inner)
+    return _trimmed(b, b.emit(op, x, y), cut)
 
 
 @lowers(activations.Softmax, activations.LogSoftmax)
@@ -104,6 +110,16 @@ def scatter_into_nothing(b: Legalizer, op: Op, indices: Array, updates: Array, s
         return None
     updates = _extended(b, updates, [axis for axis in axes if axis + len(sizes) >= depth])
     return _trimmed(b, b.emit(op, indices, updates, shape + [axis in axes for axis in range(-len(sizes), 0)]), axes)
+
+
+@lowers(shapes.Transpose)
+@once
+def transpose_nothing(b: Legalizer, op: shapes.Transpose, x: Array) -> Array | None:
+    """TFLite 2.14 divides by the sizes of the leading axes that stay in place."""
+    if b.options.min_runtime is None or x.dtype == dtypes.string:
+        return None
+    axes = _risky(x, [axis - x.rank for axis in range(x.rank) if op.perm[axis] == axis])
+    return _trimmed(b, b.emit(op, _extended(b, x, axes)), axes) if axes else None
 
 
 @lowers(reductions.TopK)

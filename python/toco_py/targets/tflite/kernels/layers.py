@@ -24,6 +24,14 @@ def _dilation_options(op: linear.Convolution) -> dict[str, int]:
     return {f"dilation_{axis}_factor": dilation for axis, dilation in zip("whd", op.dilations[::-1])}
 
 
+@lowers(linear.MatMul)
+def transpose_before_broadcasting(b: Builder, op: linear.MatMul, x: Array, y: Array) -> Array | None:
+    """TFLite 2.14 computes this wrongly."""
+    if not op.transpose_x or x.shape[:-2] == y.shape[:-2]:
+        return None
+    return b.matmul(b.swap_last_axes(x), y, False, op.transpose_y)
+
+
 @emits(linear.MatMul, dtypes=FLOAT, max_rank=5)
 def batch_matmul(w: Subgraph, op: linear.MatMul, x: Array, y: Array) -> Builtin:
     return Builtin("BATCH_MATMUL", [x, y], "BatchMatMulOptions", adj_x=op.transpose_x, adj_y=op.transpose_y)
@@ -70,10 +78,12 @@ def conv(w: Subgraph, op: linear.Conv, x: Array, weights: Array, bias: Array) ->
 def crop_separately(
     b: Builder, op: linear.ConvTranspose, x: Array, weights: Array, bias: Array, sizes: Array
 ) -> Array | None:
-    if isinstance(op.padding, str) or windows.is_valid(op.padding):
+    """The kernels know only SAME and VALID, and TFLite 2.14 gets SAME wrong in three dimensions."""
+    if windows.is_valid(op.padding) or (op.padding == windows.SAME and x.rank == 4):
         return None
-    unpadded = op.replace(padding=windows.no_padding(x.rank - 2))
-    return op.cropped(b, b.emit(unpadded, x, weights, bias, sizes + list(map(sum, op.padding))), weights, sizes)
+    amounts = op.amounts(b, b.unstack(sizes), windows.dilated(b.dims(weights)[:-2], op.dilations))
+    whole = sizes + b.vector([before + after for before, after in amounts])
+    return op.cropped(b, b.emit(op.replace(padding=windows.no_padding(x.rank - 2)), x, weights, bias, whole), weights, sizes)
 
 
 def _is_plain_transpose(op: linear.ConvTranspose, x: Array, *others: Array) -> bool:
