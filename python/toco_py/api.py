@@ -61,6 +61,16 @@ class Conversion:
         self._convert()
 
     def _convert(self) -> None:
+        while True:
+            try:
+                return self._run_stages()
+            except ConversionError as error:  # what has no builtin form gets another try as a Flex operator
+                options = self.options
+                if not options.enable_select_tf_ops or options.flex_nodes.issuperset(error.nodes):
+                    raise
+                self.options = options._replace(flex_nodes=options.flex_nodes.union(error.nodes))
+
+    def _run_stages(self) -> None:
         with self._stage("import"):
             self.imported = self._drawn("1_imported", endpoints.import_model(self.source, self.options))
         with self._stage("simplify"):

@@ -148,7 +148,7 @@ def test_random_command_lines_are_read_or_refused():
 
 
 def test_flags_options_keywords_and_manual_agree(toco):
-    assert set(READERS) == set(Keywords.__annotations__) == {*Options._fields, "target_ops"}
+    assert set(READERS) == set(Keywords.__annotations__) == {*Options._fields, "target_ops"} - {"flex_nodes"}
     assert set(READERS) - set(FLAGS) == {"integer_only", "progress"}
     manual, text = (Path(__file__).parents[2] / "docs/command-line.md").read_text(), toco("--help", "").out
     assert [name for name in NAMES if f"`--{name}`" not in manual] == []

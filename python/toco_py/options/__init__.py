@@ -31,6 +31,7 @@ class Options(NamedTuple):
     allow_custom_ops: bool = False
     enable_select_tf_ops: bool = False
     force_select_tf_ops: bool = False
+    flex_nodes: frozenset[str] = frozenset()  # not the user's: nodes that imported, but that TFLite turned down
     min_runtime: str | None = None
 
     # Quantisation

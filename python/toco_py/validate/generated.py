@@ -20,7 +20,8 @@ from toco_py.validate.runtimes import Values
 # Sizes to try in turn for open dimensions after the first: those likely to suit an image, and those for anything else.
 IMAGE_SIZES = [(64, 96), (128, 64), *((n, n) for n in (32, 28, 64, 96, 128, 224, 256, 299, 416, 512, 3, 1))]
 OTHER_SIZES = [(n, n) for n in (5, 12, 32, 64, 128, 1024, 16000, 2, 1)]
-MOST_ELEMENTS, MOST_STEPS = 1 << 24, 2_000_000
+MOST_ELEMENTS = 1 << 24
+MOST_LOOP_WORK, STEP_WORK = 200_000_000, 1000  # in elements computed; a step costs as much as a thousand
 WORDS = np.array([b"the", b"a", b"model", b"1", b"x y"], object)
 Sizes = tuple[int, tuple[int, int]]  # for an open first dimension, and for the others
 
@@ -44,12 +45,15 @@ def generate(signature: Signature, final: Graph) -> list[Values]:
     pairs = IMAGE_SIZES if has_image else OTHER_SIZES
     found = first_fitting([*((1, pair) for pair in pairs), *((pair[0], pair) for pair in pairs)], seed=0)
     if found is None:
-        why = problems[0] if problems else "they would be too large."
-        raise ConversionError(f"cannot make up inputs that the model accepts: {why} Give --validation_data.")
+        raise _no_inputs(problems[0] if problems else "they would be too large.")
     (batch, pair), sample = found
     larger = (2 * pair[0], 2 * pair[1]) if pair[0] == pair[1] else pair[::-1]
     second = first_fitting([(2 * batch, larger), (batch, larger), (2 * batch, pair), (batch, pair)], seed=1)
     return [sample, second[1]] if second else [sample]
+
+
+def _no_inputs(why: str) -> ConversionError:
+    return ConversionError(f"cannot make up inputs that the model accepts: {why} Give --validation_data.")
 
 
 def _shapes(inputs: Sequence[Array], sizes: Sizes) -> tuple[tuple[int, ...], ...]:
@@ -96,6 +100,8 @@ def _sample(
             trial = _Trial()
             try:
                 trial.run(graph, sample)
+            except _Endless as node:
+                raise _no_inputs(f"the loop around node '{node}' does not end on them.") from None
             except (ConversionError, MemoryError) as error:
                 problems.append(str(error).rstrip(".") + ".")
                 break
@@ -135,17 +141,25 @@ def _values(
     return (values + 1j * random.standard_normal(shape) if x.dtype.kind == "c" else values).astype(x.dtype)
 
 
+class _Endless(Exception):
+    pass
+
+
 class _Trial(Interpreter):
     """Notices NaNs, on which runtimes differ, and gives up on a loop that the inputs keep from ending."""
 
-    steps = 0
-    met_nan = False
+    def __init__(self) -> None:
+        super().__init__()
+        self.met_nan = False
+        self.seen: set[Operator] = set()
+        self.loop_work = 0
 
     def step(self, operator: Operator, operands: list[np.ndarray]) -> list[np.ndarray]:
-        self.steps += 1
-        if self.steps > MOST_STEPS:
-            raise ConversionError(f"the loop around node {operator.source!r} does not end")
         results = super().step(operator, operands)
+        self.loop_work += STEP_WORK + sum(y.size for y in results) if operator in self.seen else 0
+        self.seen.add(operator)
+        if self.loop_work > MOST_LOOP_WORK:
+            raise _Endless(operator.source)
         if isinstance(operator.op, Pool | Convolution) and operands[0].size and not results[0].size:
             raise ConversionError(f"the input of node {operator.source!r} is smaller than its window")
         self.met_nan = self.met_nan or any(y.dtype.kind == "f" and np.isnan(y).any() for y in results)
