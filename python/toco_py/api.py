@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from toco_py import destinations, objects, output
-from toco_py.errors import UsageError
+from toco_py.errors import ConversionError, UsageError
 from toco_py.failures import ValidationError
 from toco_py.frontend import endpoints, source
 from toco_py.ir.model import Model
