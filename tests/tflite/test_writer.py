@@ -43,6 +43,10 @@ def test_weights_that_differ_only_in_the_middle_stay_apart():
     check(lambda x: (x @ floats(300, 300), x @ other), floats(1, 300))
 
 
+def test_an_empty_constant_output_can_be_read():
+    check(lambda x: (x, x[:0]), floats(2, 3))
+
+
 def test_another_process_writes_the_same_bytes(tmp_path):
     (tmp_path / "graph.pb").write_bytes(CASE.data)
     command = [sys.executable, "-m", "toco_py", "--input_file", "graph.pb", "--output_file", "model.bin"]

@@ -89,6 +89,8 @@ class Subgraph:
         for index, (x, name) in enumerate(zip(self.outputs, output_names)):
             # The Python API cannot read an empty output that comes straight from a data-dependent operator.
             may_be_empty = any(isinstance(size, dims.Symbol) and size not in given for size in x.shape)
-            if may_be_empty or self.names.get(x, name) != name:
+            if x.constant and 0 in x.shape and x.dtype != dtypes.string:  # nor an empty constant
+                x = self.outputs[index] = self.add(Builtin("CAST", [x]), Array(*x.type))
+            elif may_be_empty or self.names.get(x, name) != name:
                 x = self.outputs[index] = self.copy(x)
             self.names[x] = name

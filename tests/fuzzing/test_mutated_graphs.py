@@ -1,0 +1,37 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import tensorflow as tf
+
+from oracle import Case, floats
+
+
+def network(x):
+    y = tf.nn.relu(
+        tf.nn.bias_add(
+            tf.nn.conv2d(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), floats(3, 3, 4, 32), 2, "VALID"), floats(32)
+        )
+    )
+    y = tf.reshape(tf.nn.max_pool2d(y, 2, 2, "SAME"), [tf.shape(x)[0], -1])
+    return tf.nn.softmax(y @ floats(128, 9))
+
+
+def selection(x):
+    rows = tf.gather_nd(x, tf.where(x[..., 0] > 0))
+    return tf.math.top_k(tf.concat(tf.split(tf.transpose(rows), 2), 1), 1), tf.reduce_sum(tf.tile(x, [1, 2, 1, 1]), 1)
+
+
+def loop(x):
+    return tf.map_fn(lambda row: tf.cond(tf.reduce_sum(row) > 0, lambda: row * 2, lambda: -row), x)
+
+
+def test_each_mutation_gives_a_model_or_an_error(tmp_path):
+    for function in (network, selection, loop):
+        (tmp_path / f"{function.__name__}.pb").write_bytes(
+            Case(function, floats(1, 8, 8, 4), shapes=[[None, 8, 8, 4]]).data
+        )
+    command = [sys.executable, Path(__file__).with_name("mutate.py"), "--count", "1500", *sorted(tmp_path.iterdir())]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert int(done.stdout.split()[0]) > 100
