@@ -93,7 +93,8 @@ class Node:
 
     def recorded_shape(self, index: int) -> list[int | None] | None:
         """An output's shape in `_output_shapes`, if the exporter wrote it."""
-        shapes = self.attr("_output_shapes", [])
+        recorded = self.proto.attr.get("_output_shapes")
+        shapes = recorded.list.shape if recorded else ()
         return tensors.shape_of(shapes[index]) if index < len(shapes) else None
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from toco_py.errors import Unsupported
+from toco_py.errors import Invalid, Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.dims import Dim, Shape
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Type: TypeAlias = "tuple[DType, Shape]"
 Kinds: TypeAlias = "type[Op] | tuple[type[Op], ...]"
+MOST_LISTED = 1 << 20
 active_builder: ContextVar[Builder] = ContextVar("active_builder")  # the one that `x + y` adds to
 
 
@@ -101,9 +102,12 @@ class Array:
 
     def elements(self) -> list[Any]:
         """What is known of each element of a small integer tensor, in row-major order: a Dim or None."""
-        if self.constant is not None:
-            return self.constant.value().ravel().tolist()
-        return [None] * self.static_size() if self.known is None else self.known.ravel().tolist()
+        if self.known is not None:
+            return self.known.ravel().tolist()
+        size = self.static_size()
+        if size > MOST_LISTED:
+            raise Invalid(f"{self} is far too long for a shape, an axis or a list of sizes")
+        return [None] * size if self.constant is None else self.constant.value().ravel().tolist()
 
     def static_size(self) -> int:
         size = self.size

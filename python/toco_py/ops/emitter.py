@@ -62,7 +62,10 @@ class Emitter:
 
     def constant(self, value: Any, dtype: DType | None = None) -> Array:
         """Small equal constants are one array, so that the ops that read them can merge."""
-        data = np.asarray(value, dtype)
+        try:
+            data = np.asarray(value, dtype)
+        except OverflowError:
+            raise Unsupported(f"a size or an index in {value!s:.60} is too large for {dtype}") from None
         if data.size > 256 or data.dtype.hasobject:
             check_size(data.shape)
             return Array(data.dtype, data.shape, Constant(data))

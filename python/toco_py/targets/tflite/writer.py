@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import struct
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from toco_py.errors import ConversionError
+from toco_py.errors import ConversionError, listed
 from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Graph, Model, Quantization
@@ -152,14 +153,19 @@ class _Layout:
         elif builtin.table:
             key = (builtin.table, *builtin.options.items())
             if key not in self._options:
-                self._options[key] = packer.table(
-                    builtin.table, **{k: self.option(v) for k, v in builtin.options.items()}
-                )
+                self._options[key] = self.options_table(builtin, arrays)
             fields["builtin_options"], fields["builtin_options_type"] = (
                 self._options[key],
                 BuiltinOptions[builtin.table],
             )
         return packer.table("Operator", **fields)
+
+    def options_table(self, builtin: Builtin, outputs: Sequence[Array]) -> int:
+        try:
+            return self.packer.table(builtin.table, **{k: self.option(v) for k, v in builtin.options.items()})
+        except (struct.error, OverflowError) as error:
+            nodes = [y.producer.source for y in outputs if y.producer][:1]
+            raise ConversionError(f"node {listed(nodes)} has an attribute too large for TFLite.", nodes) from error
 
     def option(self, value: Any) -> Any:
         """A tuple is a vector of ints."""
