@@ -28,8 +28,11 @@ def tensor_type(dtype: dtypes.DType) -> int:
     return TensorType["RESOURCE" if dtype == RESOURCE else dtypes.name(dtype).upper()]
 
 
-def write(model: Model, files: Sequence[BinaryIO]) -> None:
-    ModelWriter(model).write(files[0])
+def write(model: Model, files: Sequence[BinaryIO]) -> int:
+    """Returns the number of operators in the file."""
+    writer = ModelWriter(model)
+    writer.write(files[0])
+    return sum(len(subgraph.steps) for subgraph in writer.subgraphs)
 
 
 class ModelWriter:
