@@ -222,6 +222,13 @@ def test_another_models_checkpoint_is_refused(trained, tmp_path, values, message
         toco_py.convert(trained[0] / "bare.pb", checkpoint=write(tmp_path / "c", values=values))
 
 
+def test_an_object_checkpoint_is_matched_by_its_variables_names(trained, tmp_path):
+    kernel, bias = tf.Variable(floats(4, 3), name="kernel"), tf.Variable(floats(3), name="bias")
+    prefix = tf.train.Checkpoint(layer=[bias, kernel]).save(str(tmp_path / "c"))
+    result = toco_py.convert(trained[0] / "bare.pb", checkpoint=prefix)
+    np.testing.assert_allclose(interpret(result, np.eye(4))[0], kernel + bias, 1e-5)
+
+
 def test_mistaken_paths(trained, tmp_path):
     folder = trained[0]
     with pytest.raises(ConversionError, match=r"no checkpoint.*model\.ckpt-2"):

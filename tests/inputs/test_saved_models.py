@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import toco_py
-from inputs.exporting import check_saved, save_function, save_v1, v1
+from inputs.exporting import check_saved, interpret, save_function, save_v1, v1
 from oracle import floats, ints, op_names
 from toco_py import ConversionError
 
@@ -101,6 +101,20 @@ def test_variables_with_one_name_in_a_loop_and_in_shards(tmp_path):
     folder = save_function(tmp_path / "m", model, X, options=options, w=second, **{"a/b.c": first})
     assert len(list((folder / "variables").iterdir())) > 4
     assert "ReadVariable" not in op_names(check_saved(folder, {"x": floats(3, 100)}))
+
+
+def test_a_model_saved_without_a_saver(tmp_path):
+    first, second = tf.Variable(floats(100), name="w"), tf.Variable(floats(100, seed=1), name="w")
+    options = tf.saved_model.SaveOptions(experimental_skip_saver=True)
+    folder = save_function(tmp_path / "m", lambda x: x * second - first, X, options=options, a=first, b=second)
+    x = floats(1, 100)
+    np.testing.assert_allclose(interpret(toco_py.convert(folder), x)[0], x * second - first, 1e-6)
+
+
+def test_a_model_without_signatures(tmp_path):
+    tf.saved_model.save(tf.Module(), str(tmp_path))
+    with pytest.raises(ConversionError, match="no signature"):
+        toco_py.convert(tmp_path)
 
 
 def test_keras_export(tmp_path):

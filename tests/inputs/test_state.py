@@ -29,6 +29,18 @@ def test_reads_and_writes_keep_their_order(tmp_path):
     assert len(read) == 2
 
 
+def test_only_state_that_reaches_an_output_is_kept(tmp_path):
+    calls, newer, older = tf.Variable(0), tf.Variable(floats(3)), tf.Variable(floats(3, seed=7))
+
+    def step(x):
+        y = older * 2
+        calls.assign_add(1), older.assign(newer), newer.assign(x)
+        return y
+
+    result = check_saved(save_function(tmp_path / "m", step, X, all=[calls, newer, older]), *CALLS)
+    assert op_names(result).count("AssignVariable") == 2
+
+
 def test_writes_in_branches_and_loops(tmp_path):
     total, trips = tf.Variable(floats(3)), tf.Variable(0)
 
@@ -51,8 +63,9 @@ def test_a_write_in_a_dead_branch_leaves_a_constant(tmp_path):
     check_saved(folder, *(call | {"training": index == 1} for index, call in enumerate(CALLS)))
 
 
-def test_a_variable_that_grows(tmp_path):
-    history = tf.Variable(floats(1, 3), shape=[None, 3])
+@pytest.mark.parametrize(("rows", "shape"), [(1, [None, 3]), (0, tf.TensorShape(None))])
+def test_a_variable_that_grows(tmp_path, rows, shape):
+    history = tf.Variable(floats(rows, 3), shape=shape)
 
     def step(x):
         history.assign(tf.concat([history, x[None]], 0))

@@ -20,6 +20,7 @@ from toco_py.ir.model import Array, Model, Signature
 from toco_py.ops.builder import Builder
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 from toco_py.options import Options, RnnState
+from toco_py.passes.unseen_state import without_unseen_state
 
 __all__ = ["Endpoints", "choose", "import_model"]
 
@@ -36,7 +37,8 @@ def import_model(source: Source, options: Options) -> Model:
     roots = [name for ends in chosen for name, _ in ends.outputs]
     fed = set.intersection(*({*ends.inputs, *ends.frozen} for ends in chosen))
     graph = with_explicit_reads(source, roots, fed)
-    return source.resources.settled(lambda: [_signature(graph, options, *pair) for pair in zip(chosen, inputs)])
+    model = source.resources.settled(lambda: [_signature(graph, options, *pair) for pair in zip(chosen, inputs)])
+    return without_unseen_state(model) if any(variable.state for variable in source.resources.variables()) else model
 
 
 def _by_name(

@@ -11,7 +11,7 @@ from toco_py.frontend import initializers, tensors
 from toco_py.frontend.importer import Importer
 from toco_py.frontend.node import Node
 from toco_py.frontend.references import with_explicit_reads
-from toco_py.frontend.restore_map import Saved, restore_map
+from toco_py.frontend.restore_map import Saved, object_keys, restore_map
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
@@ -146,6 +146,10 @@ class Resources:
     def _saved(self) -> dict[str, list[list[Saved]]]:
         return restore_map(self.source)
 
+    @functools.cached_property
+    def _object_keys(self) -> dict[str, str]:
+        return object_keys(self.source)
+
     def restored(self, handle: Handle) -> list[Array]:
         """What the checkpoint holds for a resource: nothing, a variable's value, or a table's keys and values."""
         checkpoint = self.source.checkpoint
@@ -159,6 +163,8 @@ class Resources:
         for saved in choices:
             if all(part.key in checkpoint.index for part in saved):
                 return [checkpoint.read(*part) for part in saved]
+        if handle.name in self._object_keys:
+            return [checkpoint.read(self._object_keys[handle.name])]
         return [checkpoint.read(*part) for part in self._saved.get(handle.name, [[]])[0]]  # names what is missing
 
     def initialize(self, handle: Handle) -> None:

@@ -1,10 +1,14 @@
-"""Which tensors of the checkpoint belong to which variable. Only the saver's own restore graph says so."""
+"""Which tensors of the checkpoint belong to which variable. Names cannot be trusted for that."""
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from google.protobuf.message import DecodeError
+
+from toco_py.frontend import protos
 from toco_py.frontend.ordering import ancestors
 
 if TYPE_CHECKING:
@@ -14,6 +18,7 @@ RESTORES = ("RestoreV2", "Restore", "RestoreSlice")
 WRITES = ("Assign", "AssignVariableOp", "LookupTableImport", "LookupTableImportV2")
 CALLS = ("StatefulPartitionedCall", "PartitionedCall")
 PASSES = ("Identity", "Cast", "Reshape")
+OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 MOST_STEPS = 8  # of nested calls, and of nodes between a restored tensor and its variable
 
 
@@ -29,6 +34,30 @@ def restore_map(source: Source) -> dict[str, list[list[Saved]]]:
     tracer = _Tracer(source)
     tracer.scan([node.proto for node in nodes], None, ())
     return tracer.found
+
+
+def object_keys(source: Source) -> dict[str, str]:
+    """Where there is no saver: the key of each variable by its name, from TensorFlow 2's record of its objects."""
+    checkpoint = source.checkpoint
+    if checkpoint is None or OBJECT_GRAPH not in checkpoint.index:
+        return {}
+    try:
+        objects = (
+            protos.message_type("TrackableObjectGraph").FromString(checkpoint.read(OBJECT_GRAPH).value.item()).nodes
+        )
+    except (DecodeError, TypeError, ValueError):
+        raise checkpoint.damaged("its list of objects cannot be read") from None
+    values = {at: a for at, item in enumerate(objects) for a in item.attributes if a.name == "VARIABLE_VALUE"}
+    functions = source.meta_graph.object_graph_def.concrete_functions
+    if not functions:
+        counts = collections.Counter(value.full_name for value in values.values())
+        return {value.full_name: value.checkpoint_key for value in values.values() if counts[value.full_name] == 1}
+    keys = {}
+    for node in source.nodes.values() if source.has_own_checkpoint else ():  # another numbers its objects differently
+        if node.op in CALLS and (name := node.attr("f").name) in functions:
+            captures = zip(reversed(node.inputs), reversed(functions[name].bound_inputs))
+            keys |= {tensor[0]: values[at].checkpoint_key for tensor, at in captures if at in values}
+    return keys
 
 
 class _Tracer:

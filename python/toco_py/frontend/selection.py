@@ -55,6 +55,9 @@ def _signature_keys(source: Source, options: Options) -> Sequence[str]:
     if options.saved_model_signature_key:
         signatures.check_keys(source.signatures, options.saved_model_signature_key, source.label)
         return options.saved_model_signature_key
+    if not source.signatures and source.meta_graph.HasField("object_graph_def"):
+        advice = "Save it with tf.saved_model.save(model, folder, signatures=...), or with model.export(folder)."
+        raise ConversionError(f"{source.label} has no signature, so nothing says how to call it. {advice}")
     if DEFAULT_KEY in source.signatures or not source.signatures:
         return [DEFAULT_KEY]
     if len(source.signatures) == 1:

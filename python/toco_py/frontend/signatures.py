@@ -51,11 +51,11 @@ def _ports(infos: Mapping[str, Any]) -> dict[str, Port]:
 
 
 def choose_meta_graph(meta_graphs: Sequence[Any], tags: Sequence[str] | None, label: str) -> Any:
-    """By default the only one, the one tagged `serve` alone, or the only one with that among its tags."""
+    """By default the only one, the one tagged `serve`, or the one without tags, as in a TF-Hub module."""
     tag_sets = [set(meta.meta_info_def.tags) for meta in meta_graphs]
     matches = [at for at, own in enumerate(tag_sets) if own == set(tags or ["serve"])][:1]
     if not matches and not tags:
-        matches = [at for at, own in enumerate(tag_sets) if "serve" in own or len(tag_sets) == 1]
+        matches = [at for at, own in enumerate(tag_sets) if "serve" in own or not own or len(tag_sets) == 1]
     if len(matches) != 1:
         problem = f"no graph tagged {','.join(tags)!r}" if tags else "several graphs"
         choices = listed(",".join(sorted(own)) for own in tag_sets)

@@ -71,6 +71,10 @@ class Source:
         return None
 
     @property
+    def has_own_checkpoint(self) -> bool:
+        return self._options.checkpoint is None and self.checkpoint is not None
+
+    @property
     def checkpoint_prefix(self) -> str | None:
         return self.checkpoint.prefix if self.checkpoint else None
 
