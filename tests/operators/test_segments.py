@@ -153,6 +153,20 @@ test_rows = table(
             ints(9, 1, 3, low=0, high=2),
         ),
         "cumulative product": Row(scans(raw.Cumprod), floats(3, 9), also=[[floats(1, 1)], [f32([[2, 0, -3]])]]),
+        "cumulative product of extremes": Row(
+            lambda x: tf.math.log(tf.math.cumprod(x, 1) + 1e-35),
+            f32([[1e-30, 1e30, 1e30, 1e-30], [0, 1e30, 1e30, 1e30]]),
+        ),
+        "long cumulative product": Row(tf.math.cumprod, 1 + floats(1000) / 10),
+        "block update": Row(
+            lambda x, v: raw.TensorStridedSliceUpdate(
+                input=x, begin=[1, 2], end=[2, 4], strides=[1, 1], value=v, shrink_axis_mask=1
+            ),
+            floats(2, 5, 3),
+            floats(2, 3),
+            shapes=[[2, 5, None], [2, None]],
+        ),
+        "few updates": Row(scatters, floats(3, 4, 2), PAIRS[::2], floats(2, 2), shapes=[[None] * 3, [2, 2], [2, None]]),
         "cumulative product of integers": Row(scans(raw.Cumprod), ints(2, 5)),
         "cumulative log-sum-exp": Row(scans(raw.CumulativeLogsumexp), floats(3, 6) * 60),
     }

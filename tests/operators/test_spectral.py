@@ -52,6 +52,7 @@ def mfcc(x, rate):
 
 UNARY = (tf.exp, tf.math.log, tf.sqrt, tf.math.rsqrt, tf.sin, tf.cos, tf.tan, tf.sinh, tf.cosh, tf.tanh, tf.sigmoid)
 UNARY += (tf.square, tf.sign, tf.negative, tf.math.reciprocal, tf.math.conj, tf.abs, tf.math.angle)
+UNARY += (tf.math.log1p, tf.math.expm1)
 
 test_rows = table(
     {
@@ -92,6 +93,16 @@ test_rows = table(
             ],
             3,
             4,
+        ),
+        "linear algebra": on_parts(lambda z: [tf.linalg.inv(z), tf.linalg.det(z), tf.linalg.slogdet(z)], 2, 5, 5),
+        "scans": on_parts(lambda z: [tf.math.cumprod(z), tf.math.unsorted_segment_prod(z, [0, 2, 0], 3)], 3, 2),
+        "loop": on_parts(lambda z: tf.map_fn(tf.signal.fft, z), 3, 4, shapes=[[None, 4]] * 2),
+        "branches": on_parts(lambda z: tf.cond(tf.math.real(z[0]) > 0, lambda: z * z, lambda: z + 1j), 3),
+        "phase of real frequencies": Row(
+            lambda x: tf.math.angle(tf.signal.rfft(x)[:, ::256]), floats(9, 512), shapes=[[None, 512]]
+        ),
+        "double precision": Row(
+            lambda x: tf.cast(tf.abs(tf.signal.rfft(tf.cast(x, tf.float64))), x.dtype), floats(256), shapes=[[256]]
         ),
         "casts": on_parts(lambda z: [z * tf.cast(tf.abs(z), z.dtype), tf.cast(z, tf.float32)], 5),
         "complex ends": Row(
@@ -136,6 +147,11 @@ def test_a_long_open_transform_is_accurate():
 def test_no_complex_array_is_left_inside():
     conversion = Case(lambda x: tf.signal.irfft(tf.signal.rfft(x) * 2j), floats(2, 512)).convert()
     assert not {"Complex", "Real", "Imag", "Bitcast"} & set(op_names(conversion))
+
+
+def test_a_function_without_a_complex_formula_is_refused():
+    with pytest.raises(toco_py.ConversionError, match="Asinh of complex numbers"):
+        Case(lambda x: tf.asinh(tf.complex(x, x)), floats(3)).convert()
 
 
 def test_a_signal_shorter_than_the_transform_is_refused():

@@ -133,6 +133,11 @@ class Pair:
         return b.emit(Atan2(), self.imag, self.real)
 
 
+def magnitude(b: Builder, x: Array) -> Array:
+    """Of an array of any type."""
+    return Pair.of(b, x).magnitude(b) if is_complex(x) else b.abs(x)
+
+
 def conjugate(b: Builder, x: Array) -> Array:
     """Of an array of any type."""
     return Pair.of(b, x).conjugate().joined(b) if is_complex(x) else x

@@ -12,6 +12,7 @@ from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
 from toco_py.ops import reductions
 from toco_py.ops.base import ALL, Op, common_dtype, require
+from toco_py.ops.complex_numbers import magnitude
 from toco_py.ops.control import while_loop
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def _eliminate(b: Builder, system: Array) -> Sequence[Array]:
     places = b.range(0, size)
 
     def step(at: Array, system: Array, pivots: Array) -> list[Array]:
-        candidates = b.select(places >= at, b.abs(b.gather(system, at, -1)), -1)
+        candidates = b.select(places >= at, magnitude(b, b.gather(system, at, -1)), -1)
         best = b.expand_dims(b.emit(reductions.ArgMax(batch_rank, dtypes.int32), candidates), -1)
         is_here = b.equal(places, at)
         system = b.gather(system, b.select(is_here, best, b.select(b.equal(places, best), at, places)), -2, batch_rank)

@@ -16,9 +16,12 @@ from toco_py.ops import elementwise
 from toco_py.ops.base import Op, require
 from toco_py.ops.doubling import doubling
 from toco_py.ops.indexing import index_depth
+from toco_py.ops.slicing import UpdateSlice
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
+
+MOST_SEPARATE_UPDATES = 2  # so few, as in a cache of keys and values, are written one by one
 
 
 def finite_range(dtype: DType) -> Any:
@@ -165,6 +168,13 @@ def scatter_into(b: Builder, x: Array, indices: Array, updates: Array, kind: typ
     depth = index_depth(indices, x.rank)
     updates = b.refine(updates, dims.unify(updates.shape, indices.shape[:-1] + x.shape[depth:]))
     rows, ids = as_rows(b, x, depth), flat_indices(b, indices, b.dims(x)[:depth])
+    if type(ids.size) is int and ids.size <= MOST_SEPARATE_UPDATES:
+        for at, start in enumerate(b.unstack(b.reshape(ids, [-1]))):
+            update = b.narrow(as_rows(b, updates, ids.rank), 0, at, 1)
+            if kind is not None:
+                update = b.emit(kind.combine, b.narrow(rows, 0, start, 1), update)
+            rows = b.emit(UpdateSlice(), rows, update, b.vector([start] + [0] * (rows.rank - 1)))
+        return b.reshape(rows, b.shape(x))
     if kind is None:
         rows = replace_rows(b, rows, ids, updates)
     else:

@@ -41,11 +41,13 @@ class Band:
         require(dims.compatible(packed.shape[-self.packed_rank :], expected), f"diagonals {packed} do not fit")
         numbers = diagonal_numbers(b, rows, columns)
         inside = (numbers >= self.low) & (numbers <= self.high)
-        if self.low == self.high == 0 and rows is columns:
-            return b.select(inside, b.expand_dims(packed, -1), elsewhere)
+        if self.count == 1:  # one value for each row
+            before = max(-self.low, 0)
+            by_row = b.pad(packed, [(0, 0)] * (packed.rank - 1) + [(before, rows - longest - before)])
+            return b.select(inside, b.expand_dims(by_row, -1), elsewhere)
         along = b.minimum(b.expand_dims(b.range(0, rows), 1), b.range(0, columns))
         places = (self.high - numbers) * longest + along + self.lengths_and_gaps(numbers, rows, columns)[1]
-        flat = b.reshape(packed, [*b.dims(packed)[: -self.packed_rank], longest * self.count])
+        flat = b.reshape(packed, [*b.dims(packed)[:-2], longest * self.count])
         return b.select(inside, b.gather(flat, b.select(inside, places, 0), -1), elsewhere)
 
     def read(self, x: Array, padding: Any) -> Array:

@@ -10,7 +10,7 @@ from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
-from toco_py.ops.complex_numbers import conjugate
+from toco_py.ops.complex_numbers import conjugate, magnitude
 from toco_py.ops.linear_algebra import Cholesky, Pivots, Solve, band_part, diagonal_numbers
 
 
@@ -50,7 +50,7 @@ def ConvertDeterminantOperator(b: Builder, node: Node, matrices: Array) -> Array
 @converts("LogMatrixDeterminant")
 def ConvertLogDeterminantOperator(b: Builder, node: Node, matrices: Array) -> Sequence[Array]:
     pivots = b.emit(Pivots(), matrices)
-    return b.prod(b.sign(pivots), [-1]), b.sum(b.log(pivots / b.select(b.equal(pivots, 0), 1, b.sign(pivots))), [-1])
+    return b.prod(b.sign(pivots), [-1]), b.sum(b.cast(b.log(magnitude(b, pivots)), pivots.dtype), [-1])
 
 
 @converts("Cholesky")

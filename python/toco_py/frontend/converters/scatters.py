@@ -9,7 +9,7 @@ from toco_py.frontend.converter_map import converter_map, converts
 from toco_py.frontend.node import Node
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import segments
+from toco_py.ops import segments, shapes, slicing
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
 from toco_py.ops.segments import as_rows, replace_rows, scatter_into
@@ -43,7 +43,12 @@ def ConvertStridedSliceUpdateOperator(
     b: Builder, node: Node, x: Array, begin: Array, end: Array, strides: Array, value: Array
 ) -> Array:
     positions = b.reshape(b.range(0, math.prod(b.dims(x))), b.shape(x))
-    chosen = converter_map()["StridedSlice"](b, node, positions, begin, end, strides)
+    old, chosen = (converter_map()["StridedSlice"](b, node, whole, begin, end, strides) for whole in (x, positions))
+    reshaping = old.made_by(shapes.Reshaping)
+    block = reshaping.inputs[0] if reshaping else old
+    if (cut := block.made_by(slicing.Slice)) and cut.inputs[0] is x:
+        update = b.reshape(b.broadcast_to(value, b.shape(old)), b.shape(block))
+        return b.emit(slicing.UpdateSlice(), x, update, cut.inputs[1])
     return b.reshape(replace_rows(b, b.reshape(x, [-1]), chosen, b.broadcast_to(value, b.shape(chosen))), b.shape(x))
 
 

@@ -15,6 +15,7 @@ from toco_py.ops import elementary, indexing, segments
 from toco_py.ops.base import normalize_axis, require
 from toco_py.ops.builder import Builder
 from toco_py.ops.doubling import scan, search_sorted
+from toco_py.ops.reductions import Cumsum
 
 
 @converts("LowerBound", "UpperBound")
@@ -86,13 +87,33 @@ def _log_add(b: Builder, x: Array, y: Array) -> Array:
     return b.select(b.abs(high) < math.inf, high + b.emit(elementary.Softplus(), b.minimum(x, y) - high), high)
 
 
+def _running_product(b: Builder, x: Array, axis: int) -> Array:
+    """A scan multiplies inner stretches, which could overflow where no prefix does. Powers of two keep them near 1."""
+    if not dtypes.is_float(x.dtype):
+        return scan(b, x, axis, b.mul)
+    wide = b.cast(x, dtypes.float32) if x.dtype.itemsize < 4 else x
+    limit = np.finfo(wide.dtype).maxexp - 2
+
+    def scaled(y: Array, exponent: Array) -> Array:
+        half = b.clamp(b.floor(exponent * 0.5), -limit, limit)
+        return y * b.pow(2, half) * b.pow(2, b.clamp(exponent - half, -limit, limit))
+
+    size = b.abs(wide)
+    logarithms = b.log(b.select((size > 0) & (size < math.inf), size, 1)) * (1 / math.log(2))
+    after = b.round(b.emit(Cumsum(axis), logarithms))
+    return b.cast(scaled(scan(b, scaled(wide, _shifted(b, after, axis, 0) - after), axis, b.mul), after), x.dtype)
+
+
+def _shifted(b: Builder, x: Array, axis: int, first: float) -> Array:
+    return b.narrow(b.pad(x, [(int(at == axis), 0) for at in range(x.rank)], first), axis, 0, b.dim(x, axis))
+
+
 @converts("Cumprod", "CumulativeLogsumexp")
 def ConvertScanOperator(b: Builder, node: Node, x: Array, axis: Array) -> Array:
     along, is_product = normalize_axis(constant_int(axis, "the axis"), x.rank), node.op == "Cumprod"
     if node.attr("reverse"):
         x = b.reverse(x, along)
     if node.attr("exclusive"):
-        padded = b.pad(x, [(int(at == along), 0) for at in range(x.rank)], 1 if is_product else -math.inf)
-        x = b.narrow(padded, along, 0, b.dim(x, along))
-    x = scan(b, x, along, b.mul if is_product else lambda p, q: _log_add(b, p, q))
+        x = _shifted(b, x, along, 1 if is_product else -math.inf)
+    x = _running_product(b, x, along) if is_product else scan(b, x, along, lambda p, q: _log_add(b, p, q))
     return b.reverse(x, along) if node.attr("reverse") else x

@@ -5,120 +5,41 @@ Each result is joined again, and the next op takes it apart for free, so only th
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
+from toco_py.errors import Unsupported
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array
-from toco_py.ops import activations, elementary, elementwise, indexing, linear, reductions, segments, shapes
+from toco_py.ir.model import Array, Graph
+from toco_py.ops import control, elementwise, indexing, linear, linear_algebra, reductions, segments, shapes
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
-from toco_py.ops.complex_numbers import Pair, is_complex, part_dtype
+from toco_py.ops.complex_functions import FORMULAS, equal
+from toco_py.ops.complex_numbers import Complex, Pair, Part, is_complex, part_dtype
 from toco_py.passes.rules import rewrites
 
 LINEAR = (elementwise.Add, elementwise.Sub, elementwise.Neg, reductions.Sum, reductions.Mean, reductions.Cumsum)
 LINEAR_AT_INDICES = (indexing.ScatterNd, segments.SegmentSum)
 
 
-def _choose(b: Builder, condition: Array, x: Pair, y: Pair) -> Pair:
-    return Pair(b.select(condition, x.real, y.real), b.select(condition, x.imag, y.imag))
-
-
-def _one(b: Builder, like: Pair) -> Pair:
-    return Pair(b.constant(1, like.real.dtype), b.constant(0, like.real.dtype))
-
-
-def _divide(b: Builder, x: Pair, y: Pair) -> Pair:
-    if y.imag.splat == 0:
-        return x.map(b.div, y.real)
-    unit, scale = y.scaled_down(b)
-    return (x * unit.conjugate().map(b.div, unit.squared_magnitude())).map(b.div, scale)
-
-
-def _exp(b: Builder, z: Pair) -> Pair:
-    return Pair.on_circle(b, z.imag).map(b.mul, b.exp(z.real))
-
-
-def _log(b: Builder, z: Pair) -> Pair:
-    return Pair(b.log(z.magnitude(b)), z.angle(b))
-
-
-def _power(b: Builder, x: Pair, y: Pair) -> Pair:
-    at_zero = Pair(b.cast(_equal(b, y, 0), x.real.dtype), b.constant(0, x.real.dtype))
-    return _choose(b, _equal(b, x, 0), at_zero, _exp(b, y * _log(b, x)))
-
-
-def _sqrt(b: Builder, z: Pair) -> Pair:
-    larger = b.sqrt(z.magnitude(b) * 0.5 + b.abs(z.real) * 0.5)
-    smaller = b.select(b.equal(larger, 0), 0, z.imag / larger * 0.5)
-    return _choose(
-        b, z.real < 0, Pair(b.abs(smaller), elementary.with_sign_of(b, z.imag, larger)), Pair(larger, smaller)
-    )
-
-
-def _sinh(b: Builder, z: Pair) -> Pair:
-    return Pair(b.emit(elementary.Sinh(), z.real) * b.cos(z.imag), b.emit(elementary.Cosh(), z.real) * b.sin(z.imag))
-
-
-def _cosh(b: Builder, z: Pair) -> Pair:
-    return Pair(b.emit(elementary.Cosh(), z.real) * b.cos(z.imag), b.emit(elementary.Sinh(), z.real) * b.sin(z.imag))
-
-
-def _tanh(b: Builder, z: Pair) -> Pair:
-    real, cos, sin = b.tanh(z.real), b.cos(z.imag), b.sin(z.imag)
-    return _divide(b, Pair(real * cos, sin), Pair(cos, real * sin))
-
-
-def _circular(hyperbolic: Callable[[Builder, Pair], Pair]) -> Callable[[Builder, Pair], Pair]:
-    """sin from sinh, and tan from tanh."""
-    return lambda b, z: (lambda w: Pair(w.imag, w.real))(hyperbolic(b, Pair(z.imag, z.real)))
-
-
-def _equal(b: Builder, x: Pair, y: Pair | int) -> Array:
-    return b.equal(x.real, y.real) & b.equal(x.imag, y.imag)
-
-
-FORMULAS: dict[type[Op], Callable[..., Pair | Array]] = {
-    elementwise.Mul: lambda b, x, y: x * y,
-    elementwise.Div: _divide,
-    elementwise.Square: lambda b, z: z * z,
-    elementwise.SquaredDifference: lambda b, x, y: (x - y) * (x - y).conjugate(),
-    elementwise.Sign: lambda b, z: z.map(b.div, b.select(_equal(b, z, 0), 1, z.magnitude(b))),
-    elementwise.Equal: _equal,
-    elementwise.NotEqual: lambda b, x, y: ~_equal(b, x, y),
-    elementwise.Exp: _exp,
-    elementwise.Log: _log,
-    elementwise.Pow: _power,
-    elementwise.Sqrt: _sqrt,
-    elementwise.Rsqrt: lambda b, z: _divide(b, _one(b, z), _sqrt(b, z)),
-    elementwise.Sin: _circular(_sinh),
-    elementwise.Cos: lambda b, z: _cosh(b, Pair(-z.imag, z.real)),
-    elementary.Tan: _circular(_tanh),
-    elementary.Sinh: _sinh,
-    elementary.Cosh: _cosh,
-    activations.Tanh: _tanh,
-    activations.Sigmoid: lambda b, z: _divide(b, _one(b, z), _one(b, z) + _exp(b, z.map(b.neg))),
-}
-
-
 @rewrites(Op)
-def compute_with_parts(b: Builder, op: Op, *inputs: Array) -> Array | None:
+def compute_with_parts(b: Builder, op: Op, *inputs: Array) -> Any:
     for x in inputs:
         if x.dtype.kind == "c":
             break
     else:
         return None
-    operands: list[Any] = [Pair.of(b, x) if is_complex(x) else x for x in inputs] if _has_formula(op) else []
-    result = _result(b, op, operands) if operands else None
-    return result.joined(b) if isinstance(result, Pair) else result
+    if isinstance(op, Part | shapes.Bitcast | elementwise.Cast) or op.subgraphs or not op.foldable:
+        return None
+    result = _result(b, op, [Pair.of(b, x) if is_complex(x) else x for x in inputs])
+    if result is not None:
+        return result.joined(b) if isinstance(result, Pair) else result
+    if op.expand is None or isinstance(op, elementwise.Elementwise | linear_algebra.Cholesky):
+        raise Unsupported(f"{op} of complex numbers cannot be converted; write it with real and imaginary parts")
+    return op.expand(b, *inputs)
 
 
-def _has_formula(op: Op) -> bool:
-    kinds = (*LINEAR, *LINEAR_AT_INDICES, linear.MatMul, reductions.Prod, shapes.Shape, indexing.Where)
-    return bool(op.moves) or type(op) in FORMULAS or isinstance(op, kinds)
-
-
-def _result(b: Builder, op: Op, operands: list[Any]) -> Pair | Array:
+def _result(b: Builder, op: Op, operands: list[Any]) -> Pair | Array | None:
     if type(op) in FORMULAS:
         return FORMULAS[type(op)](b, *operands)
     z = operands[0]
@@ -129,8 +50,10 @@ def _result(b: Builder, op: Op, operands: list[Any]) -> Pair | Array:
     if isinstance(op, shapes.Shape):
         return b.shape(z.real)
     if isinstance(op, indexing.Where):
-        return b.where(~_equal(b, z, 0))
-    return Pair(*(b.emit(op, *[getattr(x, part, x) for x in operands]) for part in ("real", "imag")))
+        return b.where(~equal(b, z, 0))
+    if op.moves or isinstance(op, LINEAR + LINEAR_AT_INDICES):
+        return Pair(*(b.emit(op, *[getattr(x, part, x) for x in operands]) for part in ("real", "imag")))
+    return None
 
 
 @rewrites(elementwise.Cast)
@@ -141,5 +64,44 @@ def cast_parts(b: Builder, op: elementwise.Cast, x: Array) -> Array | None:
         real = b.cast(x, part_dtype(op.dtype))
         return Pair(real, b.full_like(real, 0)).joined(b)
     if is_complex(x):
-        return ~_equal(b, Pair.of(b, x), 0) if op.dtype == dtypes.bool_ else b.cast(Pair.of(b, x).real, op.dtype)
+        return ~equal(b, Pair.of(b, x), 0) if op.dtype == dtypes.bool_ else b.cast(Pair.of(b, x).real, op.dtype)
     return None
+
+
+def _split(b: Builder, arrays: Sequence[Array]) -> list[Array]:
+    pairs = [Pair.of(b, x) if is_complex(x) else x for x in arrays]
+    return [part for x in pairs for part in ((x.real, x.imag) if isinstance(x, Pair) else (x,))]
+
+
+def _joined(b: Builder, parts: Sequence[Array], like: Sequence[Array]) -> list[Array]:
+    remaining = iter(parts)
+    return [b.emit(Complex(), next(remaining), next(remaining)) if is_complex(x) else next(remaining) for x in like]
+
+
+@rewrites(control.If)
+def branch_on_parts(b: Builder, op: control.If, predicate: Array, *captures: Array) -> list[Array] | None:
+    """Captured arrays need no care: a branch reads the parts that they were joined from."""
+    results = op.then_branch.outputs
+    if not any(map(is_complex, results)):
+        return None
+
+    def branch(graph: Graph) -> control.Body:
+        return lambda: _split(b, b.inline(graph, captures))
+
+    return _joined(b, control.cond(b, predicate, branch(op.then_branch), branch(op.else_branch)), results)
+
+
+@rewrites(control.While)
+def loop_on_parts(b: Builder, op: control.While, *operands: Array) -> list[Array] | None:
+    initial, captures = operands[: len(op.body.outputs)], operands[len(op.body.outputs) :]
+    if not any(map(is_complex, initial)):
+        return None
+
+    def run(graph: Graph, parts: Sequence[Array]) -> list[Array]:
+        return _split(b, b.inline(graph, [*_joined(b, parts, initial), *captures]))
+
+    kept = [x.shape for x in op.body.inputs[: len(initial)] for _ in range(1 + is_complex(x))]
+    results = control.while_loop(
+        b, lambda *parts: run(op.condition, parts)[0], lambda *parts: run(op.body, parts), _split(b, initial), kept
+    )
+    return _joined(b, results, initial)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from toco_py.ir import dtypes
+from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array
 from toco_py.ops import complex_numbers, fourier
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import FLOAT, Builtin, emits, lowers
+
+ZERO = Array(dtypes.float32, (), Constant(np.zeros((), np.float32)))
 
 emits(complex_numbers.Real)(lambda w, op, z: Builtin("REAL", [z]))
 emits(complex_numbers.Imag)(lambda w, op, z: Builtin("IMAG", [z]))
@@ -30,4 +35,6 @@ def real_fft(w: Subgraph, op: Op, x: Array) -> None:
     real, imag = w.operator.outputs
     spectrum = w.add(Builtin("RFFT2D", [x, w.ints(x.shape[-2:])]), Array(dtypes.complex64, real.shape))
     w.add(Builtin("REAL", [spectrum]), real)
-    w.add(Builtin("IMAG", [spectrum]), imag)
+    # The kernel gives real frequencies an imaginary part of -0, whose phase is -pi where TensorFlow's is pi.
+    signed = w.add(Builtin("IMAG", [spectrum]), Array(*imag.type))
+    w.add(Builtin("ADD", [signed, ZERO], "AddOptions"), imag)
