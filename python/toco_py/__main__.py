@@ -21,7 +21,7 @@ def _prepare(request: Request) -> None:
 def run() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed
     status = main(sys.argv[1:], _prepare)
-    if "tensorflow" in sys.modules:  # it removes its own temporary files at exit
+    if "tempfile" in sys.modules:  # some temporary files are removed only by a proper exit
         sys.exit(status)
     with contextlib.suppress(OSError):
         sys.stderr.flush()

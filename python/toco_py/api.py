@@ -62,22 +62,20 @@ class Conversion:
 
     def _convert(self) -> None:
         while True:
+            with self._stage("import"):
+                self.imported = self._drawn("1_imported", endpoints.import_model(self.source, self.options))
+            with self._stage("simplify"):
+                model = self._fused() if self.options.fuse_detection else self.imported
+                self.simplified = self._drawn("2_simplified", simplify(model))
+            options = self.options
             try:
-                return self._run_stages()
+                with self._stage("prepare", pause_collector=options.calibration_data is None):
+                    self.model = self._drawn("3_final", self.target.prepare(self.simplified, options))
+                return
             except ConversionError as error:  # what has no builtin form gets another try as a Flex operator
-                options = self.options
                 if not options.enable_select_tf_ops or options.flex_nodes.issuperset(error.nodes):
                     raise
                 self.options = options._replace(flex_nodes=options.flex_nodes.union(error.nodes))
-
-    def _run_stages(self) -> None:
-        with self._stage("import"):
-            self.imported = self._drawn("1_imported", endpoints.import_model(self.source, self.options))
-        with self._stage("simplify"):
-            model = self._fused() if self.options.fuse_detection else self.imported
-            self.simplified = self._drawn("2_simplified", simplify(model))
-        with self._stage("prepare", pause_collector=self.options.calibration_data is None):
-            self.model = self._drawn("3_final", self.target.prepare(self.simplified, self.options))
 
     def _fused(self) -> Model:
         from toco_py.passes import detection

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -32,7 +33,7 @@ class _Strict:
     """Only the attributes that the class declares can be set."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        known = type(self).__annotations__
+        known = [name for cls in type(self).__mro__ for name in inspect.get_annotations(cls)]
         if name not in known:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.{did_you_mean(name, known)}")
         object.__setattr__(self, name, value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import io
 import json
 import mmap
@@ -65,14 +66,14 @@ def check_config(config: Any) -> None:
             raise ValueError(f"it holds a {kind} layer, whose code would run")
         if isinstance(entry.get("vocabulary"), str):
             raise ValueError(f"it would read the file {entry['vocabulary']!r}")
-        if module and not _is_safe(str(module), kind):
+        if module and not _is_safe(str(module), kind, entry.get("config")):
             raise ValueError(f"it needs {kind} from the module {module!r}, which is not one of Keras's layers")
 
 
-def _is_safe(module: str, kind: Any) -> bool:
+def _is_safe(module: str, kind: Any, config: Any) -> bool:
     package, _, rest = module.replace(".src.", ".").partition(".")
     if kind == "function" and rest.partition(".")[0] not in ("activations", "ops"):
-        return module == "builtins"  # how Keras 3 writes an activation that it knows by name
+        return module == "builtins" and not hasattr(builtins, str(config))  # how Keras 3 names its own activations
     if module == "keras":
         return kind in ("Sequential", "Model", "DTypePolicy", "FloatDTypePolicy")
     return package == "keras" and rest.partition(".")[0] in (*SAFE_MODULES, "engine", "dtype_policies", "legacy")
