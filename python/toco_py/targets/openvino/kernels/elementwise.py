@@ -7,8 +7,9 @@ from typing import Any
 from toco_py.ir.model import Array
 from toco_py.ops import elementwise
 from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.network import Network
-from toco_py.targets.openvino.table import BOOL, FLOAT, MOVABLE, NUMBERS, Layer, emits, plain
+from toco_py.targets.openvino.table import BOOL, FLOAT, MOVABLE, NUMBERS, Layer, emits, lowers, plain
 
 
 def broadcasting(kind: type[Op], name: str, types: Any, **attributes: Any) -> None:
@@ -51,3 +52,9 @@ def rsqrt(w: Network, op: Op, x: Array) -> Layer:
 def extreme(w: Network, op: Op, x: Array, y: Array) -> Layer:
     """Only the second operand's NaNs get through, so a constant goes first."""
     return Layer(type(op).__name__, 1, [y, x] if y.constant else [x, y], auto_broadcast="numpy")
+
+
+@lowers(elementwise.Select)
+def select_by_logic(b: Builder, op: Op, condition: Array, x: Array, y: Array) -> Array | None:
+    """A choice between bools fails to compile for some operands."""
+    return (condition & x) | (~condition & y) if x.dtype in BOOL else None

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from toco_py.ir import dims, dtypes
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Type
 from toco_py.ops import indexing
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
-from toco_py.passes.legalize import once
+from toco_py.targets.openvino.kernels.slicing import UpdateRows
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import MOVABLE, NUMBERS, Layer, emits, lowers, plain
 
@@ -57,20 +59,28 @@ def scatter_nd(w: Network, op: Op, indices: Array, updates: Array, shape: Array)
     return Layer("ScatterNDUpdate", 15, [zeros, indices, updates], reduction="sum")
 
 
-@lowers(indexing.Unique)
-@once
-def unique_of_at_least_one(b: Builder, op: Op, x: Array) -> list[Array] | None:
-    """The kernel fails on an empty vector."""
-    if x.is_static and x.size:
-        return None
-    size = b.dim(x, 0)
-    values, places = b.apply(op, [b.pad(x, [(0, b.maximum(1 - size, 0))])])
-    return [b.narrow(values, 0, 0, b.minimum(b.dim(values, 0), size)), b.narrow(places, 0, 0, size)]
+class UniquePlaces(Op):
+    """Each element's place among the distinct ones, in a vector that is not empty."""
+
+    def infer(self, x: Array) -> Type:
+        return dtypes.int32, x.shape
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return indexing.Unique().evaluate(x)[1]
 
 
-@emits(indexing.Unique, dtypes=NUMBERS)
-def unique(w: Network, op: Op, x: Array) -> None:
-    values, places = w.operator.outputs
-    firsts, counts = (Array(dtypes.int32, (dims.fresh(),)) for _ in range(2))
+@emits(UniquePlaces, dtypes=NUMBERS)
+def unique_places(w: Network, op: Op, x: Array) -> None:
+    values, firsts, counts = (Array(dtype, (dims.fresh(),)) for dtype in (x.dtype, dtypes.int32, dtypes.int32))
     layer = Layer("Unique", 10, [x], sorted=False, index_element_type=dtypes.int32, count_element_type=dtypes.int32)
-    w.add(layer, values, firsts, places, counts)
+    w.add(layer, values, firsts, w.operator.outputs[0], counts)
+
+
+@lowers(indexing.Unique)
+def unique_from_places(b: Builder, op: Op, x: Array) -> list[Array]:
+    """The kernel fails on an empty vector, and its values are wrong unless all four of its outputs are read."""
+    size = b.dim(x, 0)
+    x = b.pad(x, [(0, b.maximum(1 - size, 0))])
+    places = b.emit(UniquePlaces(), x)
+    count = b.minimum(b.max(places) + 1, size)
+    return [b.narrow(b.emit(UpdateRows(0), x, places, x), 0, 0, count), b.narrow(places, 0, 0, size)]

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from toco_py.ir import dtypes
+from toco_py.ir import dims, dtypes
 from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array
 from toco_py.ops import image, linear, patches, windows
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
-from toco_py.ops.shapes import Transpose
+from toco_py.ops.shapes import Reshaping, Transpose
+from toco_py.ops.slicing import Pad
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import CHANNELS_FIRST, FLOAT, Layer, emits, lowers
 
@@ -37,15 +38,24 @@ def dense(w: Network, op: Op, x: Array, weights: Array, bias: Array) -> Layer:
     return _with_bias(w, matmul(w, linear.MatMul(), x, weights), bias, x.rank - 1)
 
 
-def _window_attributes(op: Any) -> dict[str, Any]:
-    is_same = op.padding == windows.SAME
-    before, after = zip(*windows.no_padding(len(op.strides)) if is_same else op.padding)
-    return {
-        "strides": op.strides,
-        "pads_begin": before,
-        "pads_end": after,
-        "auto_pad": "same_upper" if is_same else "explicit",
-    }
+def _windowed(w: Network, op: Any, x: Array, extents: Sequence[Any]) -> tuple[Array, dict[str, Any]]:
+    """The data, and the attributes of the window's steps. SAME is spelled out wherever it is the same on all runs."""
+    sizes: list[Any] = [1 if stride == 1 else size for size, stride in zip(x.shape[2:], op.strides)]
+    is_known = op.padding != windows.SAME or dims.is_static([*sizes, *extents])
+    amounts = windows.resolve(op.padding, sizes, extents, op.strides) if is_known else windows.no_padding(len(sizes))
+    # The runtime merges a Pad into the window even where that changes the result.
+    if op.padding == windows.SAME and (not is_known or isinstance(op, image.Pool)):
+        x = _apart_from_padding(w, x)
+    before, after = zip(*amounts)
+    auto_pad = "explicit" if is_known else "same_upper"
+    return x, {"strides": op.strides, "pads_begin": before, "pads_end": after, "auto_pad": auto_pad}
+
+
+def _apart_from_padding(w: Network, x: Array) -> Array:
+    source = x
+    while moved := source.made_by((Transpose, Reshaping)):
+        source = moved.inputs[0]
+    return w.copy(x) if source.made_by(Pad) else x
 
 
 @emits(linear.Conv, dtypes=FLOAT, accepts=lambda op, x, weights, bias: op.groups == 1 or weights.is_static)
@@ -55,7 +65,8 @@ def conv(w: Network, op: linear.Conv, x: Array, weights: Array, bias: Array) -> 
     if op.groups > 1:
         filters = w.reshaped(filters, (op.groups, filters.shape[0] // op.groups, *filters.shape[1:]))
     name = "GroupConvolution" if op.groups > 1 else "Convolution"
-    return _with_bias(w, Layer(name, 1, [x, filters], dilations=op.dilations, **_window_attributes(op)), bias, 1)
+    x, steps = _windowed(w, op, x, windows.dilated(weights.shape[:-2], op.dilations))
+    return _with_bias(w, Layer(name, 1, [x, filters], dilations=op.dilations, **steps), bias, 1)
 
 
 def _margins(op: linear.ConvTranspose, old: Sequence[Dim], weights: Array, sizes: Array) -> list[Any] | None:
@@ -94,7 +105,7 @@ def conv_transpose(w: Network, op: linear.ConvTranspose, x: Array, weights: Arra
     layer = Layer(
         "ConvolutionBackpropData",
         1,
-        [x, filters],
+        [_apart_from_padding(w, x), filters],
         strides=op.strides,
         dilations=op.dilations,
         pads_begin=before,
@@ -107,10 +118,9 @@ def conv_transpose(w: Network, op: linear.ConvTranspose, x: Array, weights: Arra
 
 @emits(image.MaxPool, image.AvgPool, dtypes=FLOAT)
 def pool(w: Network, op: image.Pool, x: Array) -> Layer:
+    x, steps = _windowed(w, op, x, op.window)
     counting = {"exclude-pad": True} if isinstance(op, image.AvgPool) else {}
-    return Layer(
-        type(op).__name__, 1, [x], kernel=op.window, rounding_type="floor", **_window_attributes(op), **counting
-    )
+    return Layer(type(op).__name__, 1, [x], kernel=op.window, rounding_type="floor", **steps, **counting)
 
 
 @emits(image.ResizeBilinear, image.ResizeNearest, dtypes=FLOAT)

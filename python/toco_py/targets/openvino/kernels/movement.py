@@ -6,8 +6,9 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import blocks, shapes, slicing
 from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.network import Network
-from toco_py.targets.openvino.table import CHANNELS_FIRST, MOVABLE, NUMBERS, Layer, emits, plain
+from toco_py.targets.openvino.table import CHANNELS_FIRST, MOVABLE, NUMBERS, Layer, emits, lowers, plain
 
 CHANNELS_FIRST |= {blocks.DepthToSpace, blocks.SpaceToDepth}
 
@@ -15,6 +16,17 @@ plain(shapes.Shape, "ShapeOf", 3, None, output_type=dtypes.int32)
 plain(shapes.Reshape, "Reshape", 1, None, special_zero=False)
 plain(shapes.BroadcastTo, "Broadcast", 3, MOVABLE, mode="numpy")
 plain(shapes.Tile, "Tile", 1, MOVABLE)
+
+
+@lowers(shapes.Squeeze, shapes.ExpandDims)
+def reshape_empty(b: Builder, op: shapes.Squeeze | shapes.ExpandDims, x: Array) -> Array | None:
+    """The runtime makes these a Reshape with -1, which cannot tell an open size beside a zero."""
+    if 0 not in x.shape:
+        return None
+    sizes = b.dims(x)
+    if isinstance(op, shapes.ExpandDims):
+        return b.full([*sizes[: op.axis], 1, *sizes[op.axis :]], 0, x.dtype)
+    return b.full([size for axis, size in enumerate(sizes) if axis not in op.axes], 0, x.dtype)
 
 
 @emits(shapes.Squeeze)

@@ -9,6 +9,7 @@ from toco_py.ir.model import Array
 from toco_py.ops import reductions
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.ops.shapes import Reshaping
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import BOOL, FLOAT, NUMBERS, Layer, emits, lowers, native
 
@@ -23,14 +24,20 @@ REDUCERS: dict[type[Op], str] = {
 }
 
 
-@emits(*REDUCERS, dtypes=NUMBERS | BOOL)
+@emits(*REDUCERS, dtypes=NUMBERS | BOOL, max_rank=5)  # past that, even a product of integers goes through float
 def reduce(w: Network, op: reductions.Reduce, x: Array) -> Layer:
-    """The axes are dropped apart: the runtime takes exp(x) / sum(exp(x)) for a softmax even if they were not kept."""
-    layer = Layer(REDUCERS[type(op)], 1, [x, w.ints(op.axes)], keep_dims=True)
+    """Two of the runtime's rewrites are wrong, and are kept from matching.
+
+    One takes exp(x) / sum(exp(x)) for a softmax even if the axes were not kept. The other moves new axes of size 1
+    past a reduction, to the wrong places if its axes are kept.
+    """
+    name, axes = REDUCERS[type(op)], w.ints(op.axes)
+    if (reshape := x.made_by(Reshaping)) and reshape.inputs[0].rank < x.rank:
+        return Layer(name, 1, [w.copy(x) if op.keep_dims and 1 in x.shape else x, axes], keep_dims=op.keep_dims)
+    layer = Layer(name, 1, [x, axes], keep_dims=True)
     if op.keep_dims:
         return layer
-    kept = w.add(layer, Array(*op.replace(keep_dims=True).infer(x)))
-    return Layer("Squeeze", 1, [kept, w.ints(op.axes)])
+    return Layer("Squeeze", 1, [w.add(layer, Array(*op.replace(keep_dims=True).infer(x))), axes])
 
 
 @lowers(reductions.Max, reductions.Min)

@@ -13,7 +13,7 @@ from toco_py.ops import elementwise, indexing, slicing
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.network import Network
-from toco_py.targets.openvino.table import MOVABLE, Layer, emits, lowers
+from toco_py.targets.openvino.table import MOVABLE, Layer, emits, lowers, native
 
 
 def _cut(w: Network, x: Array, begin: Array, end: Array, strides: tuple[int, ...]) -> Layer:
@@ -31,6 +31,18 @@ def slice_(w: Network, op: Op, x: Array, begin: Array, size: Array) -> Layer:
     if not all(length is not None and dims.is_nonnegative(length) for length in size.elements()):
         end = w.apply(elementwise.Select(), w.apply(elementwise.Less(), size, w.ints(0)), w.ints(INT32_MAX), end)
     return _cut(w, x, begin, end, (1,) * x.rank)
+
+
+@lowers(slicing.StridedSlice)
+def start_before_the_data(b: Builder, op: slicing.StridedSlice, x: Array, begin: Array, end: Array) -> Array | None:
+    """Going backwards from there gives nothing, but the kernel takes the first element."""
+    is_at_risk = [
+        stride < 0 and (start is None or not (dims.is_nonnegative(start) or dims.is_nonnegative(start + size)))
+        for stride, start, size in zip(op.strides, begin.elements(), x.shape)
+    ]
+    if not any(is_at_risk):
+        return None
+    return native(b, op, x, begin, b.select(b.constant(is_at_risk) & (begin < -b.shape(x)), INT32_MAX, end))
 
 
 @emits(slicing.StridedSlice, dtypes=MOVABLE)
