@@ -12,12 +12,12 @@ from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
 from toco_py.ops import suppression
 from toco_py.ops.base import Op, require
-from toco_py.ops.suppression import NonMaxSuppression
+from toco_py.ops.suppression import FLOAT_TINY, NonMaxSuppression
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
-FLOAT_MAX = float(np.finfo(np.float32).max)
+FLOAT_MAX = (2 - 2.0**-23) * 2.0**127
 
 
 def halves(b: Builder, boxes: Array) -> tuple[Array, Array]:
@@ -68,7 +68,8 @@ class DetectionPostProcess(Op):
     @property
     def min_score(self) -> Any:
         """As NonMaxSuppression means it: a score equal to the threshold is kept. Denormals count as zero."""
-        return np.nextafter(np.float32(self.nms_score_threshold), np.float32(-np.inf)) - np.float32(2.0**-126)
+        below = np.nextafter(np.float32(self.nms_score_threshold), np.float32(-np.inf))
+        return below if abs(below) >= FLOAT_TINY else np.float32(0 if below > 0 else -FLOAT_TINY)
 
     def infer(self, offsets: Array, scores: Array, anchors: Array) -> list[Type]:
         require(offsets.rank == scores.rank == 3, "the box encodings and the scores must have rank 3")

@@ -17,6 +17,8 @@ from toco_py.ops.base import Op, require
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
+FLOAT_TINY = 2.0**-126  # the smallest float32 that is not denormal
+
 
 class NonMaxSuppression(Op):
     """The indices and scores of the boxes kept, best first; ties go to the lower index.
@@ -57,7 +59,7 @@ def check_operands(boxes: Array, scores: Array, limit: Array, max_overlap: Array
 
 def inclusive_overlap(b: Builder, max_overlap: Array) -> Array:
     """The next float32, for a kernel that suppresses at >= its threshold. The runtimes treat denormals as zero."""
-    return b.maximum(max_overlap + max_overlap * (0.625 * 2.0**-23), 2.0**-126)
+    return b.maximum(max_overlap + max_overlap * (0.625 * 2.0**-23), FLOAT_TINY)
 
 
 def overlaps_with(b: Builder, boxes: Array) -> Callable[[Array], Array]:

@@ -6,6 +6,7 @@ the graph's own results on made-up offsets and scores.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,8 +20,7 @@ from toco_py.passes.detection import fusing, probing
 from toco_py.passes.detection.matching import Detector, Mismatch, ancestors, descendants, find_detector
 from toco_py.passes.driver import rewrite
 
-Meaning = tuple[int, int]  # one of the results of `fusing.best`, and the number added to it
-MEANINGS = [(0, 0), (1, 0), (2, 0), (2, 1), (3, 0)]  # classes may count from 1
+Meaning = tuple[int, int]  # one of the results of `fusing.best` or `fusing.origins`, and the number added to it
 
 
 def for_one_image(model: Model, options: Options) -> Options | None:
@@ -52,26 +52,28 @@ def _fused(signature: Signature, openvino: bool) -> Graph:
     for name, (few, many) in zip(names, expected):
         if few.shape != many.shape:
             raise Mismatch(f"output {name!r} is not padded to a fixed size")
-    total = next((few.size // 4 for few, _ in expected if few.ndim > 2 and few.shape[-1] == 4), None)
-    total = total or min(
-        (few.size for few, _ in expected if few.size > 1), default=detector.classes * detector.per_class
-    )
+    # The axis of the detections follows that of the batch, if there is one.
+    lengths = [few.shape[1 if len(few) == 1 else 0] for few, _ in expected if few.size > 1]
+    total = lengths[0] if lengths else 1
     with Builder() as b:
         b.scope.operators += graph.operators
         anchors = _anchors(b, graph, detector)
         b.source = results[0].producer.source if results[0].producer else ""
         survivors = fusing.suppressed(b, detector, anchors, scales, openvino)
-        for drops_flat in (True, False):
+        attempts = []
+        for wants_origins, drops_flat in itertools.product((False, True), (True, False)):
             columns = fusing.best(b, survivors, total, detector.window is not None, drops_flat)
+            columns += fusing.origins(b, detector, *columns) if wants_origins else []
             fused = probing.Probe(b.finish(graph.inputs, columns), detector, columns)
             got = list(zip(*[fused(*sample) for sample in samples]))
-            meanings = [_meaning(values, got) for values in expected]
-            if None not in meanings:
+            attempts.append((columns, [_meaning(values, got) for values in expected]))
+            if None not in attempts[-1][1]:
                 break
+        columns, meanings = min(attempts, key=lambda attempt: attempt[1].count(None))
         outputs = list(graph.outputs)
         for at, name, meaning, (value, _) in zip(detector.results, names, meanings, expected):
             if meaning is None:
-                raise Mismatch(f"output {name!r} is not the boxes, scores, classes or count that the operator gives")
+                raise Mismatch(f"output {name!r} is not one that the operator gives (--output_arrays can leave it out)")
             outputs[at] = b.cast(b.reshape(columns[meaning[0]] + meaning[1], value.shape), outputs[at].dtype)
         return b.finish(graph.inputs, outputs)
 
@@ -85,7 +87,7 @@ def _anchors(b: Builder, graph: Graph, detector: Detector) -> Array:
 
 
 def _meaning(expected: Sequence[np.ndarray], got: Sequence[Sequence[np.ndarray]]) -> Meaning | None:
-    for column, added in MEANINGS:
+    for column, added in itertools.product(range(len(got)), (0, 1)):  # classes may count from 1
         pairs = [(want.ravel(), value.ravel() + added) for want, value in zip(expected, got[column])]
         if all(want.shape == value.shape and np.allclose(want, value, 1e-4, 1e-4) for want, value in pairs):
             return column, added

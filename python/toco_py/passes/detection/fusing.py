@@ -12,6 +12,7 @@ from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.detection import FLOAT_MAX, DetectionOutput, DetectionPostProcess, decoded, halves
 from toco_py.ops.reductions import ArgMax, ArgMin
+from toco_py.ops.suppression import FLOAT_TINY
 from toco_py.passes.detection.matching import Detector, Mismatch
 from toco_py.passes.driver import Rules
 
@@ -31,11 +32,8 @@ class Survivors(NamedTuple):
 
 def suppressed(b: Builder, detector: Detector, anchors: Array, scales: np.ndarray, openvino: bool) -> Survivors:
     """`anchors` are [rows, 4] corners. Boxes come out in units of the window, not yet clipped."""
-    if detector.window:
-        anchors = anchors / b.stack([b.reshape(b.array(size, float32), []) for size in detector.window] * 2)
+    anchors, scores = _in_window(b, detector, anchors), _class_scores(b, detector)
     offsets = b.reshape(detector.offsets, [detector.rows, detector.variants, 4])
-    scores = b.reshape(detector.scores, [detector.rows, -1])
-    scores = b.narrow(scores, 1, b.dim(scores, 1) - detector.classes, -1)
     clipped = b.clamp(decoded(b, offsets, scales, b.expand_dims(_centred(b, anchors), 1)), 0, 1)
     # A first stage pads its proposals with flat boxes.
     valid = _has_area(b, clipped) if detector.clips_first else b.expand_dims(_has_area(b, anchors), 1)
@@ -50,6 +48,17 @@ def suppressed(b: Builder, detector: Detector, anchors: Array, scales: np.ndarra
     if detector.clips_first:  # the operator cannot clip, so the clipped boxes become its anchors
         anchors, offsets = b.select(valid, b.squeeze(clipped, [1]), [0, 0, 1, 1]), b.full_like(offsets, 0)
     return _post_process(b, detector, offsets, scores, anchors, scales)
+
+
+def _in_window(b: Builder, detector: Detector, boxes: Array) -> Array:
+    if detector.window is None:
+        return boxes
+    return boxes / b.stack([b.reshape(b.array(size, float32), []) for size in detector.window] * 2)
+
+
+def _class_scores(b: Builder, detector: Detector) -> Array:
+    scores = b.reshape(detector.scores, [detector.rows, -1])
+    return b.narrow(scores, 1, b.dim(scores, 1) - detector.classes, -1)
 
 
 def _centred(b: Builder, boxes: Array) -> Array:
@@ -70,10 +79,9 @@ def _post_process(
         raise Mismatch("the overlap threshold is 0, which TFLite's operator does not take")
     per_class = min(detector.per_class, detector.rows)
     rows = detector.classes * per_class  # all of them, because boxes outside the window are dropped afterwards
-    lowest = np.nextafter(
-        np.float32(max(detector.min_score, -FLOAT_MAX)), np.float32(np.inf)
-    )  # it keeps an equal score
-    thresholds = float(lowest if abs(lowest) > 2.0**-126 else 2.0**-126), detector.max_overlap
+    # The operator keeps a score that equals its threshold.
+    lowest = float(np.nextafter(np.float32(max(detector.min_score, -FLOAT_MAX)), np.float32(np.inf)))
+    thresholds = lowest if abs(lowest) > FLOAT_TINY else FLOAT_TINY, detector.max_overlap
     op = DetectionPostProcess(detector.classes, rows, 1, per_class, True, *thresholds, *scales.tolist())
     inputs = [b.reshape(offsets, [1, -1, 4]), b.expand_dims(scores, 0), _centred(b, anchors)]
     boxes, labels, scores, count = (b.squeeze(y, [0]) for y in b.apply(op, inputs))
@@ -94,7 +102,7 @@ def _detection_output(
     return Survivors(boxes, b.pick(table, 2, 1), labels - 1, labels > earlier)
 
 
-def best(b: Builder, found: Survivors, total: int, clips: bool, drops_flat: bool) -> Sequence[Array]:
+def best(b: Builder, found: Survivors, total: int, clips: bool, drops_flat: bool) -> list[Array]:
     """The boxes, scores and classes of the best detections, padded with zeros, and their count."""
     boxes = b.clamp(found.boxes, 0, 1) if clips else found.boxes
     used, count = found.used & _has_area(b, boxes) if drops_flat else found.used, min(total, b.dim(boxes, 0))
@@ -107,6 +115,29 @@ def best(b: Builder, found: Survivors, total: int, clips: bool, drops_flat: bool
     ]
     amounts = [(0, total - count), (0, 0)]
     return [*(b.pad(x, amounts[: x.rank]) for x in columns), b.cast(b.sum(b.cast(used, int32)), float32)]
+
+
+def origins(b: Builder, detector: Detector, boxes: Array, scores: Array, labels: Array, count: Array) -> list[Array]:
+    """For the results of `best`: the index of each detection's anchor, and that anchor's scores for all classes."""
+    candidates = _in_window(b, detector, b.reshape(detector.boxes, [detector.rows, detector.variants, 4]))
+    candidates = b.transpose(b.clamp(candidates, 0, 1) if detector.window else candidates, [1, 0, 2])
+    labels = b.cast(labels, int32)
+    candidates = b.gather(candidates, labels) if detector.variants > 1 else candidates
+    rows = _nearest_rows(b, candidates, b.gather(b.swap_last_axes(_class_scores(b, detector)), labels), boxes, scores)
+    all_scores = b.gather(b.reshape(detector.scores, [detector.rows, -1]), rows)
+    return [_until(b, count, b.cast(rows, float32)), _until(b, count, all_scores)]
+
+
+def _nearest_rows(b: Builder, all_boxes: Array, all_scores: Array, boxes: Array, scores: Array) -> Array:
+    """Neither runtime's operator says which row a detection came from."""
+    distances = b.sum(b.abs(b.expand_dims(boxes, 1) - all_boxes), [2]) + b.abs(b.expand_dims(scores, 1) - all_scores)
+    return b.emit(ArgMin(1, int32), distances)
+
+
+def _until(b: Builder, count: Array, x: Array) -> Array:
+    """With zeros after the first `count` rows."""
+    used = b.cast(b.range(0, b.dim(x, 0)), float32) < count
+    return b.select(b.reshape(used, [-1] + [1] * (x.rank - 1)), x, 0)
 
 
 @to_detection_output(DetectionPostProcess)
@@ -126,10 +157,8 @@ def exchange_operators(
     limit = op.detections_per_class if op.use_regular_nms else op.max_detections
     found = _detection_output(b, fused, limit, b.expand_dims(offsets, 1), ranked, corners, op.scales)
     boxes, kept, labels, count = best(b, found, op.max_detections, clips=False, drops_flat=False)
-    if not op.use_regular_nms:  # the boxes competed as one class, and a row does not say which anchor it came from
-        rows = b.concat([decoded(b, offsets, op.scales, anchors), ranked], 1)
-        distances = b.sum(b.abs(b.expand_dims(b.concat([boxes, b.expand_dims(kept, 1)], 1), 1) - rows), [2])
-        labels = b.emit(ArgMax(1, int32), b.gather(scores, b.emit(ArgMin(1, int32), distances)))
-        labels = b.select(b.cast(b.range(0, op.max_detections), float32) < count, b.cast(labels, float32), 0)
+    if not op.use_regular_nms:  # the boxes competed as one class
+        rows = _nearest_rows(b, decoded(b, offsets, op.scales, anchors), b.squeeze(ranked, [1]), boxes, kept)
+        labels = _until(b, count, b.cast(b.emit(ArgMax(1, int32), b.gather(scores, rows)), float32))
     amounts = [(0, op.rows - op.max_detections), (0, 0)]
     return [b.expand_dims(y, 0) for y in (*(b.pad(x, amounts[: x.rank]) for x in (boxes, labels, kept)), count)]
