@@ -52,7 +52,7 @@ def object_keys(source: Source) -> dict[str, str]:
     if not functions:
         counts = collections.Counter(value.full_name for value in values.values())
         return {value.full_name: value.checkpoint_key for value in values.values() if counts[value.full_name] == 1}
-    keys = {}
+    keys: dict[str, str] = {}
     for node in source.nodes.values() if source.has_own_checkpoint else ():  # another numbers its objects differently
         if node.op in CALLS and (name := node.attr("f").name) in functions:
             captures = zip(reversed(node.inputs), reversed(functions[name].bound_inputs))
