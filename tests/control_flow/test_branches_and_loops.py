@@ -226,3 +226,14 @@ def test_a_variable_may_gain_its_rank_on_a_first_trip_that_is_certain(form):
         return tf.while_loop(lambda i, _: i < 3, lambda i, total: (i + 1, total * 2 + x), [0, 0.0], invariants)
 
     case_in(form, function, floats(2, 3)).check()
+
+
+@each_form
+def test_branches_of_constants_whose_predicate_only_control_edges_lead_from(form):
+    def function(x):
+        def body(i, total):
+            return i + 1, total + tf.cond(x[i] > 0, lambda: 1.0, lambda: tf.cond(x[i] > -1, lambda: 2.0, lambda: 4.0))
+
+        return tf.while_loop(lambda i, _: i < 3, body, [0, 0.0])[1]
+
+    case_in(form, function, np.float32([1, -0.5, -3])).check([np.float32([1, 1, -3])])

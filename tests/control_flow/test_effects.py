@@ -105,3 +105,14 @@ def test_an_assertion_beside_an_effect_still_goes(checkpoint):
         return read(handle, first, tf.Assert(holds, [x]))
 
     case_in("v1", function, floats(2)).check(checkpoint=checkpoint)
+
+
+def test_an_effect_behind_a_switch_without_a_merge_is_refused(checkpoint):
+    def function(x, p):
+        handle, first = variable(x)
+        sometimes = add(handle, raw.Switch(data=x, pred=p)[1], first)
+        with tf.control_dependencies([sometimes]):
+            return read(handle, raw.Merge(inputs=[x])[0])
+
+    with pytest.raises(toco_py.ConversionError, match="a Switch that no Merge ends"):
+        case_in("v1", function, floats(2), True).convert(checkpoint=checkpoint)

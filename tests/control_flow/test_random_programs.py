@@ -28,6 +28,10 @@ def matrix(seed, depth, matrices, counts):
         first, second = tf.cond(predicate, lambda: (inner(0), x), lambda: (y, inner(1)))
         return inner(2, [tf.concat([first[:2], second], 0)])
 
+    def chosen():
+        count = tf.cond(tf.reduce_sum(x) > 0, lambda: tf.constant(2), lambda: tf.constant(int(seeds[3] * 2)))
+        return inner(0, [], [count] * 4)
+
     def guarded():
         z = tf.compat.v1.placeholder_with_default(x, MATRIX)  # hides a static size from TensorFlow
         return tf.cond(tf.shape(z)[0] > 1, lambda: tf.reshape(z[:2], [2, 3]) * tf.gather(z, 1), lambda: inner(0))
@@ -74,7 +78,7 @@ def matrix(seed, depth, matrices, counts):
         lambda: tf.boolean_mask(x, x[:, 0] > 0.01),
         lambda: x,
     ]
-    result = rng.choice([conditional, guarded, loop, loop, mapped, collected, switched] if depth else plain)()
+    result = rng.choice([conditional, chosen, guarded, loop, loop, mapped, collected, switched] if depth else plain)()
     result.set_shape(MATRIX)
     return result
 

@@ -114,6 +114,11 @@ def test_flex_keeps_the_node_and_its_readers_that_need_a_rank():
     assert {"Sin", "Tanh"} <= set(op_names(result))
 
 
+def test_flex_takes_what_imports_but_has_no_kernel():
+    case = Case(lambda x, y: tf.concat([x, y], 0), np.array([b"a"], object), np.array([b"b"], object))
+    assert [node.op for node in flex_nodes(case.convert(enable_select_tf_ops=True))] == ["ConcatV2"]
+
+
 def test_forcing_flex_leaves_no_builtin():
     case = Case(lambda x: tf.nn.softmax(tf.nn.relu(x @ floats(3, 4))), floats(2, 3))
     found = operators(case.convert(enable_select_tf_ops=True, force_select_tf_ops=True))

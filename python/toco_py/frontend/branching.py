@@ -12,6 +12,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.dims import Dim, Symbol
 from toco_py.ir.model import Array, Graph
 from toco_py.ops import control
+from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
 
 Branch = Callable[[], Sequence[Any]]
@@ -51,6 +52,7 @@ def case(b: Builder, index: Array, branches: Sequence[Branch]) -> Sequence[Any]:
 
 def truth(b: Builder, x: Array) -> Array:
     """A scalar is true unless it is zero or the empty string; any other tensor, unless it has no elements."""
+    require(type(x) is Array, f"the predicate is {x}, not a tensor")
     if x.rank:
         return b.prod(b.shape(x)) > 0
     return x if x.dtype == dtypes.bool_ else b.not_equal(x, b"" if x.dtype == dtypes.string else 0)

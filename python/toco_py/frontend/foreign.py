@@ -42,7 +42,7 @@ def chosen_converter(
     may_flex = (options.enable_select_tf_ops or options.force_select_tf_ops) and _has_plain_tensors(node)
     if converter is None:
         return _flex if may_flex else _custom if options.allow_custom_ops else None
-    if may_flex and options.force_select_tf_ops:
+    if may_flex and (options.force_select_tf_ops or node.importer.b.source in options.flex_nodes):
         return functools.partial(_flex, like=None if is_guessed and node.op != "Reshape" else converter)
     if is_guessed and (node.op in ANY_RANK or (node.op == "Reshape" and not inputs[-1].made_by(AssumedRank))):
         return functools.partial(_whatever_the_rank, converter)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from toco_py.frontend.importer import Importer
 
 JOINS = MERGES | EXITS
+UNMERGED_EFFECT = "an assignment depends on a Switch that no Merge ends; write the conditional with tf.cond"
 CARRIERS = IDENTITIES | ENTERS | SWITCHES
 ARRAY_WRITES = ("TensorArrayWrite", "TensorArrayScatter", "TensorArraySplit", "TensorArrayUnpack")
 
@@ -50,15 +51,12 @@ class Program:
             reached = ancestors(nodes, roots, fed, controls=True)
         self.reached = reached
         self.effects = {node.name for node in reached if importer.library.has_effects(node)}
-        if self.effects:
-            deciders = [node.name for node in reached if node.op in SWITCHES]
-            order = ancestors(nodes, [*results, *self.effects, *deciders], fed)
-        if len(reached) > len(order):
-            _check_flows(nodes, reached, order)
         self.steps: Sequence[Any] = order
+        self.needed = {node.name for node in order}
         if self.effects or any(node.op in JOINS for node in order):
-            self.needed = {node.name for node in order}
             self.structure = Structure(nodes, reached, fed, ordered=bool(self.effects))
+            switches = self.structure.predicates if self.effects else ()  # they decide whether an effect happens
+            self.needed = self.structure.needed([*results, *self.effects, *switches])
             for name in results:
                 if any(way == IN_FRAME for _, way in self.structure.guards[name]):
                     message = (
@@ -66,6 +64,12 @@ class Program:
                     )
                     raise ConversionError(message, [name])
             self.steps = self.plan(roots if self.effects else results, ALWAYS, frozenset())
+            certain = ALWAYS.union(*(self.structure.guards[name] for name in results))
+            for step in self.steps:
+                if step.name in self.effects and not self.structure.guards[step.name] <= certain:
+                    raise ConversionError(f"node {step}: {UNMERGED_EFFECT}.", [step.name])
+        if len(reached) > len(order):
+            _check_flows(nodes, reached, self.needed)
 
     def plan(self, roots: Iterable[str], assumed: Guard, known: frozenset[str]) -> list[Any]:
         steps = self.structure.plan(roots, assumed, known)
@@ -120,6 +124,8 @@ class Program:
         guards = [structure.guard_of(merge.inputs[at]) for merge, indices in live.items() for at in indices]
         facts = sorted(ALWAYS.union(*guards) - assumed)
         if not facts:
+            if not self.effects.isdisjoint(region.inside):
+                raise Unsupported(UNMERGED_EFFECT)
             chosen = [self.chosen(merge, live[merge], values) for merge in region.merges if merge.name in self.needed]
             return [value for pair in chosen for value in pair]
 
@@ -184,12 +190,11 @@ class Program:
         return [by_merge.get((merge.name, 0)) for _, merge in region.exits]
 
 
-def _check_flows(nodes: Mapping[str, Node], reached: Sequence[Node], needed: Sequence[Node]) -> None:
+def _check_flows(nodes: Mapping[str, Node], reached: Sequence[Node], needed: Container[str]) -> None:
     """A TensorArray's contents follow its flow, so a write that only control edges lead to would be lost."""
-    names = {node.name for node in needed}
     for write in reached:
-        if write.op.startswith(ARRAY_WRITES) and write.name not in names and write.inputs:
+        if write.op.startswith(ARRAY_WRITES) and write.name not in needed and write.inputs:
             handle = skip_identities(nodes, write.inputs[0], (), CARRIERS)
-            if handle[0] in names:
+            if handle[0] in needed:
                 message = f"node {write}: nothing reads the flow of this write. Use the TensorArray that it returns."
                 raise ConversionError(message, [write.name])

@@ -74,6 +74,7 @@ class Structure:
         self.position = {node.name: index for index, node in enumerate(order)}
         self.guards: dict[str, Guard] = {}
         self.predicates: dict[str, Tensor] = {}  # of each Switch
+        self.deciders: dict[str, list[Tensor]] = {}  # of each Merge; only control edges may lead from them to it
         self.ways: dict[Tensor, int] = {}  # of each predicate that is an index, not a bool
         self.exits: dict[str, tuple[str, Node]] = {}  # of each Exit: its LoopCond and its Merge
         self.loops: dict[str, list[Node]] = {}  # of each LoopCond: its Exits
@@ -105,7 +106,11 @@ class Structure:
         if node.op in MERGES:
             back = self.back_edges(node)
             first, *others = [self.guard_of(tensor) for tensor in node.inputs if tensor not in back]
-            return first.intersection(*others)
+            guard = first.intersection(*others)
+            self.deciders[node.name] = sorted(p for p, way in first.union(*others) - guard if way != IN_FRAME)
+            return guard
+        if node.op in ENTERS | NEXT_ITERATIONS and not node.inputs:
+            raise ValueError
         guard = ALWAYS
         for other in (*map(self.guard_of, node.inputs), *(self.guards.get(name, ALWAYS) for name in node.controls)):
             if other is not guard and other:
@@ -131,8 +136,21 @@ class Structure:
             raise ValueError
         return enter
 
+    def _operands(self, node: Node) -> list[str]:
+        return [tensor[0] for tensor in (*self.deciders.get(node.name, ()), *node.inputs) if tensor not in self.fed]
+
+    def needed(self, roots: Iterable[str]) -> set[str]:
+        """The nodes whose values the roots depend on."""
+        found, pending = set(), list(roots)
+        while pending:
+            name = pending.pop()
+            if name not in found:
+                found.add(name)
+                pending += self._operands(self.nodes[name])
+        return found
+
     def reads(self, node: Node) -> list[str]:
-        names = [tensor[0] for tensor in node.inputs if tensor not in self.fed]
+        names = self._operands(node)
         return [name for name in node.controls if name in self.guards] + names if self.ordered else names
 
     def _group_merges(self, merges: Sequence[Node]) -> dict[str, list[Node]]:
