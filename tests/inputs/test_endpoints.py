@@ -82,6 +82,15 @@ def test_a_decoder_is_offered_as_the_place_to_cut():
     assert ends(model, input_arrays="frames")[0] == {"frames": "float32[10, 16]"}
 
 
+def test_a_graph_dumped_while_it_ran():
+    graph = v1.GraphDef()
+    for name, op, inputs in [("x", "_Arg", []), ("y", "Neg", ["x"]), ("z", "DebugIdentity", ["y"])]:
+        graph.node.add(name=name, op=op, input=inputs).attr["T"].type = 1
+    for index, name in [(1, "y"), (0, "z")]:
+        graph.node.add(name=f"result_{name}", op="_Retval", input=[name]).attr["index"].i = index
+    assert ends(graph.SerializeToString(), input_shapes="2") == ({"x": "float32[2]"}, ["z", "y"])
+
+
 def test_inner_tensors():
     assert ends(CLASSIFIER, input_arrays="net/hidden:0") == ({"net/hidden:0": "float32[?, 6]"}, ["scores"])
     assert ends(CLASSIFIER, output_arrays="net/hidden,x") == ({"x": "float32[?, 4]"}, ["net/hidden", "x"])

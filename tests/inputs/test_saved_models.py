@@ -111,6 +111,12 @@ def test_a_model_saved_without_a_saver(tmp_path):
     np.testing.assert_allclose(interpret(toco_py.convert(folder), x)[0], x * second - first, 1e-6)
 
 
+def test_a_function_that_the_server_batches(tmp_path):
+    weights = tf.Variable(floats(100))
+    batched = tf.nondifferentiable_batch_function(1, 8, 10)(lambda x: x * weights)
+    check_saved(save_function(tmp_path / "m", lambda x: batched(x), X, weights=weights), {"x": floats(2, 100)})
+
+
 def test_a_model_without_signatures(tmp_path):
     tf.saved_model.save(tf.Module(), str(tmp_path))
     with pytest.raises(ConversionError, match="no signature"):

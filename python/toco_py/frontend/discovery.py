@@ -12,7 +12,7 @@ from toco_py.frontend.node import Node, Tensor, tensor_name
 from toco_py.frontend.ordering import ancestors
 from toco_py.frontend.source import Source
 
-PLACEHOLDERS = frozenset(["Placeholder", "PlaceholderV2", "LegacyFedInput"])
+PLACEHOLDERS = frozenset(["Placeholder", "PlaceholderV2", "LegacyFedInput", "_Arg"])
 PIPELINE_ENDS = frozenset(
     ["IteratorGetNext", "IteratorGetNextSync", "Unstage"]
     + [f"QueueDequeue{kind}{version}" for kind in ("", "Many", "UpTo") for version in ("", "V2")]
@@ -92,6 +92,9 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
     """The last nodes of the model proper, and whether they are surely what the user wants."""
     nodes = source.nodes
     kinds = source.operators
+    if "_Retval" in kinds:  # a graph dumped while it ran
+        results = sorted((node for node in nodes.values() if node.op == "_Retval"), key=lambda n: n.attr("index", 0))
+        return [tensor for node in results for tensor in node.inputs], True
     ignored_kinds = {op for op in kinds if op in EFFECTS or _BOOKKEEPING.match(op)}
     has_gradients = not kinds.isdisjoint(OPTIMIZERS) or any(map(_GRADIENT_SCOPE.search, nodes))
     ignored_kinds |= _LOSSES if has_gradients else set()

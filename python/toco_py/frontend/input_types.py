@@ -153,7 +153,11 @@ def _merged(name: str, node: Node, declared: Sizes | None, given: Sizes) -> Size
 
 def _dtype(source: Source, tensor: Tensor) -> DType | None:
     node, index = source.nodes[tensor[0]], tensor[1]
-    numbers = [node.attr("dtype", 0)] if node.op in DECLARERS else node.output_types() or node.attr("_output_types", [])
+    numbers = (
+        [node.attr("dtype", 0) or node.attr("T", 0)]
+        if node.op in DECLARERS
+        else node.output_types() or node.attr("_output_types", [])
+    )
     number = numbers[index] if index < len(numbers) else 0
     if not number or type(number) is not int:
         return None
