@@ -46,7 +46,12 @@ def _litert(runtime, path, feeds, signature):
         for detail, value in zip(details, feed):
             interpreter.set_tensor(detail["index"], value)
         interpreter.invoke()
-        yield [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+        yield [  # get_tensor refuses some empty tensors
+            np.empty(detail["shape"], detail["dtype"])
+            if 0 in detail["shape"]
+            else interpreter.get_tensor(detail["index"])
+            for detail in interpreter.get_output_details()
+        ]
 
 
 def _openvino(runtime, path, feeds, signature):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
 
 import runtimes
 import toco_py
@@ -44,7 +45,8 @@ def test_weights_that_differ_only_in_the_middle_stay_apart():
 
 
 def test_an_empty_constant_output_can_be_read():
-    check(lambda x: (x, x[:0]), floats(2, 3))
+    interpreter = Interpreter(model_content=Case(lambda x: x[:0], floats(2, 3)).convert().to_bytes())
+    assert interpreter.get_signature_runner()(in0=floats(2, 3))["out0"].shape == (0, 3)
 
 
 def test_another_process_writes_the_same_bytes(tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from toco_py.errors import Invalid, Unsupported
-from toco_py.frontend.scanner import read_varint
+from toco_py.frontend.scanner import LARGE, read_varint
 from toco_py.ir import dims, dtypes
 from toco_py.ir.constants import Constant, MappedFile
 from toco_py.ir.dtypes import DType
@@ -57,7 +57,9 @@ class TensorReader:
 
     def constant(self, b: Builder, proto: Any) -> Array:
         value = self.value(proto)
-        return self.shared(value, self.file) if proto.mapped_size else b.constant(value)
+        return (
+            self.shared(value, self.file if proto.mapped_size else None) if value.nbytes >= LARGE else b.constant(value)
+        )
 
     def shared(self, value: np.ndarray, file: MappedFile | None) -> Array:
         """A constant for data in `file`. Only tensors that start and end alike are compared in full."""

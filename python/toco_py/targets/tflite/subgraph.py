@@ -13,7 +13,7 @@ from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.activations import Activated
 from toco_py.ops.emitter import deferred
 from toco_py.ops.quantization import Recode
-from toco_py.ops.shapes import Transpose
+from toco_py.ops.shapes import Range, Transpose
 from toco_py.targets.tflite.fusion import FUSED_ACTIVATIONS
 from toco_py.targets.tflite.table import TFLITE, Builtin
 
@@ -89,7 +89,8 @@ class Subgraph:
         for index, (x, name) in enumerate(zip(self.outputs, output_names)):
             # The Python API cannot read an empty output that comes straight from a data-dependent operator.
             may_be_empty = any(isinstance(size, dims.Symbol) and size not in given for size in x.shape)
-            if x.constant and 0 in x.shape and x.dtype != dtypes.string:  # nor an empty constant
+            is_prepared = (x.constant and 0 in x.shape) or (x.made_by(Range) and not x.is_static)
+            if is_prepared and x.dtype != dtypes.string:  # nor an empty one that is computed before the run
                 x = self.outputs[index] = self.add(Builtin("CAST", [x]), Array(*x.type))
             elif may_be_empty or self.names.get(x, name) != name:
                 x = self.outputs[index] = self.copy(x)
