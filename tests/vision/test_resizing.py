@@ -48,3 +48,13 @@ def test_scale_and_translate(kernel):
         return [ops.ScaleAndTranslate(**common, antialias=antialias) for antialias in (False, True)]
 
     check(move, floats(1, 7, 10, 2), np.float32([1.7, 0.45]), np.float32([-1.3, 2.2]), on=EVERYWHERE)
+
+
+def test_nearest_pixels_where_rounding_decides():
+    sizes = np.random.default_rng(0).integers(1, 300, (30, 2, 2), np.int32)
+    feeds = [(np.arange(old.prod(), dtype=np.float32).reshape(1, *old, 1), new) for old, new in sizes]
+
+    def resize(x, size):
+        return [ops.ResizeNearestNeighbor(images=x, size=size, **mode) for mode in MODES]
+
+    check(resize, *feeds[0], also=feeds[1:], shapes=[[1, None, None, 1], [2]], on=EVERYWHERE, tolerance=0)
