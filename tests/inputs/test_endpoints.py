@@ -54,8 +54,8 @@ def test_bookkeeping_is_ignored():
 def test_a_training_graph_offers_what_does_not_need_labels():
     def build():
         logits = tf.matmul(placeholder([None, 4]), v1.get_variable("w", [4, 3]), name="logits")
-        tf.argmax(logits, 1, name="classes")
-        error = tf.sigmoid(logits, "scores") - placeholder([None, 3], "labels")
+        tf.argmax(logits, 1, name="classes"), tf.nn.softmax(logits, name="scores")
+        error = tf.sigmoid(logits) - placeholder([None, 3], "labels")
         v1.train.AdamOptimizer().minimize(tf.reduce_mean(error**2))
 
     with pytest.raises(ConversionError, match=r"--output_arrays.*classes,scores$"):

@@ -136,7 +136,7 @@ def _predictions(source: Source, model: Sequence[Node]) -> list[Node]:
     free = _descendants(source, layers - features, _MEASURES) - _descendants(source, labels)
     last = _last(node for node in model if node.name in free and node.op not in _MEASURES)
     last = [node for node in last if not _only_read_by(source, node, EFFECTS)]
-    return sorted(last, key=lambda node: (node.name, 0) in source.readers)
+    return [node for node in last if (node.name, 0) not in source.readers] or last  # the rest are parts of the loss
 
 
 def _last(nodes: Iterable[Node]) -> list[Node]:
