@@ -237,3 +237,11 @@ def test_branches_of_constants_whose_predicate_only_control_edges_lead_from(form
         return tf.while_loop(lambda i, _: i < 3, body, [0, 0.0])[1]
 
     case_in(form, function, np.float32([1, -0.5, -3])).check([np.float32([1, 1, -3])])
+
+
+def test_a_branch_returns_a_constant_too_large_to_fold():
+    def function(x, p):
+        large = tf.cond(p, lambda: tf.tile(floats(1, 4), [300_000, 1]), lambda: tf.tile(x, [300_000, 1]))
+        return large[-2:]
+
+    Case(function, floats(1, 4, seed=1), True).check([floats(1, 4, seed=1), False], [floats(1, 4), True])

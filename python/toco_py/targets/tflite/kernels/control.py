@@ -46,7 +46,8 @@ def if_(w: Subgraph, op: If, *operands: Array) -> None:
             if y in seen and y.producer:  # a tensor is written to only one of the places that it is returned in
                 branch.outputs[at] = branch.copy(y)
             seen.add(y)
-        if _has_open_shapes(graph):
+        # What LiteRT computes from constants while it prepares is lost, unless it copies the branch's results.
+        if _has_open_shapes(graph) or any(o.inputs and all(x.constant for x in o.inputs) for o in graph.operators):
             _prepare_late(branch)
     options = {"then_subgraph_index": indices[0], "else_subgraph_index": indices[1]}
     _add(w, Builtin("IF", operands, "IfOptions", **options), *w.operator.outputs)
