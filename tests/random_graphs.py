@@ -1,6 +1,6 @@
 """Seeded random graphs, compared between TensorFlow, the interpreter and the runtimes.
 
-    python tests/random_graphs.py --count 5000 [--first SEED] [--openvino] [--show]
+python tests/random_graphs.py --count 5000 [--first SEED] [--openvino] [--show]
 """
 
 import conftest  # noqa: F401, I001  (sets TensorFlow's environment, so it comes first)
@@ -19,8 +19,8 @@ TOLERANCE = 2e-4
 NOISE = 2e-6  # stands for a runtime's rounding: a step that magnifies it beyond half the tolerance is dropped
 MOST_ELEMENTS = 4000
 DTYPES = ["float32"] * 8 + ["int32", "int32", "int64", "uint8", "int8", "bool", "float64"]
-WINDOWED = ("convolution", "image")
-ALONG_ROWS = ("matmul", "einsum", "smooth")
+WINDOWED = ("convolution", "image", "einsum")
+ALONG_ROWS = ("matmul", "smooth")
 
 
 class Value:

@@ -199,7 +199,8 @@ class Range(Op):
     def evaluate(self, start: np.ndarray, limit: np.ndarray, step: np.ndarray) -> np.ndarray:
         return start + np.arange(self._length(start, limit, step)).astype(start.dtype) * step
 
-    def expand(self, b: Builder, start: Array, limit: Array, step: Array) -> Array | None:
+    def simplify(self, b: Builder, start: Array, limit: Array, step: Array) -> Array | None:
+        """A runtime would add a float step again and again, and drift."""
         if not dtypes.is_float(start.dtype):
             return None
         count = b.cast(b.ceil(b.abs((limit - start) / step)), dtypes.int32)

@@ -51,10 +51,19 @@ def in_other_type(available: Collection[DType]) -> Rule:
             return in_float32(b, op, *inputs) if dtypes.float32 in available else None
         for wide in (dtypes.int32, dtypes.int64):
             if dtype.kind in "biu" and wide.itemsize > dtype.itemsize and wide in available:
-                return _converted(b, op, inputs, lambda x: b.cast(x, wide), b.cast)  # noqa: B023
+                return _widened(b, op, inputs, wide)
         return None
 
     return convert
+
+
+def _widened(b: Builder, op: Op, inputs: Sequence[Array], wide: DType) -> Sequence[Array]:
+    def narrowed(y: Array, dtype: DType) -> Array:
+        if isinstance(op, reductions.Max | reductions.Min) and not inputs[0].is_static:  # the extreme of nothing
+            y = b.clamp(y, reductions.lowest(dtype), reductions.highest(dtype))
+        return b.cast(y, dtype)
+
+    return _converted(b, op, inputs, lambda x: b.cast(x, wide), narrowed)
 
 
 def in_float32(b: Builder, op: Op, *inputs: Array) -> Sequence[Array] | None:

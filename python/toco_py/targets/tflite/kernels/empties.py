@@ -49,18 +49,22 @@ def _trimmed(b: Builder, x: Array, axes: Collection[int]) -> Array:
     return b.index(x, *[slice(-1 if axis in axes else None) for axis in range(-x.rank, 0)])
 
 
-def _broadcast_batch(x: Array, other: Array) -> list[int]:
-    return _risky(x, [axis for axis in range(-x.rank, -2) if -axis > other.rank or other.shape[axis] == 1])
+def _risky_batch(b: Legalizer, x: Array, other: Array) -> list[int]:
+    """XNNPACK fails where an empty batch broadcasts, and TFLite 2.14 for any empty batch."""
+    sizes = (1,) * x.rank + other.shape
+    shared = [axis for axis in range(-x.rank, -2) if sizes[axis] == x.shape[axis] and b.options.min_runtime]
+    broadcast = [axis for axis in range(-x.rank, -2) if sizes[axis] == 1]
+    return _risky(x, broadcast) + (_risky(x, shared) and _risky(other, shared))
 
 
 @lowers(linear.MatMul)
 @once
-def multiply_empty(b: Builder, op: linear.MatMul, x: Array, y: Array) -> Array | None:
+def multiply_empty(b: Legalizer, op: linear.MatMul, x: Array, y: Array) -> Array | None:
     rows, x_inner = (-1, -2) if op.transpose_x else (-2, -1)
     y_inner, columns = (-1, -2) if op.transpose_y else (-2, -1)
     x_axes, y_axes = _risky(x, [rows]), _risky(y, [columns])
     inner = bool(_risky(x, [x_inner]) and _risky(y, [y_inner]))
-    x_batch, y_batch = _broadcast_batch(x, y), _broadcast_batch(y, x)
+    x_batch, y_batch = _risky_batch(b, x, y), _risky_batch(b, y, x)
     cut = [-2] * len(x_axes) + [-1] * len(y_axes) + x_batch + y_batch
     if not (cut or inner) or not dtypes.is_float(x.dtype):
         return None
@@ -130,19 +134,3 @@ def top_none(b: Builder, op: Op, x: Array, k: Array) -> Sequence[Array] | None:
         return None
     results = b.top_k(_extended(b, x, [-1], reductions.lowest(x.dtype)), k + 1)
     return [_trimmed(b, result, [-1]) for result in results]
-
-
-@lowers(indexing.GatherNd)
-@once
-def gather_empty_rows(b: Builder, op: Op, x: Array, indices: Array) -> Array | None:
-    axes = _risky(x, range(indexing.index_depth(indices, x.rank) - x.rank, 0)) if x.dtype != dtypes.string else []
-    return _trimmed(b, b.emit(op, _extended(b, x, axes), indices), axes) if axes else None
-
-
-@lowers(slicing.MirrorPad)
-@once
-def mirror_beside_empty(b: Builder, op: slicing.MirrorPad, x: Array, paddings: Array) -> Array | None:
-    if op.mode != "reflect" or not paddings.constant:
-        return None
-    axes = _risky(x, [axis for axis in range(-x.rank, 0) if not paddings.value[axis].any()])
-    return _trimmed(b, b.emit(op, _extended(b, x, axes), paddings), axes) if axes else None

@@ -45,10 +45,12 @@ def fully_connected(w: Subgraph, op: Op, x: Array, weights: Array, bias: Array) 
     return Builtin("FULLY_CONNECTED", inputs, "FullyConnectedOptions", **options)
 
 
-def _fills_window(b: Legalizer, x: Array, weights: Array) -> bool:
-    """TFLite 2.14 forgets SAME padding where none comes first and the image is the size of the window."""
+def _is_same_unsafe(b: Legalizer, op: linear.Conv, x: Array, weights: Array) -> bool:
+    """TFLite 2.14 mishandles SAME with a 3-D dilation, and where a window of 2 is as large as the image."""
     window, sizes = weights.shape[:-2], x.shape[1:-1]
-    if x.rank != 4 or 2 not in window or not {*window} <= {1, 2}:
+    if x.rank != 4:
+        return max(op.dilations) > 1
+    if 2 not in window or not {*window} <= {1, 2}:
         return False
     return sizes == window or (b.options.min_runtime is not None and dims.compatible(sizes, window))
 
@@ -56,7 +58,7 @@ def _fills_window(b: Legalizer, x: Array, weights: Array) -> bool:
 @lowers(linear.Conv)
 def pad_separately(b: Legalizer, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Array | None:
     """The kernels know only SAME and VALID."""
-    if windows.is_valid(op.padding) or (op.padding == windows.SAME and not _fills_window(b, x, weights)):
+    if windows.is_valid(op.padding) or (op.padding == windows.SAME and not _is_same_unsafe(b, op, x, weights)):
         return None
     amounts = op.amounts(b, b.dims(x)[1:-1], windows.dilated(b.dims(weights)[:-2], op.dilations))
     padded = b.pad(x, [(0, 0), *amounts, (0, 0)])
@@ -83,7 +85,9 @@ def crop_separately(
         return None
     amounts = op.amounts(b, b.unstack(sizes), windows.dilated(b.dims(weights)[:-2], op.dilations))
     whole = sizes + b.vector([before + after for before, after in amounts])
-    return op.cropped(b, b.emit(op.replace(padding=windows.no_padding(x.rank - 2)), x, weights, bias, whole), weights, sizes)
+    return op.cropped(
+        b, b.emit(op.replace(padding=windows.no_padding(x.rank - 2)), x, weights, bias, whole), weights, sizes
+    )
 
 
 def _is_plain_transpose(op: linear.ConvTranspose, x: Array, *others: Array) -> bool:

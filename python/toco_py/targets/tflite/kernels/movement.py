@@ -27,12 +27,6 @@ plain(indexing.Where, "WHERE", BOOL)
 plain(indexing.GatherNd, "GATHER_ND", NUMBERS_BYTES | {dtypes.string})
 
 
-@lowers(shapes.Range)
-def multiply_out_floats(b: Builder, op: shapes.Range, *bounds: Array) -> Array | None:
-    """The kernel would add the step again and again, and drift."""
-    return op.expand(b, *bounds)
-
-
 @lowers(indexing.Where)
 def where_true(b: Builder, op: Op, mask: Array) -> Array | None:
     return None if mask.dtype == dtypes.bool_ else b.where(b.cast(mask, dtypes.bool_))
