@@ -129,7 +129,7 @@ def test_integer_division_rounds_as_tensorflow_does():
 
 def test_float64_constant_beyond_float32_is_refused():
     case = Case(lambda x: tf.cast(tf.cast(x, tf.float64) * 1e200 / 1e199, tf.float32), floats(3))
-    with pytest.raises(toco_py.ConversionError, match="1e.200, which float32 cannot hold"):
+    with pytest.raises(toco_py.ConversionError, match=r"1e.200, which float32 cannot hold"):
         case.convert()
 
 

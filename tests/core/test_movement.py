@@ -136,5 +136,5 @@ test_operator = table(ROWS)
 
 
 def test_joining_computed_strings_is_refused():
-    with pytest.raises(toco_py.ConversionError, match="Concat.* string .node 'concat'"):
+    with pytest.raises(toco_py.ConversionError, match=r"Concat.* string .node 'concat'"):
         Case(lambda x, y: tf.concat([x, y], 0), WORDS, WORDS).convert()

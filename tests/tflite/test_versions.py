@@ -27,14 +27,12 @@ def read_versions(data):
 def layers(x):
     x = tf.nn.relu6(tf.nn.conv2d(x, floats(3, 3, 16, 128) / 9, 1, "SAME"))
     x = tf.nn.max_pool2d(tf.nn.depthwise_conv2d(x, floats(3, 3, 128, 1), [1] * 4, "SAME"), 2, 2, "VALID")
-    x = tf.reduce_mean(tf.concat([x * tf.sigmoid(x), tf.image.resize(tf.tanh(x), [2, 2]) + x], 1), [1, 2])
+    x = tf.reduce_mean(tf.concat([x * tf.sigmoid(x), tf.image.resize(tf.tanh(x) + x, [3, 2])], 1), [1, 2])
     return tf.nn.softmax(tf.nn.bias_add(x @ floats(128, 16), floats(16)))
 
 
 def variants(x):
-    dilated = tf.raw_ops.DepthwiseConv2dNative(
-        input=x, filter=floats(2, 2, 16, 1), strides=[1] * 4, padding="SAME", dilations=[1, 2, 2, 1]
-    )
+    dilated = tf.nn.depthwise_conv2d(x, floats(2, 2, 16, 1), [1] * 4, "SAME", dilations=[2, 2])
     resized = [tf.image.resize(x, [5, 5], method) for method in ("bilinear", "nearest")]
     enlarged = tf.nn.bias_add(tf.nn.conv2d_transpose(x, floats(3, 3, 2, 16), [1, 8, 8, 2], 2), floats(2))
     return dilated, tf.nn.conv2d(x, floats(3, 3, 4, 8), 1, "SAME"), resized, enlarged, tf.nn.gelu(x)
