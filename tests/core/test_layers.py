@@ -1,6 +1,7 @@
 """Reductions, products, convolutions and normalisation."""
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from operators.rows import Row, i32, raw, table
@@ -149,3 +150,30 @@ def test_transposed_convolutions_that_tensorflow_runs_only_on_a_gpu():
         conversion = case.convert(output_format="OPENVINO" if runtime == "openvino" else "TFLITE")
         for got, want in zip(run(conversion, runtime, [[x]])[0], [back(x, holed, 3), tf.concat(halves, -1)]):
             assert_close(got, want)
+
+
+def check_retired(case, op, inputs, **attributes):
+    """TensorFlow no longer runs `op`. It takes the place of the node "retired", which has its meaning."""
+    graph = case.graph.as_graph_def()
+    (node,) = [node for node in graph.node if node.name == "retired"]
+    node.op, node.input[:] = op, inputs
+    for name, value in attributes.items():
+        setattr(node.attr[name], {bool: "b", int: "i", float: "f"}[type(value)], value)
+    case.data = graph.SerializeToString()
+    case.check(on=EVERYWHERE)
+
+
+def test_top_k_with_k_as_an_attribute():
+    check_retired(Case(lambda x: tf.math.top_k(x, 2, name="retired"), floats(3, 4)), "TopK", ["in0"], k=2)
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_batch_norm_with_global_normalization(scaled):
+    def meaning(x, mean, variance, beta, gamma):
+        return tf.identity(
+            tf.nn.batch_normalization(x, mean, variance, beta, gamma if scaled else None, 0.25), "retired"
+        )
+
+    case = Case(meaning, floats(1, 2, 2, 3), *np.abs(floats(4, 3)))
+    attributes = {"variance_epsilon": 0.25, "scale_after_normalization": scaled}
+    check_retired(case, "BatchNormWithGlobalNormalization", case.input_names, **attributes)
