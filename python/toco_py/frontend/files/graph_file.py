@@ -15,6 +15,7 @@ from toco_py.frontend.tensors import TensorReader
 from toco_py.ir.constants import MappedFile
 
 KINDS = ("GraphDef", "MetaGraphDef", "SavedModel")
+MOST_COPIED_BYTES = 1 << 23  # a SavedModel is mostly nodes, and searching them for weights is slower than a copy
 _CONTROL_CHARACTERS = bytes([*range(9), *range(14, 32)])
 
 
@@ -77,8 +78,9 @@ def parse(data: Any, file: MappedFile | None, label: str) -> GraphFile:
 def _parse_binary(data: Any) -> Any:
     """The wire format names no type, so take the first under which the content is a graph."""
     for kind in KINDS[::-1] if data[0] == 8 else KINDS:  # a SavedModel starts with its schema version
+        message_type, is_small = protos.message_type(kind), kind != "GraphDef" and len(data) < MOST_COPIED_BYTES
         try:
-            message = parse_without_weights(protos.message_type(kind), data)
+            message = message_type.FromString(data[:]) if is_small else parse_without_weights(message_type, data)
         except DecodeError:
             continue
         if holds_graph(message):
