@@ -53,6 +53,10 @@ def test_inspect_suggests_a_cut_and_what_to_freeze(toco, folder, no_tensorflow):
     assert run.status == 0
 
 
+def test_inspect_corrects_a_misspelt_name(toco):
+    assert "Did you mean 'image'" in toco(files="--input_file graph.pb --inspect --input_arrays imgae").err
+
+
 def test_inspect_asks_for_an_unknown_rank(toco, folder):
     (folder / "graph.pb").write_bytes(Case(tf.nn.relu, floats(2), shapes=[None]).data)
     assert "--input_shapes SHAPE" in toco(files="--input_file graph.pb --inspect").out

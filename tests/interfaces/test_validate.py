@@ -6,12 +6,15 @@ import sample_models
 import toco_py
 from oracle import Case, floats, ints
 from toco_py.frontend.converter_map import converter_map
+from toco_py.ir.constants import Constant
+from toco_py.ir.model import Array
 from toco_py.ops.activations import Softmax, Tanh
 from toco_py.ops.reductions import ArgMax, ArgMin
 from toco_py.passes.driver import Rules, rewrite
 from toco_py.passes.simplify import simplify
 from toco_py.targets.tflite.table import TFLITE, Builtin
 from toco_py.validate.graph_surgery import Surgery, Unsafe
+from toco_py.validate.measures import in_same_order
 
 INT8 = {"inference_type": "INT8", "calibration_data": sample_models.images()}
 
@@ -167,3 +170,25 @@ def test_tensorflow_is_given_no_graph_that_touches_files(tmp_path, effect):
     surgery = Surgery(Case(model, floats(2)).data)
     with pytest.raises(Unsafe):
         surgery.serialized(surgery.needed(["out0"], inline=False))
+
+
+def test_a_tie_that_rounding_decides_is_noted(monkeypatch, no_tensorflow):
+    tilt = np.float32([1, 1 + 3e-7])
+    plant_in_writer(
+        monkeypatch,
+        ArgMax,
+        lambda w, op, x: Builtin("ARG_MAX", [tilted(w, x), w.ints(1)], "ArgMaxOptions", output_type=4),
+    )
+
+    def tilted(w, x):
+        return w.add(Builtin("MUL", [x, Array(x.dtype, (2,), Constant(tilt))], "MulOptions"), Array(*x.type))
+
+    twins = np.abs(floats(4, 1)).repeat(2, 1)
+    validation = Case(lambda x: tf.argmax(x @ twins, 1, name="best"), floats(9, 4)).convert().validate()
+    assert any("node 'best' meets a near tie" in note for note in validation.notes)
+
+
+def test_detections_are_matched_as_a_set():
+    want = [floats(1, 5, 4), floats(1, 5), np.float32([5])]
+    order = [3, 0, 4, 1, 2]
+    np.testing.assert_equal(in_same_order([want[0][:, order], want[1][:, order], want[2]], want), want)

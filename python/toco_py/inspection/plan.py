@@ -14,7 +14,8 @@ from toco_py.errors import ConversionError, listed
 from toco_py.frontend import discovery, endpoints, input_types
 from toco_py.frontend.census import needed_nodes
 from toco_py.frontend.converter_map import converter_map
-from toco_py.frontend.node import Tensor, parse_tensor, tensor_name
+from toco_py.frontend.node import Tensor, tensor_name
+from toco_py.frontend.selection import resolve
 from toco_py.frontend.source import Source
 from toco_py.inspection import cuts
 from toco_py.ir import dtypes
@@ -42,8 +43,9 @@ class Plan:
         if self.source.signatures or self.options.output_arrays:
             chosen = endpoints.choose(self.source, make_options(self.flags))
             return [x for ends in chosen for x in ends.inputs], [y for ends in chosen for y in ends.outputs]
-        outputs, given = discovery.likely_outputs(self.source), list(map(parse_tensor, self.options.input_arrays or ()))
-        frozen = list(map(parse_tensor, self.options.freeze or ()))
+        outputs = discovery.likely_outputs(self.source)
+        given = [resolve(self.source, name, {}) for name in self.options.input_arrays or ()]
+        frozen = [resolve(self.source, name, {}) for name in self.options.freeze or ()]
         return given + discovery.likely_inputs(self.source, outputs, given + frozen), outputs
 
     def _cut(self) -> None:

@@ -38,7 +38,7 @@ class Reference:
                 return child.call(runtimes.tensorflow, session.graph, session.setup, session.steps)
             self.why_not_tensorflow = "it is not installed"
         except (Unsafe, ConversionError) as error:
-            self.why_not_tensorflow = str(error).rstrip(".")
+            self.why_not_tensorflow = str(error).partition(". ")[0].partition(" in binary running on")[0].rstrip(".")
         try:
             return self.original.interpret(self.calls)
         except ConversionError as error:

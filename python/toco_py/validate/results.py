@@ -92,6 +92,6 @@ class Validation:
             yield f"and {counted(len(outputs) - MOST_LINES, 'more output')}"
         yield from filter(None, [self.failure, str(self.divergence or "")])
         if self.layers:
-            worst = ", ".join(f"{layer.node} {layer.snr_db:.1f} dB" for layer in self.layers[:3])
-            yield f"Noisiest of {counted(len(self.layers), 'layer')} (--report has all): {worst}"
+            yield f"The noisiest of {counted(len(self.layers), 'layer')} (--report has all):"
+            yield from (f"  {layer.snr_db:5.1f} dB  {layer.node}" for layer in self.layers[:3])
         yield from self.notes
