@@ -274,11 +274,12 @@ def convolution(g):
     weights = g.constant([*window, channels, g.integer(1, 3)], "float32")
     stride, dilation = g.choice([(1, 1), (1, 1), (2, 1), (1, 2)])
     margins = [[0, 0], *([g.integer(0, 2), g.integer(0, 1)] for _ in range(spatial)), [0, 0]]
+    may_transpose = x.rank < 5 or not x.is_empty  # TensorFlow would crash
 
     def convolved(x, w):
         if way == 0:
             return tf.nn.depthwise_conv2d(x, w, [1, stride, stride, 1], padding, dilations=[dilation] * 2)
-        if way == 1:
+        if way == 1 and may_transpose:
             shape = tf.concat([tf.shape(x)[:1], tf.shape(x)[1:-1] * stride, [w.shape[-1]]], 0)
             return tf.nn.conv_transpose(x, tf.linalg.matrix_transpose(w), shape, stride, "SAME")
         if way == 2:

@@ -109,6 +109,9 @@ ROWS = {
     "convolution in 3-D": open_image(
         lambda x: tf.nn.conv3d(x, floats(2, 3, 2, 2, 3), [1, 2, 1, 2, 1], "SAME"), 1, 4, 5, 3, 2
     ),
+    "dilated in 3-D": open_image(
+        lambda x: tf.nn.convolution(x, floats(2, 3, 1, 2, 3), padding="SAME", dilations=2), 1, 4, 5, 3, 2
+    ),
     "general convolution": open_image(
         lambda x: raw.Conv(input=x, filter=floats(3, 2, 2, 4), strides=[1, 2, 1, 1], padding="SAME", batch_dims=2),
         2,

@@ -136,7 +136,7 @@ class Conv(Convolution):
         x = b.pad(x, [(0, 0), *self.amounts(b, b.dims(x)[1:-1], extents), (0, 0)])
         counts = [(size - extent) // stride + 1 for size, extent, stride in zip(b.dims(x)[1:], extents, self.strides)]
         for position, reads in windows.taps(window, counts, self.strides, self.dilations):
-            bias = b.matmul(b.index(x, *reads), b.gather_nd(weights, b.vector(position))) + bias
+            bias = b.layer(Dense(), b.index(x, *reads), b.gather_nd(weights, b.vector(position))) + bias
         return bias
 
 

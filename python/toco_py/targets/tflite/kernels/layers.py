@@ -45,12 +45,10 @@ def fully_connected(w: Subgraph, op: Op, x: Array, weights: Array, bias: Array) 
     return Builtin("FULLY_CONNECTED", inputs, "FullyConnectedOptions", **options)
 
 
-def _is_same_unsafe(b: Legalizer, op: linear.Conv, x: Array, weights: Array) -> bool:
-    """TFLite 2.14 mishandles SAME with a 3-D dilation, and where a window of 2 is as large as the image."""
+def _fills_window(b: Legalizer, x: Array, weights: Array) -> bool:
+    """TFLite 2.14 forgets SAME padding where a window of 2 is as large as the image."""
     window, sizes = weights.shape[:-2], x.shape[1:-1]
-    if x.rank != 4:
-        return max(op.dilations) > 1
-    if 2 not in window or not {*window} <= {1, 2}:
+    if x.rank != 4 or 2 not in window or not {*window} <= {1, 2}:
         return False
     return sizes == window or (b.options.min_runtime is not None and dims.compatible(sizes, window))
 
@@ -58,14 +56,19 @@ def _is_same_unsafe(b: Legalizer, op: linear.Conv, x: Array, weights: Array) -> 
 @lowers(linear.Conv)
 def pad_separately(b: Legalizer, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Array | None:
     """The kernels know only SAME and VALID."""
-    if windows.is_valid(op.padding) or (op.padding == windows.SAME and not _is_same_unsafe(b, op, x, weights)):
+    if windows.is_valid(op.padding) or (op.padding == windows.SAME and not _fills_window(b, x, weights)):
         return None
     amounts = op.amounts(b, b.dims(x)[1:-1], windows.dilated(b.dims(weights)[:-2], op.dilations))
     padded = b.pad(x, [(0, 0), *amounts, (0, 0)])
     return b.emit(op.replace(padding=windows.no_padding(x.rank - 2)), padded, weights, bias)
 
 
-@emits(linear.Conv, dtypes=FLOAT, accepts=lambda op, x, *_: x.rank == 4 or (x.rank == 5 and op.groups == 1))
+def _is_plain_conv(op: linear.Conv, x: Array, *others: Array) -> bool:
+    """TFLite 2.14 gets dilation wrong in three dimensions."""
+    return x.rank == 4 or (x.rank == 5 and op.groups == 1 and set(op.dilations) == {1})
+
+
+@emits(linear.Conv, dtypes=FLOAT, accepts=_is_plain_conv)
 def conv(w: Subgraph, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Builtin:
     options = _window_options(op) | _dilation_options(op)
     if x.rank == 5:
