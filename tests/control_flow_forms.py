@@ -34,3 +34,10 @@ def case_in(form, function, *inputs, shapes=None):
         options.optimizers.append("function")
         case.data = convert_to_constants.tf_optimizer.OptimizeGraph(config, exported).SerializeToString()
     return case
+
+
+def edited(case, change):
+    graph = tf.compat.v1.GraphDef.FromString(case.data)
+    change(graph)
+    case.data = graph.SerializeToString()
+    return case

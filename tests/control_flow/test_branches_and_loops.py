@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 import toco_py
-from control_flow_forms import FORMS, case_in
+from control_flow_forms import FORMS, case_in, edited
 from oracle import Case, floats, op_names, run
 
 each_form = pytest.mark.parametrize("form", FORMS)
@@ -12,13 +12,6 @@ ROWS = tf.TensorShape([None, 2])
 
 def unsupported(x):
     return tf.py_function(lambda value: value, [x], x.dtype)
-
-
-def edited(case, change):
-    graph = tf.compat.v1.GraphDef.FromString(case.data)
-    change(graph)
-    case.data = graph.SerializeToString()
-    return case
 
 
 @each_form
