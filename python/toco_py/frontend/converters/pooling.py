@@ -15,7 +15,7 @@ from toco_py.frontend.converters._layout import (
 )
 from toco_py.frontend.node import Node, constant_ints
 from toco_py.ir import dims
-from toco_py.ir.dtypes import int32
+from toco_py.ir.dtypes import int32, int64
 from toco_py.ir.model import Array
 from toco_py.ops import image, reductions, windows
 from toco_py.ops.base import require
@@ -35,8 +35,7 @@ def ConvertPoolOperator(b: Builder, node: Node, x: Array, *geometry: Array) -> A
         window, strides = ([values[0], *values[2:], values[1]] for values in (window, strides))
     x, padding = to_channels_last(b, node, x), padding_attr(node, x.rank)
     if not isinstance(padding, str):
-        x = b.pad(x, [(0, 0), *padding, (0, 0)], reductions.lowest(x.dtype))
-        padding = windows.no_padding(x.rank - 2)
+        x, padding = _padded_for_maximum(b, x, padding), windows.no_padding(x.rank - 2)
     op = (image.MaxPool if node.op.startswith("Max") else image.AvgPool)(
         tuple(window[1:-1]), tuple(strides[1:-1]), padding
     )
@@ -44,6 +43,15 @@ def ConvertPoolOperator(b: Builder, node: Node, x: Array, *geometry: Array) -> A
     for axis in (0, x.rank - 1):
         x = op.replace(window=(window[axis],), strides=(strides[axis],)).along(b, x, axis)
     return from_channels_last(b, node, x)
+
+
+def _padded_for_maximum(b: Builder, x: Array, padding: windows.Pairs) -> Array:
+    if x.dtype != int64:
+        return b.pad(x, [(0, 0), *padding, (0, 0)], reductions.lowest(x.dtype))
+    for axis, (before, after) in enumerate(padding, 1):  # OpenVINO cannot hold the lowest int64; the edge does as well
+        size = b.dim(x, axis)
+        x = b.gather(x, b.minimum(b.maximum(b.range(-before, size + after), 0), size - 1), axis)
+    return x
 
 
 @converts("MaxPoolWithArgmax")
