@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -50,26 +51,23 @@ class Node:
     def attr_value(self, name: str) -> Any:
         """The AttrValue, else the default in the operator's definition, else None."""
         attributes = self.proto.attr
-        if name in attributes:  # reading a missing key would insert it
-            value = attributes[name]
-            return self.bindings.get(value.placeholder) if self.bindings and value.placeholder else value
-        definition = protos.op_defs().get(self.op)
-        for attribute in definition.attr if definition else ():
-            if attribute.name == name and attribute.HasField("default_value"):
-                return attribute.default_value
-        return None
+        if name not in attributes:  # reading a missing key would insert it
+            return _defaults(self.op).get(name)
+        value = attributes[name]
+        return self.bindings.get(value.placeholder) if self.bindings and value.placeholder else value
 
     def attr(self, name: str, default: Any = REQUIRED) -> Any:
         """An int, float, bool, str or list of those. A type is its number; shapes, tensors and functions are protos."""
         value = self.attr_value(name)
-        kind = None if value is None else value.WhichOneof("value")
-        if kind is None:
-            if default is REQUIRED:
-                raise Invalid(f"the attribute {name!r} is missing")
-            return default
-        if kind != "list":
-            return _plain(getattr(value, kind))
-        return [_plain(item) for _, items in value.list.ListFields() for item in items]
+        for field, content in () if value is None else value.ListFields():
+            if field.name != "list":
+                return content.decode(errors="replace") if type(content) is bytes else content
+            for kind, items in content.ListFields():
+                return [text.decode(errors="replace") for text in items] if kind.name == "s" else items[:]
+            return []
+        if default is REQUIRED:
+            raise Invalid(f"the attribute {name!r} is missing")
+        return default
 
     def dtype(self, name: str) -> DType:
         return tensors.dtype_of(self.attr(name))
@@ -98,8 +96,10 @@ class Node:
         return tensors.shape_of(shapes[index]) if index < len(shapes) else None
 
 
-def _plain(value: Any) -> Any:
-    return value.decode(errors="replace") if type(value) is bytes else value
+@functools.lru_cache(maxsize=4096)
+def _defaults(op: str) -> dict[str, Any]:
+    definition = protos.op_defs().get(op)
+    return {a.name: a.default_value for a in definition.attr if a.HasField("default_value")} if definition else {}
 
 
 def index_nodes(node_defs: Iterable[Any], bindings: Mapping[str, Any] | None = None) -> dict[str, Node]:

@@ -16,6 +16,7 @@ from toco_py.errors import Invalid
 Terms: TypeAlias = "dict[tuple[int, ...], int]"  # from a sorted product of unknown sizes to its coefficient
 MOST_TERMS = 16  # a longer polynomial becomes a new unknown, so that no graph makes the algebra slow
 
+_ONLY_INT = frozenset([int])
 _unknowns = itertools.count()
 
 
@@ -145,7 +146,7 @@ def product(shape: Iterable[Dim]) -> Dim:
 
 
 def is_static(shape: Iterable[Dim | None]) -> bool:
-    return all(type(dim) is int for dim in shape)
+    return _ONLY_INT.issuperset(map(type, shape))
 
 
 def may_equal(a: Dim, b: Dim) -> bool:

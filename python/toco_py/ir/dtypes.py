@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,5 +42,6 @@ def is_integer(dtype: DType) -> bool:
     return dtype.kind in "iu"
 
 
+@functools.cache
 def name(dtype: DType) -> str:
     return "string" if dtype == string else dtype.name

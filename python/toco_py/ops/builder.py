@@ -118,7 +118,10 @@ class Builder(Emitter):
 
     def layer(self, op: linear.Layer, x: Array, weights: Array, *others: Array) -> Array:
         """A dense or convolutional layer with no bias."""
-        return self.emit(op, x, weights, self.full([self.dim(weights, -1)], 0, x.dtype), *others)
+        channels = self.dim(weights, -1)
+        is_small = type(channels) is int and channels <= 4096
+        bias = self.constant(np.zeros(channels, x.dtype)) if is_small else self.full([channels], 0, x.dtype)
+        return self.emit(op, x, weights, bias, *others)
 
     def dim(self, x: Array, axis: int) -> Any:
         size = x.shape[axis]

@@ -10,4 +10,4 @@ from toco_py.passes.rules import complex_pairs, rewrites  # noqa: F401 (first, s
 
 def simplify(model: Model) -> Model:
     import_all("toco_py.passes.rules")
-    return rewrite(model, rewrites, most_sweeps=2)
+    return rewrite(model, rewrites)

@@ -90,6 +90,8 @@ def _per_channel(b: Builder, c: Array, y: Array, layer: Operator) -> Array | Non
     channels = layer.outputs[0].shape[-1]
     if c.rank > y.rank or not isinstance(channels, int) or small_value(c) is None:
         return None
+    if c.shape == y.shape[-1:] == (channels,):
+        return c
     if c.size == 1:
         return b.reshape(c, [])
     for count in range(1, y.rank + 1):

@@ -21,7 +21,7 @@ def small_value(x: Array) -> np.ndarray | None:
     if x.constant is None or x.dtype != dtypes.float32 or not 0 < x.static_size() <= MOST_ELEMENTS:
         return None
     value = x.value
-    return value if np.abs(value).max() <= MODERATE else None
+    return value if np.maximum.reduce(np.abs(value), None) <= MODERATE else None
 
 
 def with_constant(y: Array, kind: Any) -> tuple[Array, Array] | None:

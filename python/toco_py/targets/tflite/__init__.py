@@ -9,7 +9,7 @@ from toco_py.passes.driver import rewrite
 from toco_py.passes.legalize import legalize
 from toco_py.passes.rules.quantization import for_integers, reorderings
 from toco_py.targets.tflite.blocking import write_in_blocks
-from toco_py.targets.tflite.fusion import fusions
+from toco_py.targets.tflite.fusion import fuse_activations
 from toco_py.targets.tflite.runtimes import check_min_runtime
 from toco_py.targets.tflite.table import TFLITE
 from toco_py.targets.tflite.writer import write
@@ -24,7 +24,9 @@ def prepare(model: Model, options: Options) -> Model:
         model = rewrite(model, for_integers)
     if options.reorder_across_fake_quant:
         model = rewrite(model, reorderings)
-    model = rewrite(legalize(model, TFLITE, options), fusions)
+    model = legalize(model, TFLITE, options)
+    for signature in model:
+        fuse_activations(signature.graph)
     if options.quantizes:
         from toco_py.quantize.pipeline import quantize
         from toco_py.targets.tflite.integer_kernels import integer_kernels

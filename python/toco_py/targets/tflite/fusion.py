@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import math
 
-from toco_py.ir.model import Array
+from toco_py.ir.model import Graph
 from toco_py.ops.activations import Activated, Clamp
-from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Add, Div, Mul, Sub
 from toco_py.ops.image import Pool
 from toco_py.ops.linear import Conv, Dense
-from toco_py.passes.driver import Rules
 
 FUSED_ACTIVATIONS = {Clamp(0.0, math.inf): 1, Clamp(-1.0, 1.0): 2, Clamp(0.0, 6.0): 3}
 
-fusions = Rules()
+FUSING = (Conv, Dense, Pool, Add, Sub, Mul, Div)
 
 
-@fusions(Clamp)
-def fuse_activation(b: Builder, op: Clamp, y: Array) -> Array | None:
-    producer = y.exclusive_producer((Conv, Dense, Pool, Add, Sub, Mul, Div))
-    if producer is None or op not in FUSED_ACTIVATIONS:
-        return None
-    return b.emit(Activated(producer.op, op), *producer.inputs)
+def fuse_activations(graph: Graph) -> None:
+    """In place, in a graph that is fresh from a sweep."""
+    kept = []
+    for operator in graph.operators:
+        op = operator.op
+        for subgraph in op.subgraphs:
+            fuse_activations(subgraph)
+        is_fusable = type(op) is Clamp and op in FUSED_ACTIVATIONS and operator.inputs[0].readers == 1
+        if is_fusable and (producer := operator.inputs[0].made_by(FUSING)):
+            producer.op, producer.source = Activated(producer.op, op), operator.source
+            producer.outputs, operator.outputs[0].producer = operator.outputs, producer
+        else:
+            kept.append(operator)
+    graph.operators = kept
