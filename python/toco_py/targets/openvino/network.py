@@ -64,6 +64,7 @@ class Network:
                 self.edges.append(f'<edge {source} to-layer="{number}" to-port="{port}"/>\n')
             text += "</input>"
         if outputs:
+            self.model.computing_layers += count > 0
             text += "<output>"
             for port, y in enumerate(outputs, count):
                 named = f' names="{markup.tensor_name(self.names[y])}"' if y in self.names else ""

@@ -24,10 +24,13 @@ class Prepared(list[Signature]):
         self.images, self.options = images, options
 
 
-def write(model: Prepared, files: Sequence[BinaryIO]) -> None:
+def write(model: Prepared, files: Sequence[BinaryIO]) -> int:
+    """Returns the number of layers that compute."""
     if len(files) != 2:
-        raise UsageError("an OpenVINO model is two files; use save('model.xml').")
-    files[0].write(ModelWriter(model, files[1]).document().encode(errors="backslashreplace"))
+        raise UsageError("an OpenVINO model is two files. Use save('model.xml').")
+    writer = ModelWriter(model, files[1])
+    files[0].write(writer.document().encode(errors="backslashreplace"))
+    return writer.computing_layers
 
 
 class ModelWriter:
@@ -35,6 +38,7 @@ class ModelWriter:
         (self.signature,), self.images, self.options = model, model.images, model.options
         self.weights = Weights(weights)
         self.shared: dict[object, Any] = {}  # for kernels that keep something for the whole file
+        self.computing_layers = 0
         self._name_counts = dict.fromkeys(self.signature.input_names, 1)
         self._descriptions: dict[object, str] = {}
 

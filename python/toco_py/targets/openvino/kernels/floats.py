@@ -10,8 +10,8 @@ from toco_py.ir.model import Array
 from toco_py.ops import elementwise
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
-from toco_py.ops.elementary import Atan, Tan
-from toco_py.targets.openvino.table import FLOAT, lowers, native, plain
+from toco_py.ops.elementary import Atan
+from toco_py.targets.openvino.table import FLOAT, lowers, native
 
 
 def _halves(x: Array) -> Sequence[Array]:
@@ -87,10 +87,6 @@ def erf_near_zero(b: Builder, op: Op, x: Array) -> Array | None:
         return None
     series = x * b.polynomial(x * x, [2 / math.sqrt(math.pi) * term for term in (1, -1 / 3, 1 / 10, -1 / 42)])
     return b.select(b.abs(x) < 0.2, series, native(b, op, x))
-
-
-plain(Atan, "Atan", 1, FLOAT)
-plain(Tan, "Tan", 1, FLOAT)
 
 
 def is_signed(b: Builder, x: Array) -> Array:

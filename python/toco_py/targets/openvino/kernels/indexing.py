@@ -40,6 +40,16 @@ def gather_from_one_batch(b: Builder, op: indexing.Gather, x: Array, indices: Ar
     )
 
 
+@lowers(indexing.Gather)
+def repeat_the_only_row(b: Builder, op: indexing.Gather, x: Array, indices: Array) -> Array | None:
+    """The runtime drops such a Gather even where the indices add axes."""
+    if x.shape[op.axis] != 1 or op.batch_dims or x.dtype not in MOVABLE:
+        return None
+    sizes = b.dims(x)
+    before, after = sizes[: op.axis], sizes[op.axis + 1 :]
+    return b.broadcast_to(b.reshape(x, [*before, *[1] * indices.rank, *after]), [*before, *b.dims(indices), *after])
+
+
 @lowers(indexing.Where)
 def where_of_bools(b: Builder, op: Op, mask: Array) -> Array | None:
     return None if mask.dtype == dtypes.bool_ else b.where(b.cast(mask, dtypes.bool_))

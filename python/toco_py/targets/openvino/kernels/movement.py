@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import blocks, shapes, slicing
+from toco_py.ops import blocks, reductions, shapes, slicing
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.network import Network
@@ -18,15 +18,23 @@ plain(shapes.BroadcastTo, "Broadcast", 3, MOVABLE, mode="numpy")
 plain(shapes.Tile, "Tile", 1, MOVABLE)
 
 
-@lowers(shapes.Squeeze, shapes.ExpandDims)
-def reshape_empty(b: Builder, op: shapes.Squeeze | shapes.ExpandDims, x: Array) -> Array | None:
+@lowers(shapes.Squeeze, shapes.ExpandDims, shapes.Transpose, reductions.Reduce, reductions.ArgReduce)
+def make_empty(b: Builder, op: Op, x: Array) -> Array | None:
     """The runtime makes these a Reshape with -1, which cannot tell an open size beside a zero."""
-    if 0 not in x.shape:
+    dtype, shape = op.infer(x)
+    if 0 not in shape:
         return None
-    sizes = b.dims(x)
-    if isinstance(op, shapes.ExpandDims):
-        return b.full([*sizes[: op.axis], 1, *sizes[op.axis :]], 0, x.dtype)
-    return b.full([size for axis, size in enumerate(sizes) if axis not in op.axes], 0, x.dtype)
+    return b.full([size if type(size) is int else b.dim(x, x.shape.index(size)) for size in shape], 0, dtype)
+
+
+@lowers(shapes.Reshape)
+def spell_out_the_rest(b: Builder, op: Op, x: Array, shape: Array) -> Array | None:
+    """Beside a size that turns out to be 0, the kernel takes -1 for 0 too."""
+    if shape.constant is not None or shape.known is None or -1 not in (sizes := shape.elements()):
+        return None
+    axis = sizes.index(-1)
+    rest = op.infer(x, shape)[1][axis]
+    return b.reshape(x, shape + [(rest + 1) * (at == axis) for at in range(len(sizes))]) if type(rest) is int else None
 
 
 @emits(shapes.Squeeze)
