@@ -82,13 +82,15 @@ def test_a_decoder_is_offered_as_the_place_to_cut():
     assert ends(model, input_arrays="frames")[0] == {"frames": "float32[10, 16]"}
 
 
-def test_a_graph_dumped_while_it_ran():
+@pytest.mark.parametrize("debug", ["DebugIdentity", "DebugIdentityV2", "DebugIdentityV3", "DebugGradientIdentity"])
+def test_a_graph_dumped_while_it_ran(debug):
     graph = v1.GraphDef()
-    for name, op, inputs in [("x", "_Arg", []), ("y", "Neg", ["x"]), ("z", "DebugIdentity", ["y"])]:
+    for name, op, inputs in [("x", "_Arg", []), ("y", "Neg", ["x"]), ("z", debug, ["y"])]:
         graph.node.add(name=name, op=op, input=inputs).attr["T"].type = 1
     for index, name in [(1, "y"), (0, "z")]:
         graph.node.add(name=f"result_{name}", op="_Retval", input=[name]).attr["index"].i = index
     assert ends(graph.SerializeToString(), input_shapes="2") == ({"x": "float32[2]"}, ["z", "y"])
+    assert np.array_equal(interpret(toco_py.convert(graph.SerializeToString(), input_shapes="2"), [1, 2])[0], [-1, -2])
 
 
 def test_inner_tensors():

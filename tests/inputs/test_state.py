@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
 
 import runtimes
 import toco_py
@@ -83,11 +84,53 @@ def test_writes_to_parts(tmp_path):
         for kind in ("add", "sub", "mul", "div", "min", "max"):
             getattr(cache, f"scatter_{kind}")(tf.IndexedSlices(tf.stack([x + 3, x * x + 1]), tf.stack([at, 2])))
         cache.scatter_update(tf.IndexedSlices(0.5, [at + 2]))
-        cache.scatter_nd_add([[0, at], [4, 1]], x[:2])
+        for row, kind in enumerate(("add", "sub", "min", "max")):
+            getattr(cache, f"scatter_nd_{kind}")([[row, at], [4, 1]], x[:2])
         cache.scatter_nd_update([[1, at]], x[:1])
         return cache * 1, cache.sparse_read([at]), cache.gather_nd([[at, 1]])
 
     check_saved(save_function(tmp_path / "m", step, X, cache=cache), *CALLS)
+
+
+def test_writes_to_parts_of_a_reference(tmp_path):
+    def build():
+        x = v1.placeholder(tf.float32, [3])
+        cache = v1.get_variable("cache", initializer=floats(13, 3), use_resource=False)
+        cache = cache[12].assign(x)
+        for row, kind in enumerate(("Update", "Add", "Sub", "Mul", "Div", "Min", "Max")):
+            cache = getattr(tf.raw_ops, f"Scatter{kind}")(ref=cache, indices=[row], updates=x[None] + 0.5)
+        for row, kind in enumerate(("Update", "Add", "Sub", "Min", "Max"), 7):
+            cache = getattr(tf.raw_ops, f"ScatterNd{kind}")(ref=cache, indices=[[row, 2], [row, 0]], updates=x[:2])
+        return {"x": x}, {"y": cache * 2}
+
+    check_saved(save_v1(tmp_path / "m", build), *CALLS)
+
+
+def test_questions_about_variables(tmp_path):
+    def build():
+        x = v1.placeholder(tf.float32, [3])
+        reference = v1.get_variable("reference", [3], use_resource=False)
+        handle = v1.get_variable("resource", [2, 3], use_resource=True).handle
+        with tf.control_dependencies([tf.raw_ops.DisableCopyOnRead(resource=handle)]):
+            shape = tf.raw_ops.VariableShape(input=handle)
+        ready = tf.raw_ops.VarIsInitializedOp(resource=handle) & v1.is_variable_initialized(reference)
+        return {"x": x}, {
+            "shape": shape,
+            "ready": ready,
+            "y": x * reference + tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.float32),
+        }
+
+    folder = save_v1(tmp_path / "m", build)
+    model = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    for node in model.meta_graphs[0].graph_def.node:
+        if node.op == "VariableV2":  # as before TensorFlow 1.0
+            node.op = "Variable"
+        elif node.name == "ReadVariableOp":  # as Grappler writes it
+            node.op, node.attr["N"].i = "_ReadVariablesOp", 1
+            node.attr["dtypes"].list.type.append(node.attr["dtype"].type)
+            del node.attr["dtype"]
+    (folder / "saved_model.pb").write_bytes(model.SerializeToString())
+    check_saved(folder, CALLS[0])
 
 
 def test_signatures_share_state(tmp_path):

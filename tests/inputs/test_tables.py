@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import toco_py
 from inputs.exporting import check_saved, graph_bytes, interpret, save_function, save_v1, v1
-from oracle import check, op_names
+from oracle import check, floats, op_names
 from toco_py import ConversionError
 
 WORDS = np.array([b"cat", b"", "é".encode(), b"dog", b"other"])
@@ -50,9 +50,10 @@ def test_a_table_beside_state_and_in_a_loop(tmp_path):
     check_saved(folder, {"words": WORDS}, {"words": WORDS[2:]})
 
 
-def test_a_mutable_table_comes_from_the_checkpoint(tmp_path):
-    table = tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, [-1.0, -2.0])
-    table.insert(WORDS[:2], [[1.0, 2.0], [3.0, 4.0]])
+@pytest.mark.parametrize("row", [(), (2,)])
+def test_a_mutable_table_comes_from_the_checkpoint(tmp_path, row):
+    table = tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, floats(*row))
+    table.insert(WORDS[:2], floats(2, *row))
     spec = tf.TensorSpec([None], tf.string, "words")
     check_saved(save_function(tmp_path / "m", lambda words: table.lookup(words), spec, table=table), {"words": WORDS})
 
@@ -95,6 +96,42 @@ def test_a_frozen_graph_reads_its_file_only_from_its_own_folder(tmp_path):
         toco_py.convert(model)
     path.rename(model.parent / path.name)
     assert interpret(toco_py.convert(model), WORDS)[0].tolist() == [3, -1, -1, 2, -1]
+
+
+@pytest.mark.parametrize(
+    ("create", "fill"),
+    [
+        ("HashTable", "InitializeTable"),
+        ("HashTable", "InitializeTableFromTextFile"),
+        ("MutableHashTable", "LookupTableImport"),
+        ("MutableHashTableOfTensors", "LookupTableImport"),
+        ("HashTableV2", "InitializeTableV2"),
+        ("AnonymousHashTable", "InitializeTableV2"),
+    ],
+)
+def test_every_generation_of_operators(tmp_path, create, fill):
+    raw, version = tf.raw_ops, "V2" if fill.endswith("V2") else ""
+    row = {"value_shape": [2]} if create.endswith("Tensors") else {}
+    values = np.int64([[1, 2], [3, 4], [5, 6]] if row else [1, 3, 5])
+    (path := tmp_path / "words.txt").write_text("dog\ncat\n")
+
+    def build():
+        table = getattr(raw, create)(key_dtype=tf.string, value_dtype=tf.int64, **row)
+        if fill.endswith("File"):
+            v1.add_to_collection(v1.GraphKeys.ASSET_FILEPATHS, name := tf.constant(str(path)))
+            filled = getattr(raw, fill)(table_handle=table, filename=name, key_index=-2, value_index=-1)
+        else:
+            filled = getattr(raw, fill)(table_handle=table, keys=WORDS[:2], values=values[:2])
+        lasts = create != "AnonymousHashTable"
+        if lasts:
+            v1.add_to_collection(v1.GraphKeys.TABLE_INITIALIZERS, filled)
+        words = v1.placeholder(tf.string, [5])
+        with tf.control_dependencies([] if lasts else [filled]):
+            found = getattr(raw, f"LookupTableFind{version}")(table_handle=table, keys=words, default_value=values[2])
+            size = getattr(raw, f"LookupTableSize{version}")(table_handle=table)
+        return {"words": words}, {"found": found, "size": size}
+
+    check_saved(save_v1(tmp_path / "m", build), {"words": WORDS})
 
 
 def test_a_large_table_of_scattered_integers():

@@ -1,4 +1,4 @@
-"""Operators that servers, debuggers and Grappler leave in a graph."""
+"""Operators that servers and debuggers leave in a graph."""
 
 from __future__ import annotations
 
@@ -7,13 +7,7 @@ from typing import Any
 
 from toco_py.frontend.converter_map import converter_map, converts
 from toco_py.frontend.node import Node
-from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-
-
-@converts("_Arg")
-def ConvertArgOperator(b: Builder, node: Node) -> Array:
-    return converter_map()["Placeholder"](b, node)
 
 
 @converts("DebugIdentity", "DebugIdentityV2", "DebugIdentityV3", "DebugGradientIdentity")
