@@ -3,3 +3,5 @@ import os
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # oneDNN's rewrites give wrong values for some graphs
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["CI"] = "true"  # turns OpenVINO's usage reporting off
+
+pytest_plugins = ["operator_coverage"]

@@ -44,7 +44,6 @@ class Rewriter(Builder):
         super().__init__()
         self.rules = rules
         self.inputs: Sequence[Array] = ()  # of the graph being swept
-        self.changed = False
         self.depth = 0
 
     def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
@@ -62,7 +61,6 @@ class Rewriter(Builder):
             for rule in rules:
                 replacement = rule(self, op, *inputs)
                 if replacement is not None:
-                    self.changed = True
                     return self.checked(replacement, types, rule)
             return None
         finally:
@@ -81,13 +79,5 @@ def each_graph(model: Model, change: Callable[[Graph], Graph]) -> Model:
     return [signature._replace(graph=change(signature.graph)) for signature in model]
 
 
-def rewrite(model: Model, rules: Rules, most_sweeps: int = 1) -> Model:
-    def settle(graph: Graph) -> Graph:
-        for _ in range(most_sweeps):
-            rewriter = Rewriter(rules)
-            graph = rewriter.sweep(graph)
-            if not rewriter.changed:
-                break
-        return graph
-
-    return each_graph(model, settle)
+def rewrite(model: Model, rules: Rules) -> Model:
+    return each_graph(model, lambda graph: Rewriter(rules).sweep(graph))

@@ -16,6 +16,7 @@ from toco_py.ops.quantization import Recode
 from toco_py.quantize import scales
 from toco_py.quantize.kernels import IntegerKernels, core_op
 
+FLOAT16_MAX = 65504.0
 LEAST_ELEMENTS = 1024  # smaller tensors save little, and are often the sensitive ones
 LEAST_FLOAT16_ELEMENTS = 64  # below this, the operator that widens a tensor is larger than the saving
 
@@ -64,7 +65,7 @@ def store_as_float16(graphs: Sequence[Graph]) -> None:
     @functools.cache
     def halved(x: Array) -> Array | None:
         assert x.constant is not None
-        if not 2**-12 < _magnitude(x) <= np.finfo(np.float16).max:  # it would overflow, or lose its precision
+        if not 2**-12 < _magnitude(x) <= FLOAT16_MAX:  # it would overflow, or lose its precision
             return None
         return Array(dtypes.float16, x.shape, Deferred(lambda value: value.astype(np.float16), [x.constant]), x.name)
 

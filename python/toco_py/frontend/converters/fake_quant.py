@@ -32,7 +32,8 @@ def _for_quantizer(b: Builder, node: Node, x: Array, step: Array, low: Array, hi
 
 @converts("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
 def ConvertFakeQuantOperator(b: Builder, node: Node, x: Array, *ends: Array) -> Array:
-    low, high = ends or [b.constant(node.attr(name), x.dtype) for name in ("min", "max")]
+    # Old graphs may have a fourth input, which means nothing.
+    low, high = ends[:2] or [b.constant(node.attr(name), x.dtype) for name in ("min", "max")]
     bits = node.attr("num_bits")
     require(2 <= bits <= 16, "num_bits must be between 2 and 16")
     first, last = int(node.attr("narrow_range")), 2**bits - 1
