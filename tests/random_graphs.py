@@ -30,6 +30,7 @@ class Value:
         self.runs, self.function, self.operands, self.name = runs, function, operands, name
         self.dtype, self.shapes = runs[0].dtype.name, (runs[0].shape, runs[1].shape)
         self.shape, self.rank = runs[0].shape, runs[0].ndim
+        self.is_exact = runs[0] is runs[2]
         self.is_empty = any(0 in shape for shape in self.shapes)
 
 
@@ -96,7 +97,7 @@ class RandomGraph:
     def try_step(self, step):
         try:
             function, operands = step(self)
-            count = 2 if all(x.runs[0] is x.runs[2] for x in operands) else 6
+            count = 2 if all(x.is_exact for x in operands) else 6
             runs = [np.asarray(function(*[tf.constant(x.runs[run]) for x in operands])) for run in range(count)]
             runs *= 6 // count
         except (tf.errors.OpError, ValueError, TypeError, IndexError):
@@ -148,7 +149,7 @@ def is_stable(clean, noisy):
 def is_within_limits(name, operands, results):
     """The empty tensors that docs/tflite.md says LiteRT cannot take are left out."""
     shapes = [y.shape for y in results] + [shape for x in operands for shape in x.shapes]
-    if name in WINDOWED:
+    if name in WINDOWED or (name == "matmul" and operands[0].rank > 2):
         x = operands[0]
         is_selected = x.name in WINDOWED or (x.name == "mask" and not x.operands[0].is_empty)
         return not any(0 in shape[is_selected:] for shape in shapes)

@@ -54,7 +54,9 @@ def piecewise(g):
 @step(2)
 def compare(g):
     x = g.operand(NUMBERS)
-    return g.choice([tf.equal, tf.not_equal, tf.less, tf.less_equal, tf.greater]), [x, g.partner(x)]
+    y = g.partner(x)
+    equalities = [tf.equal, tf.not_equal] if x.dtype not in FLOATS or (x.is_exact and y.is_exact) else []
+    return g.choice([tf.less, tf.less_equal, tf.greater, *equalities]), [x, y]
 
 
 @step()

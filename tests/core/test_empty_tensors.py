@@ -21,6 +21,7 @@ FUNCTIONS = {
     "layers": lambda x: [region_head(x), tf.nn.max_pool2d(x, 2, 1, "SAME"), tf.nn.depth_to_space(x, 2)],
     "resizing": lambda x: tf.image.resize(x, [3, 3]) + 1,
     "extremes": lambda x: [f(tf.cast(x, t), 0) for f in (tf.reduce_max, tf.reduce_min) for t in (tf.int8, tf.int64)],
+    "reversal": lambda x: tf.reverse(tf.transpose(x), [1, 2]),
     "remainder": lambda x: tf.range(tf.shape(x)[0]) % tf.shape(x)[0],
     "reshapes": lambda x: tf.reshape(tf.reshape(x, [tf.shape(x)[0] * 2, 8]), [tf.shape(x)[0], -1])[:, :8],
     "no columns": lambda x: [tf.math.top_k(x, 0), x[..., :0] * np.float32([])],

@@ -126,6 +126,13 @@ def transpose_nothing(b: Legalizer, op: shapes.Transpose, x: Array) -> Array | N
     return _trimmed(b, b.emit(op, _extended(b, x, axes)), axes) if axes else None
 
 
+@lowers(slicing.Reverse)
+def reverse_empty_rows(b: Builder, op: slicing.Reverse, x: Array) -> Array | None:
+    if all(dims.is_nonnegative(size - 1) for size in x.shape[op.axis + 1 :]):
+        return None
+    return b.index(x, *[slice(None)] * op.axis, slice(None, None, -1))
+
+
 @lowers(reductions.TopK)
 @once
 def top_none(b: Builder, op: Op, x: Array, k: Array) -> Sequence[Array] | None:

@@ -45,18 +45,25 @@ def fully_connected(w: Subgraph, op: Op, x: Array, weights: Array, bias: Array) 
     return Builtin("FULLY_CONNECTED", inputs, "FullyConnectedOptions", **options)
 
 
-def _fills_window(b: Legalizer, x: Array, weights: Array) -> bool:
-    """TFLite 2.14 forgets SAME padding where a window of 2 is as large as the image."""
+def _is_same_unsafe(b: Legalizer, op: linear.Conv, x: Array, weights: Array) -> bool:
+    """TFLite 2.14 gets SAME wrong if a window of 2 is as large as the image, or windows stop short of its edge."""
     window, sizes = weights.shape[:-2], x.shape[1:-1]
-    if x.rank != 4 or 2 not in window or not {*window} <= {1, 2}:
+    if x.rank != 4 or {*window} == {1} or not dims.is_static(window):
         return False
-    return sizes == window or (b.options.min_runtime is not None and dims.compatible(sizes, window))
+    extents = windows.dilated(window, op.dilations)
+    if not dims.is_static(sizes) and b.options.min_runtime is None:
+        return False
+    stops_short = any(
+        extent - 1 < ((size - 1) % stride if type(size) is int else stride - 1)
+        for size, extent, stride in zip(sizes, extents, op.strides)
+    )
+    return stops_short or ({*window} <= {1, 2} and dims.compatible(sizes, window))
 
 
 @lowers(linear.Conv)
 def pad_separately(b: Legalizer, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Array | None:
     """The kernels know only SAME and VALID."""
-    if windows.is_valid(op.padding) or (op.padding == windows.SAME and not _fills_window(b, x, weights)):
+    if windows.is_valid(op.padding) or (op.padding == windows.SAME and not _is_same_unsafe(b, op, x, weights)):
         return None
     amounts = op.amounts(b, b.dims(x)[1:-1], windows.dilated(b.dims(weights)[:-2], op.dilations))
     padded = b.pad(x, [(0, 0), *amounts, (0, 0)])
