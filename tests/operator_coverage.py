@@ -32,7 +32,7 @@ def pytest_runtest_call(item):
     converted, runs = set(), []
 
     def note_node(importer, node, *others):
-        if not importer.keeps_operators:  # else it may have been kept without its converter
+        if not (importer.options.enable_select_tf_ops or importer.options.force_select_tf_ops):  # else maybe as Flex
             converted.add(node.op)
 
     def note_graph(importer, *others):

@@ -47,6 +47,29 @@ def test_relative_accuracy(name):
         assert list(zip(x[wrong].tolist(), got[wrong].tolist(), want[wrong].tolist())) == [], runtime
 
 
+SHAPES = [-1, 0, 0.01, 0.5, 1, 2.5, 9, 30]
+SERIES = {
+    "igamma": (SHAPES, [-1, 0, 1e-6, 0.3, 1, 1.5, 8, 31, 60, np.nan]),
+    "igammac": (SHAPES, [-1, 0, 1e-6, 0.3, 1, 1.5, 8, 31, 60, np.inf, np.nan]),
+    "betainc": (SHAPES, SHAPES, [-0.5, 0, 1e-4, 0.3, 0.5, 0.9, 1, 2]),
+    "zeta": ([0.5, 1, 1.1, 2, 3, 7.5, 20], [-2, -1.25, 0, 0.1, 1, 11.5, 40, 1e6]),
+    "polygamma": ([0, 1, 2, 5, 1.5], [-1.25, 0.1, 1, 7, 1000]),
+}
+
+
+@pytest.mark.parametrize("name", SERIES)
+def test_series(name):
+    """The prefactors are exponentials of sums near 100, whose float32 rounding is 1e-5."""
+    function, feed = getattr(tf.math, name), [f32(axis) for axis in np.meshgrid(*SERIES[name], sparse=True)]
+    want = function(*np.broadcast_arrays(*[x.astype(np.float64) for x in feed])).numpy()
+    feed = np.broadcast_arrays(*feed) if name == "betainc" else feed
+    case = Case(function, *feed, shapes=[[None] * x.ndim for x in feed])
+    for runtime in EVERYWHERE:
+        conversion = case.convert(output_format="OPENVINO" if runtime == "openvino" else "TFLITE")
+        ((got,),) = run(conversion, runtime, [[np.ascontiguousarray(x) for x in feed]])
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-37, err_msg=runtime)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
 def test_other_float_types(dtype):
     def functions(x):
@@ -67,6 +90,11 @@ test_rows = table(
             lambda x, y: [f(x=x, y=y) for f in (raw.Xdivy, raw.Xlogy, raw.Xlog1py)],
             f32([0, 0, 0, 2]),
             f32([0, -1, np.nan, 3]),
+        ),
+        "guarded infinities": Row(
+            lambda x, y: [raw.Xlogy(x=x, y=y), raw.Xdivy(x=x, y=y), raw.MulNoNan(x=y, y=x)],
+            f32([1, -2, 0]),
+            f32([0, np.inf, np.inf]),
         ),
         "reciprocal": Row(lambda x: [raw.Reciprocal(x=x), raw.Inv(x=x)], floats(2, 3)),
         "truncate integers": Row(

@@ -73,6 +73,15 @@ test_rows = table(
             floats(5, 5) + 4 * np.eye(5, dtype="f"),
             floats(2, 5, 3),
         ),
+        "least squares": Row(
+            lambda a, y: [
+                raw.MatrixSolveLs(matrix=m, rhs=y[:, : m.shape[1]], l2_regularizer=np.float64(0.5))
+                for m in (a, a[:, :2])
+            ],
+            floats(2, 6, 3),
+            floats(2, 6, 2),
+            shapes=[[None, 6, 3], [None, 6, 2]],
+        ),
         "sparse matmul": Row(
             lambda x, y: raw.SparseMatMul(a=x, b=y, transpose_b=True, a_is_sparse=True), floats(2, 3), floats(4, 3)
         ),

@@ -16,7 +16,7 @@ MOST_COMPARED = 16  # a search of so few compares with them all
 
 
 def doubling(b: Builder, limit: Any, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
-    """state = step(span, *state) for span = 1, 2, 4... below `limit`, in a loop if that is open. Shapes stay."""
+    """Applies step(span, *state) for span = 1, 2, 4... below `limit`; in a loop of steady shapes if that is open."""
     if isinstance(limit, Array):
         initial = [b.constant(1, dtypes.int32), *state]
 
@@ -56,4 +56,5 @@ def search_sorted(b: Builder, ordered: Array, values: Array, after_equal: bool) 
         after = goes_after(b.gather(padded, middle, 1, 1), values) & (middle < high)
         return [b.select(after, middle + 1, low), b.select(after, high, middle)]
 
-    return doubling(b, size + 1, halve, *(b.full(b.shape(values), end, dtypes.int32) for end in (0, size)))[0]
+    shape = [b.dim(values, 0), 1] if type(size) is int else b.shape(values)  # only a loop needs them whole at first
+    return doubling(b, size + 1, halve, *(b.full(shape, end, dtypes.int32) for end in (0, size)))[0]

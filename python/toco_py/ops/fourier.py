@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from toco_py.errors import Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
 from toco_py.ops.base import ALL, Op, require
@@ -18,13 +19,21 @@ if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
 LONGEST_DIRECT = 128  # up to this length a transform is one product with a constant matrix
+LONGEST = 1 << 22  # the tables of a transform grow with its length
+
+
+def _check_length(x: Array) -> None:
+    require(x.rank, "the signal must have rank 1 or more")
+    length = x.shape[-1]
+    if type(length) is int and length > LONGEST:
+        raise Unsupported(f"a transform of {length} points is too long; the limit is {LONGEST}")
 
 
 class Fft(Op):
     data = ALL
 
     def infer(self, real: Array, imag: Array) -> list[Type]:
-        require(real.rank, "the signal must have rank 1 or more")
+        _check_length(real)
         return [(real.dtype, dims.unify(real.shape, imag.shape))] * 2
 
     def evaluate(self, real: np.ndarray, imag: np.ndarray) -> list[np.ndarray]:
@@ -40,7 +49,8 @@ class RealFft(Op):
     """Of a real signal: the first length // 2 + 1 frequencies."""
 
     def infer(self, x: Array) -> list[Type]:
-        require(x.rank and x.shape[-1] != 0, "the signal must not be empty")
+        _check_length(x)
+        require(x.shape[-1] != 0, "the signal must not be empty")
         return [(x.dtype, x.shape[:-1] + (x.shape[-1] // 2 + 1,))] * 2
 
     def evaluate(self, x: np.ndarray) -> list[np.ndarray]:

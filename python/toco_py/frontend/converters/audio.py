@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from toco_py.frontend.converter_map import converts
+from toco_py.frontend.converters._limits import bounded_count
 from toco_py.frontend.node import Node
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
@@ -56,7 +57,7 @@ def _mel_weights(b: Builder, node: Node, bins: Array, sample_rate: Array) -> Arr
 
 @converts("Mfcc")
 def ConvertMfccOperator(b: Builder, node: Node, power: Array, sample_rate: Array) -> Array:
-    channels, count = node.attr("filterbank_channel_count"), node.attr("dct_coefficient_count")
+    channels, count = bounded_count(node, "filterbank_channel_count"), node.attr("dct_coefficient_count")
     require(power.rank == 3 and sample_rate.rank == 0, "needs a spectrogram of rank 3 and a scalar sample rate")
     require(0 < count <= channels, "dct_coefficient_count must be from 1 to filterbank_channel_count")
     energies = b.matmul(b.sqrt(power), _mel_weights(b, node, b.array(b.dim(power, 2), dtypes.int32), sample_rate))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from toco_py.frontend.converter_map import converts
+from toco_py.frontend.converters._limits import bounded_count
 from toco_py.frontend.node import Node
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
@@ -25,4 +26,5 @@ def ConvertCTCGreedyDecoderOperator(b: Builder, node: Node, logits: Array, lengt
 
 @converts("CTCBeamSearchDecoder")
 def ConvertCTCBeamSearchDecoderOperator(b: Builder, node: Node, logits: Array, lengths: Array) -> Sequence[Array]:
-    return b.apply(ctc.CtcBeamSearch(*map(node.attr, ctc.CtcBeamSearch.fields)), [logits, lengths])
+    search = ctc.CtcBeamSearch(bounded_count(node, "beam_width"), node.attr("top_paths"), node.attr("merge_repeated"))
+    return b.apply(search, [logits, lengths])

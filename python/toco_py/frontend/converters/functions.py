@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node, constant_ints
 from toco_py.ir import dtypes
@@ -30,16 +32,24 @@ def ConvertReciprocalOperator(b: Builder, node: Node, x: Array) -> Array:
     return 1 / x
 
 
+def _zero_if_zero(b: Builder, guard: Array, result: Array) -> Array:
+    """These operators exist for graphs that meet infinities, so one that a kernel has clamped is restored."""
+    if result.dtype == dtypes.float32:
+        largest = float(np.finfo(np.float32).max)
+        result = b.select(result >= largest, math.inf, b.select(result <= -largest, -math.inf, result))
+    return b.select(b.equal(guard, 0), 0, result)
+
+
 @converts("DivNoNan", "MulNoNan")
 def ConvertNoNanOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
-    return b.select(b.equal(y, 0), 0, x / y if node.op == "DivNoNan" else x * y)
+    return b.select(b.equal(y, 0), 0, x / y) if node.op == "DivNoNan" else _zero_if_zero(b, y, x * y)
 
 
 @converts("Xdivy", "Xlogy", "Xlog1py")
 def ConvertZeroTimesOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     if node.op == "Xdivy":
-        return b.select(b.equal(x, 0), 0, x / y)
-    return b.select(b.equal(x, 0), 0, x * (b.log(y) if node.op == "Xlogy" else b.emit(elementary.Log1p(), y)))
+        return _zero_if_zero(b, x, x / y)
+    return _zero_if_zero(b, x, x * (b.log(y) if node.op == "Xlogy" else b.emit(elementary.Log1p(), y)))
 
 
 @converts("TruncateDiv")

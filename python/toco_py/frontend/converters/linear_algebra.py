@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from toco_py.errors import Unsupported
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node
 from toco_py.ir import dims, dtypes
@@ -40,6 +41,19 @@ def ConvertTriangularSolveOperator(b: Builder, node: Node, matrices: Array, righ
     matrices = band_part(b, matrices, *((-1, 0) if node.attr("lower") else (0, -1)))
     batch = b.dims(b.sum(matrices, [-1], True) + right)[:-2]
     return ConvertMatrixSolveOperator(b, node, *(b.broadcast_to(x, batch + b.dims(x)[-2:]) for x in (matrices, right)))
+
+
+@converts("MatrixSolveLs")
+def ConvertLeastSquaresOperator(b: Builder, node: Node, matrices: Array, right: Array, penalty: Array) -> Array:
+    """By the normal equations, as TensorFlow's fast form does."""
+    if not node.attr("fast") or not dims.is_static(matrices.shape[-2:]):
+        raise Unsupported("least squares needs fast=True and matrices of a known size; see --input_shapes")
+    adjoint, (rows, columns) = b.swap_last_axes(conjugate(b, matrices)), b.dims(matrices)[-2:]
+    size = min(rows, columns)
+    ridge = b.select(b.equal(diagonal_numbers(b, size, size), 0), b.cast(penalty, matrices.dtype), 0)
+    if rows >= columns:
+        return b.emit(Solve(), b.matmul(adjoint, matrices) + ridge, b.matmul(adjoint, right))
+    return b.matmul(adjoint, b.emit(Solve(), b.matmul(matrices, adjoint) + ridge, right))
 
 
 @converts("MatrixDeterminant")

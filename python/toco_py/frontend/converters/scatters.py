@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from toco_py.frontend.converter_map import converter_map, converts
+from toco_py.frontend.converters._limits import bounded_count
 from toco_py.frontend.node import Node
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
@@ -56,7 +57,8 @@ def ConvertStridedSliceUpdateOperator(
 def ConvertDynamicPartitionOperator(b: Builder, node: Node, x: Array, partitions: Array) -> Sequence[Array]:
     require(dims.compatible(partitions.shape, x.shape[: partitions.rank]), f"partitions {partitions} do not fit {x}")
     rows, labels = as_rows(b, x, partitions.rank), b.reshape(partitions, [-1])
-    return [b.gather_nd(rows, b.where(b.equal(labels, label))) for label in range(node.attr("num_partitions"))]
+    count = bounded_count(node, "num_partitions")
+    return [b.gather_nd(rows, b.where(b.equal(labels, label))) for label in range(count)]
 
 
 @converts("DynamicStitch", "ParallelDynamicStitch")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node
 from toco_py.ir.dtypes import float32
@@ -24,3 +26,12 @@ def ConvertSpecialOperator(b: Builder, node: Node, x: Array) -> Array:
 def ConvertBesselOperator(b: Builder, node: Node, x: Array) -> Array:
     function = special.scaled_bessel_i if node.op.endswith("e") else special.bessel_i
     return b.cast(function(b, b.cast(x, float32), int("1" in node.op)), x.dtype)
+
+
+@converts("Igamma", "Igammac", "Betainc", "Zeta", "Polygamma")
+def ConvertSeriesOperator(b: Builder, node: Node, *operands: Array) -> Array:
+    from toco_py.ops import series
+
+    shape = b.shape(functools.reduce(b.add, operands))
+    alike = [b.broadcast_to(b.cast(x, float32), shape) for x in operands]
+    return b.cast(getattr(series, node.op.lower())(b, *alike), operands[0].dtype)

@@ -1,0 +1,22 @@
+"""Attributes and sizes that would take a conversion too long are refused."""
+
+import pytest
+import tensorflow as tf
+
+import toco_py
+from operators.rows import raw
+from oracle import Case, floats
+
+TOO_LARGE = {
+    "beam_width": lambda x: raw.CTCBeamSearchDecoder(inputs=x, sequence_length=[2], beam_width=10**9, top_paths=1)[3],
+    "filterbank_channel_count": lambda x: raw.Mfcc(spectrogram=x, sample_rate=16000, filterbank_channel_count=10**9),
+    "num_partitions": lambda x: tf.dynamic_partition(x, [0, 1], 5000)[0],
+    "transform": lambda x: tf.signal.rfft(x, [10**7]),
+    "points": lambda x: raw.AudioSpectrogram(input=x[0], window_size=10**8, stride=1),
+}
+
+
+@pytest.mark.parametrize("cause", TOO_LARGE)
+def test_refused_with_the_limit(cause):
+    with pytest.raises(toco_py.ConversionError, match=f"{cause}.*the limit is"):
+        Case(TOO_LARGE[cause], floats(2, 1, 3), shapes=[[2, None, 3]]).convert()
