@@ -10,8 +10,10 @@ from toco_py.frontend.converter_map import converter_map
 from toco_py.frontend.importer import Importer
 from toco_py.interpreter import Interpreter
 
-# The importer resolves these itself; their converters only explain a misuse. They count once their graph imports.
+# The importer resolves or skips these without calling a converter. They count once their graph imports.
 STRUCTURAL = {"Placeholder", "PlaceholderV2", "LegacyFedInput", "Merge", "RefMerge", "Exit", "RefExit"}
+STRUCTURAL |= {"NoOp", "Assert", "ControlTrigger", "PrintV2"}
+STRUCTURAL |= {"TensorArrayClose", "TensorArrayCloseV2", "TensorArrayCloseV3"}
 BUILT_IN = set(converter_map())
 exercised = set()
 

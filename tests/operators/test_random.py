@@ -16,7 +16,6 @@ DRAWS = {
     "integers": lambda n: tf.random.uniform([n], -3, 4, tf.int32, seed=1),
     "open range": lambda n: tf.random.uniform([n], -5, n * 1000, tf.int32, seed=1),
     "categorical": lambda n: tf.random.categorical([[1.0, -np.inf, 0.0, 2.0, -np.inf]], n, seed=1)[0],
-    "shuffle": lambda n: tf.random.shuffle(tf.range(n), seed=1)[: n // 2],
 }
 
 
@@ -35,6 +34,15 @@ def test_distribution(name, runtime):
         assert np.abs(first).max() < (2 if name == "truncated" else 1)
     if name in ("integers", "categorical"):
         assert set(first) == set(want)
+
+
+@pytest.mark.parametrize("runtime", EVERYWHERE)
+def test_shuffle(runtime):
+    rows = np.arange(2000, dtype=np.int32).reshape(1000, 2)
+    conversion = Case(tf.random.shuffle, rows).convert(output_format="OPENVINO" if runtime == "openvino" else "TFLITE")
+    ((shuffled,),) = run(conversion, runtime, [[rows]])
+    assert sorted(shuffled.tolist()) == rows.tolist()
+    assert abs(np.corrcoef(shuffled[:, 0], rows[:, 0])[0, 1]) < 0.25  # eight standard deviations
 
 
 def floor_dropout(x):
