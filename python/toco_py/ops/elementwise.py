@@ -192,7 +192,7 @@ class Minimum(Binary):
 
 class SquaredDifference(Binary):
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (x - y) * np.conj(x - y) if x.dtype.kind == "c" else np.square(x - y)
+        return ((x - y) * np.conj(x - y)).real if x.dtype.kind == "c" else np.square(x - y)
 
     def expand(self, b: Builder, x: Array, y: Array) -> Array:
         return (x - y) * (x - y)
