@@ -53,6 +53,7 @@ class Conversion:
         self.label = os.fsdecode(model) if isinstance(model, str | os.PathLike) else type(model).__name__
         self.seconds: dict[str, float] = {}  # of each stage
         self.validation: Validation | None = None  # the last one
+        self.operators_written = 0
         with self._stage("read"):
             self.target = target_of(options)
             readable, self.options = objects.readable(model, options, self)
@@ -100,7 +101,7 @@ class Conversion:
         paths = self.target.paths(name)
         destinations.check(paths, self._inputs, self.options.checkpoint)
         with self._stage("write"), output.replacing(paths) as files:
-            self.target.write(self.model, files)
+            self.operators_written = self.target.write(self.model, files)
 
     def to_bytes(self) -> bytes:
         """The content of the file, for formats that have only one."""

@@ -21,7 +21,7 @@ def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator
     yield from _ends(result, None if verbose else MOST_ENDS)
     if result.options.inference_type != "FLOAT":
         yield from _left_in_float(result)
-    facts = [counted(sum(1 for signature in result.model for _ in signature.graph.walk()), "operator")]
+    facts = [counted(result.operators_written, "operator")]
     if all(map(os.path.isfile, paths)):
         facts.append(file_size(sum(map(os.path.getsize, paths))))
     yield f"Wrote {' and '.join(paths)}: {', '.join(facts)}"

@@ -12,5 +12,7 @@ from toco_py.targets.tflite import paths, prepare
 __all__ = ["paths", "prepare", "write"]
 
 
-def write(model: Model, files: Sequence[BinaryIO]) -> None:
+def write(model: Model, files: Sequence[BinaryIO]) -> int:
+    """Returns the number of operators drawn."""
     files[0].write(draw(model).encode())
+    return sum(1 for signature in model for _ in signature.graph.walk())
