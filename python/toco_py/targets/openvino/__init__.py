@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from toco_py.errors import ConversionError, UsageError, listed
+from toco_py.errors import ConversionError, UsageError
 from toco_py.folders import import_all
 from toco_py.ir.model import Model
 from toco_py.options import Options
@@ -20,11 +20,6 @@ __all__ = ["paths", "prepare", "write"]
 
 
 def prepare(model: Model, options: Options) -> Model:
-    if len(model) > 1:
-        raise ConversionError(
-            f"an OpenVINO model has one entry point, but this one has the signatures {listed(s.key for s in model)}. "
-            "Choose one with --saved_model_signature_key."
-        )
     import_all(f"{__name__}.kernels")
     (signature,) = legalize(fuse_normalizations(thread_variables(model)), OPENVINO, options)
     check_integer_constants(signature.graph)

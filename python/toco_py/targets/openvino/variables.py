@@ -30,10 +30,17 @@ def _with_outer_access(graph: Graph) -> Graph:
         b.source = variable.name
         values[variable] = b.emit(ReadVariable(variable))
     outputs = _copy(b, graph, values)
-    for variable, value in values.items():
-        b.source = variable.name
-        b.apply(AssignVariable(variable), [value])
-    return b.finish(graph.inputs, outputs)
+    while True:  # the runtime cannot load an assignment to a variable that nothing reads
+        count = len(b.scope.operators)
+        for variable in variables:
+            b.source = variable.name
+            b.apply(AssignVariable(variable), [values[variable]])
+        result = b.finish(graph.inputs, outputs)
+        read = _variables([result], ReadVariable)
+        if len(read) == len(variables):
+            return result
+        variables = read
+        del b.scope.operators[count:]
 
 
 def _copy(b: Builder, graph: Graph, values: dict[Variable, Array]) -> list[Array]:

@@ -39,6 +39,8 @@ def narrow_by_arithmetic(b: Builder, op: Cast, x: Array) -> Array | None:
         return None
     if op.dtype == dtypes.bool_:
         return b.not_equal(x, 0)
+    if op.dtype.itemsize == 1 and dtypes.is_float(x.dtype):
+        return b.cast(b.emit(BitwiseAnd(), *b.alike(b.cast(x, int32), 0xFF)), op.dtype)
     if op.dtype.itemsize != 2:
         return None
     if dtypes.is_float(op.dtype):

@@ -12,8 +12,8 @@ from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import BOOL, FLOAT, MOVABLE, NUMBERS, Layer, emits, lowers, plain
 
 
-def broadcasting(kind: type[Op], name: str, types: Any, max_rank: int | None = None, **attributes: Any) -> None:
-    @emits(kind, dtypes=types, max_rank=max_rank)
+def broadcasting(kind: type[Op], name: str, types: Any, **attributes: Any) -> None:
+    @emits(kind, dtypes=types, max_rank=6)  # past that, the results are wrong for some broadcasts
     def emit(w: Network, op: Op, *inputs: Array) -> Layer:
         # The runtime drops x + 0 and x * 1 even where the constant raises the rank.
         rank = max([x.rank for x in inputs])
@@ -32,7 +32,7 @@ broadcasting(elementwise.Pow, "Power", FLOAT)
 broadcasting(elementwise.SquaredDifference, "SquaredDifference", FLOAT)
 broadcasting(elementwise.And, "LogicalAnd", BOOL)
 broadcasting(elementwise.Or, "LogicalOr", BOOL)
-broadcasting(elementwise.Select, "Select", MOVABLE, max_rank=6)
+broadcasting(elementwise.Select, "Select", MOVABLE)
 for name in ("Equal", "NotEqual", "Less", "LessEqual"):
     broadcasting(getattr(elementwise, name), name, NUMBERS)
 plain(elementwise.Not, "LogicalNot", 1, BOOL)

@@ -13,6 +13,7 @@ from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.shapes import Reshaping, Transpose
 from toco_py.ops.slicing import Pad
+from toco_py.passes.legalize import Legalizer, once
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import CHANNELS_FIRST, FLOAT, Layer, emits, lowers
 
@@ -114,6 +115,17 @@ def conv_transpose(w: Network, op: linear.ConvTranspose, x: Array, weights: Arra
         output_padding=added,
     )
     return _with_bias(w, layer, bias, 1)
+
+
+@lowers(image.MaxPool, image.AvgPool)
+@once
+def pool_at_least_one_image(b: Legalizer, op: Op, x: Array) -> Array | None:
+    """The kernels fail on an empty batch, which a graph that selects its images can make."""
+    if x.dtype not in FLOAT or type(x.shape[0]) is int or any(x.shape[0] in given.shape for given in b.inputs):
+        return None
+    count = b.dim(x, 0)
+    padded = b.pad(x, [(0, b.maximum(1 - count, 0)), *[(0, 0)] * (x.rank - 1)])
+    return b.narrow(b.emit(op, padded), 0, 0, count)
 
 
 @emits(image.MaxPool, image.AvgPool, dtypes=FLOAT)
