@@ -151,6 +151,7 @@ test_rows = table(
         "unique slices": Row(
             lambda x: [raw.UniqueV2(x=x, axis=[0]), raw.UniqueWithCountsV2(x=x, axis=[-1], out_idx=tf.int64)],
             ints(9, 1, 3, low=0, high=2),
+            also=[[ints(0, 1, 3)]],
         ),
         "cumulative product": Row(scans(raw.Cumprod), floats(3, 9), also=[[floats(1, 1)], [f32([[2, 0, -3]])]]),
         "cumulative product of extremes": Row(

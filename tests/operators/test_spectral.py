@@ -121,7 +121,7 @@ test_rows = table(
             floats(2, 700),
             shapes=[[None, 700]],
         ),
-        "spectrogram": Row(spectrograms, floats(700, 2), also=[[floats(250, 1)]]),
+        "spectrogram": Row(spectrograms, floats(700, 2), also=[[floats(250, 1)], [floats(0, 2)]]),
         "mfcc": Row(mfcc, floats(1000, 1), i32(22050), also=[[np.zeros((480, 2), "f"), i32(16000)]]),
     }
 )

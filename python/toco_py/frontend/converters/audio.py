@@ -24,7 +24,7 @@ def ConvertAudioSpectrogramOperator(b: Builder, node: Node, samples: Array) -> A
     window, stride = node.attr("window_size"), node.attr("stride")
     require(samples.rank == 2, f"the audio must be [samples, channels], not {samples}")
     require(window > 1 and stride > 0, "window_size must be 2 or more, and stride 1 or more")
-    count = b.maximum((b.dim(samples, 0) - window) // stride + 1, 0)
+    count = b.maximum(b.dim(samples, 0) - window + stride, 0) // stride
     # Frames are gathered in blocks that divide both sizes, which keeps the table of positions small.
     block, channels = math.gcd(window, stride), b.dim(samples, 1)
     whole = b.dim(samples, 0) // block

@@ -67,7 +67,8 @@ def _unique_slices(b: Builder, x: Array, axis: int) -> Sequence[Array]:
     numbers = _numbered(b, b.reshape(b.move_axis(x, axis, 0), [count, math.prod(others)]))
     base = b.cast(count * math.prod(others), dtypes.int64)
     prefixes = scan(b, numbers, 1, lambda p, q: _numbered(b, b.cast(p, base.dtype) * base + b.cast(q, base.dtype)))
-    places = _numbered(b, b.squeeze(b.narrow(prefixes, 1, math.prod(others) - 1, 1), [1]))
+    whole = b.narrow(b.pad(prefixes, [(0, 0), (1, 0)]), 1, math.prod(others), 1)  # empty slices are all equal
+    places = _numbered(b, b.squeeze(whole, [1]))
     firsts = segments.reduce_segments(b, segments.SegmentMin, b.range(0, count), places, segments.extent(b, places))
     return b.gather(x, firsts, axis), places
 
@@ -92,7 +93,7 @@ def _running_product(b: Builder, x: Array, axis: int) -> Array:
     if not dtypes.is_float(x.dtype):
         return scan(b, x, axis, b.mul)
     wide = b.cast(x, dtypes.float32) if x.dtype.itemsize < 4 else x
-    limit = np.finfo(wide.dtype).maxexp - 2
+    limit = np.finfo(wide.dtype if wide.constant else np.float32).maxexp - 2  # runtimes compute in float32
 
     def scaled(y: Array, exponent: Array) -> Array:
         half = b.clamp(b.floor(exponent * 0.5), -limit, limit)
