@@ -1,0 +1,39 @@
+"""Keeps LiteRT from overwriting a tensor that is still needed.
+
+Its planner lets some kernels write over an input, if that input and the first owner of its memory have no other
+reader. It overlooks the tensors in between: in `y = x + 1; z = reshape(y) * 2`, z can destroy y. A second reader of
+the reshaped tensor prevents that, and costs nothing if it is a RESHAPE whose result is unused.
+"""
+
+from __future__ import annotations
+
+import collections
+
+from toco_py.ir import dims
+from toco_py.ir.model import Array
+from toco_py.targets.tflite.subgraph import Subgraph
+from toco_py.targets.tflite.table import Builtin
+
+VIEWS = frozenset(["RESHAPE", "SQUEEZE", "EXPAND_DIMS", "BITCAST"])
+OVERWRITERS = frozenset(["ADD", "SUB", "MUL", "DIV", "SOFTMAX", "DYNAMIC_UPDATE_SLICE"])
+
+
+def protect_shared_tensors(w: Subgraph) -> None:
+    readers = collections.Counter(x for builtin, _ in w.steps for x in builtin.inputs)
+    borrowers: set[Array | None] = set()  # may live in the memory of an input of their operator
+    exposed: set[Array | None] = set()  # views of a borrower that has other readers
+    steps, w.steps = w.steps, []
+    for builtin, outputs in steps:
+        if builtin.code in VIEWS:
+            source = builtin.inputs[0]
+            if source in exposed or (source in borrowers and readers[source] > 1):
+                exposed.add(outputs[0])
+            borrowers.add(outputs[0])
+        elif builtin.code in OVERWRITERS:
+            for x in builtin.inputs[:2]:
+                if x is not None and x in exposed and readers[x] == 1 and x.size != 1:
+                    flat = Array(x.dtype, (x.size if x.is_static else dims.fresh(),))
+                    flat.quantization = x.quantization
+                    w.add(Builtin("RESHAPE", [x, w.ints([-1])]), flat)
+            borrowers.add(outputs[0])
+        w.steps.append((builtin, outputs))
