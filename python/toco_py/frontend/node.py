@@ -10,13 +10,15 @@ from toco_py.errors import ConversionError, Invalid, Unsupported
 from toco_py.frontend import protos, tensors
 from toco_py.ir import dims
 from toco_py.ir.dtypes import DType
-from toco_py.ir.model import Array
+from toco_py.ir.model import MOST_LISTED, Array
+from toco_py.ops.builder import MOST_UNSTACKED
 
 if TYPE_CHECKING:
     from toco_py.frontend.importer import Importer
 
 Tensor: TypeAlias = "tuple[str, int]"  # a node's name, and which of its outputs
 REQUIRED: Any = object()
+_OUTPUT_COUNTS = frozenset(["num", "num_split", "num_outs", "num_partitions"])
 
 
 def parse_tensor(name: str) -> Tensor:
@@ -60,6 +62,8 @@ class Node:
         """An int, float, bool, str or list of those. A type is its number; shapes, tensors and functions are protos."""
         value = self.attr_value(name)
         for field, content in () if value is None else value.ListFields():
+            if name in _OUTPUT_COUNTS and field.name == "i" and content > MOST_UNSTACKED:
+                raise ConversionError(f"node {self} has more than {MOST_UNSTACKED} outputs.", [self.name])
             if field.name != "list":
                 return content.decode(errors="replace") if type(content) is bytes else content
             for kind, items in content.ListFields():
@@ -77,13 +81,15 @@ class Node:
         definition = protos.op_defs().get(self.op)
         groups = []
         for argument in definition.output_arg if definition else ():
+            listed, count, kind = (
+                self.attr_value(name) if name else None
+                for name in (argument.type_list_attr, argument.number_attr, argument.type_attr)
+            )
             if argument.type_list_attr:
-                groups.append((argument.name, self.attr(argument.type_list_attr, [])))
+                groups.append((argument.name, listed.list.type[:] if listed else []))
             else:
-                count = self.attr(argument.number_attr, 0) if argument.number_attr else 1
-                groups.append(
-                    (argument.name, [argument.type or self.attr(argument.type_attr, 0)] * min(count, 1 << 20))
-                )
+                length = min(count.i if count else 0, MOST_LISTED) if argument.number_attr else 1
+                groups.append((argument.name, [kind.type if kind else argument.type] * length))
         return groups
 
     def output_types(self) -> list[int]:

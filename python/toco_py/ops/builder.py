@@ -21,6 +21,8 @@ from toco_py.ops import activations, elementwise, indexing, linear, reductions, 
 from toco_py.ops.base import Op, normalize_axis, require
 from toco_py.ops.emitter import Emitter
 
+MOST_UNSTACKED = 1 << 15
+
 
 def _unary(op: Op) -> Callable[[Builder, Array], Array]:
     return lambda b, x: b.apply(op, (x,))[0]
@@ -196,6 +198,7 @@ class Builder(Emitter):
         count = x.shape[normalize_axis(axis, x.rank)]
         if not isinstance(count, int):
             raise Unsupported(f"the size of axis {axis} of {x} must be known; give --input_shapes")
+        require(count <= MOST_UNSTACKED, f"{x} has more than {MOST_UNSTACKED} parts along axis {axis}")
         return [self.pick(x, index, axis) for index in range(count)]
 
     def pick(self, x: Array, index: int, axis: int = 0) -> Array:

@@ -75,7 +75,7 @@ class Subgraph:
 
     def copy(self, x: Array) -> Array:
         """The same value in a tensor of its own."""
-        if x.is_static:
+        if x.is_static and x.static_size() <= dtypes.INT32_MAX:
             shape = self.ints(x.shape)
         else:
             shape = self.add(Builtin("SHAPE", [x], "ShapeOptions", out_type=2), Array(dtypes.int32, (x.rank,)))
