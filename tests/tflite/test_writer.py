@@ -61,6 +61,12 @@ def test_open_sizes_are_in_the_shape_signature():
     assert (list(tensor.shape), list(tensor.shapeSignature)) == ([1, 7], [-1, 7])
 
 
+def test_tensor_names_are_unique():
+    case = Case(lambda x: tf.nn.softplus(x[::2] @ floats(3, 3))[:, 1:], floats(4, 3))
+    names = [tensor.name for tensor in schema.ModelT.InitFromPackedBuf(case.convert().to_bytes()).subgraphs[0].tensors]
+    assert len(set(names)) == len(names) > 8
+
+
 def test_names_and_order_are_the_users():
     case = Case(lambda x, y: (x - y, x - y, y), floats(2), floats(2, seed=1))
     inputs, outputs = ["in1:0", "in0"], ["out2", "out1", "out0:0"]

@@ -15,6 +15,7 @@ from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Graph, Model, Quantization
 from toco_py.targets.tflite import versions
 from toco_py.targets.tflite.packer import ALIGNMENT, Packer
+from toco_py.targets.tflite.sharing import protect_shared_tensors
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin
 from toco_py.third_party.tflite_schema import BuiltinOperator, BuiltinOptions, TensorType
@@ -44,6 +45,8 @@ class ModelWriter:
         for subgraph, signature in zip(self.subgraphs, model):
             subgraph.add_operators(signature.graph.operators)
             subgraph.name_ends(signature.input_names, signature.output_names)
+        for subgraph in self.subgraphs:
+            protect_shared_tensors(subgraph)
 
     def add_subgraph(self, graph: Graph, name: str) -> tuple[int, Subgraph]:
         index, subgraph = len(self.subgraphs), Subgraph(self, graph, name)
@@ -77,6 +80,7 @@ class _Layout:
         self._buffer_indices: dict[object, int] = {}
         self._options: dict[object, int] = {}
         self._types: dict[dtypes.DType, int] = {}
+        self._names = {name for subgraph in model.subgraphs for name in subgraph.names.values()}
         self.codes: dict[tuple[str, int, str], int] = {}
         indices: list[dict[Array, int]] = [{} for _ in model.subgraphs]
         subgraphs = [self.subgraph(subgraph, tensors) for subgraph, tensors in zip(model.subgraphs, indices)]
@@ -137,7 +141,9 @@ class _Layout:
             for builtin, outputs in subgraph.steps
         ]
         outputs = numbered(subgraph.outputs)
-        tensors = [self.tensor(x, subgraph.names.get(x, x.name), x in subgraph.variables) for x in indices]
+        tensors = [
+            self.tensor(x, subgraph.names.get(x) or self.unique_name(x), x in subgraph.variables) for x in indices
+        ]
         return packer.table(
             "SubGraph",
             tensors=packer.tables(tensors),
@@ -180,11 +186,19 @@ class _Layout:
             else value
         )
 
+    def unique_name(self, x: Array) -> str:
+        """The format allows repeats, but tools such as ai-edge-quantizer do not."""
+        name = x.name
+        while not name or name in self._names:
+            name = f"{name or (x.producer.source if x.producer else '')};{len(self._names)}"
+        self._names.add(name)
+        return name
+
     def tensor(self, x: Array, name: str, is_variable: bool) -> int:
         packer = self.packer
         signature = [size if type(size) is int else -1 for size in x.shape]
         if max(signature, default=0) > dtypes.INT32_MAX:
-            raise ConversionError(f"{name or 'a tensor'!r} of {x} is too large for TFLite.", [name])
+            raise ConversionError(f"{name!r} of {x} is too large for TFLite.", [name])
         if -1 in signature:
             fields = {
                 "shape": packer.ints([abs(size) for size in signature]),
@@ -192,7 +206,7 @@ class _Layout:
             }
         else:
             fields = {"shape": packer.ints(signature)}
-        fields["name"] = packer.string(name or (x.producer.source if x.producer else ""))
+        fields["name"] = packer.string(name)
         if x.constant is not None:
             fields["buffer"] = self.buffer(x, x.constant)
         if x.quantization is not None:
