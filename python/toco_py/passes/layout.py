@@ -55,12 +55,21 @@ class _Arranger(Builder):
         self.graph, self.kinds, self.expose = graph, kinds, expose
         self.plain: dict[Array, Array] = {}  # from an old array to the new one in the same order
         self.moved: dict[Array, tuple[Array, Perm]] = {}  # to a new one that is its transpose by the permutation
-        self.images = self._image_arrays()
-        self.wanted = self._leading_to_images([y for y in graph.outputs if expose and y in self.images])
+        made = self._keeping_axes_of(set())
+        self.images = self._keeping_axes_of(self._leading_to_images([]).intersection(graph.inputs))
+        ends = [y for y in graph.outputs if expose and y in self.images]
+        self.needed_plain = set(graph.outputs).difference(ends)
+        any_order = {*kinds, Shape, Transpose}
+        for operator in graph.operators:
+            if operands := permutations.aligned_operands(operator):
+                if not made.isdisjoint(operands):  # a path from an input that passes the image ops by, and joins them
+                    ends += [x for x in operands if x in self.images and x not in made]
+            elif type(operator.op) not in any_order and not permutations.data_operands(operator):
+                self.needed_plain.update(operator.inputs)
+        self.wanted = self._leading_to_images(ends)
 
-    def _image_arrays(self) -> set[Array]:
-        """What an image op makes, and whatever keeps that meaning of the axes."""
-        images = self._leading_to_images([]).intersection(self.graph.inputs)
+    def _keeping_axes_of(self, images: set[Array]) -> set[Array]:
+        """These images, those that image ops make, and whatever keeps the meaning of their axes."""
         for operator in self.graph.operators:
             if type(operator.op) in self.kinds or not images.isdisjoint(permutations.aligned_operands(operator)):
                 images.add(operator.outputs[0])
@@ -164,7 +173,7 @@ class _Arranger(Builder):
         result, perm = operator.outputs[0], self.moved[held[0]][1]
         if result in self.wanted:
             return channels_first(rank) if any(self.moved[x][1] == channels_first(rank) for x in held) else None
-        if all(x in self.plain for x in operands) or _is_larger(result, operands):
+        if all(x in self.plain or x in self.needed_plain for x in operands) or _is_larger(result, operands):
             return None
         is_free = all(_is_vector(x) or (x in self.moved and self.moved[x][1] == perm) for x in operands)
         return perm if is_free else None

@@ -8,11 +8,13 @@ import numpy as np
 
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array, Model, Type
+from toco_py.ops.activations import Clamp
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Add, Div, Mul, Neg, Rsqrt, Sqrt, Square, SquaredDifference, Sub
 from toco_py.ops.reductions import Mean
 from toco_py.passes.driver import Rules, rewrite
+from toco_py.passes.rules.activations import RELU
 from toco_py.passes.rules.patterns import with_constant
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import Layer, emits
@@ -54,10 +56,29 @@ def _operands(y: Array, kind: Any) -> tuple[Array, ...]:
     return tuple(producer.inputs) if producer else ()
 
 
-def _is_squared_deviation(y: Array, x: Array, mean: Array) -> bool:
+def _root_of_square(y: Array) -> Array | None:
     factors = set(_operands(y, (Square, Mul)))
-    difference = _operands(factors.pop(), Sub) if len(factors) == 1 else _operands(y, SquaredDifference)
-    return set(difference) == {x, mean}
+    return factors.pop() if len(factors) == 1 else None
+
+
+def _is_variance(y: Array, x: Array, mean: Array, average: Op) -> bool:
+    """The mean square of the deviations; or that of the deviations or of x, less the square of their mean."""
+
+    def averaged(z: Array | None) -> Array | None:
+        return z.producer.inputs[0] if z and z.producer and z.producer.op == average else None
+
+    def is_deviation(z: Array | None) -> bool:
+        return z is not None and set(_operands(z, Sub)) == {x, mean}
+
+    if (clamp := y.made_by(Clamp)) and clamp.op == RELU:
+        y = clamp.inputs[0]
+    if squares := averaged(y):
+        return set(_operands(squares, SquaredDifference)) == {x, mean} or is_deviation(_root_of_square(squares))
+    terms = _operands(y, Sub)
+    if not terms or not (squares := averaged(terms[0])):
+        return False
+    samples = averaged(_root_of_square(terms[1]))
+    return samples is _root_of_square(squares) and (samples is x or is_deviation(samples))
 
 
 def _standardizer(root: Array, kind: type[Op], x: Array, mean: Array) -> Standardize | None:
@@ -66,10 +87,9 @@ def _standardizer(root: Array, kind: type[Op], x: Array, mean: Array) -> Standar
     if centre is None or not radicand or centre.inputs[0] is not x or not centre.op.keep_dims or x.dtype != float32:
         return None
     variance, epsilon = with_constant(radicand[0], Add) or (x, x)
-    spread = variance.made_by(Mean)
-    if spread is None or spread.op != centre.op or not (epsilon.splat or 0) > 0 or root.shape != mean.shape:
+    if not (epsilon.splat or 0) > 0 or root.shape != mean.shape or not _is_variance(variance, x, mean, centre.op):
         return None
-    return Standardize(centre.op.axes, epsilon.splat) if _is_squared_deviation(spread.inputs[0], x, mean) else None
+    return Standardize(centre.op.axes, epsilon.splat)
 
 
 def _scaled_standardized(b: Builder, x: Array, mean: Array, scale: Array) -> Array | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,11 +11,15 @@ from toco_py.errors import Unsupported
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType, float32, int32
 from toco_py.ir.model import Array
+from toco_py.ops.base import Op
 from toco_py.ops.bitwise import BitwiseAnd, shift_right
 from toco_py.ops.builder import Builder
-from toco_py.ops.elementwise import Cast
+from toco_py.ops.elementwise import Cast, Select
+from toco_py.ops.indexing import Gather
 from toco_py.ops.quantization import Recode
-from toco_py.ops.shapes import Bitcast
+from toco_py.ops.shapes import Bitcast, BroadcastTo
+from toco_py.ops.slicing import Concat, Pad
+from toco_py.passes.general_lowerings import in_float32
 from toco_py.targets.openvino.kernels.floats import is_signed
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import Layer, emits, lowers, native
@@ -59,6 +64,13 @@ def _rounded_to(b: Builder, x: Array, dtype: DType) -> Array:
     step = b.pow(2.0, _power_below(b, b.abs(x), lowest) - bits)
     rounded = b.round(x * b.pow(step, -1)) * step
     return b.select(b.abs(rounded) > largest, x * math.inf, rounded)
+
+
+@lowers(Select, BroadcastTo, Concat, Pad, Gather)
+def move_constants_as_float32(b: Builder, op: Op, *inputs: Array) -> Sequence[Array] | None:
+    """The runtime narrows float64 constants itself, but makes their infinities finite."""
+    is_narrowed = any(x.constant and x.dtype == dtypes.float64 for x in inputs)
+    return in_float32(b, op, *inputs) if is_narrowed else None
 
 
 @lowers(Bitcast)
