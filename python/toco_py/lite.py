@@ -10,13 +10,18 @@ from typing import Any
 from toco_py import api
 from toco_py.errors import UsageError, did_you_mean, listed
 from toco_py.frontend import endpoints, source
+from toco_py.frontend.census import every_operator
+from toco_py.frontend.signatures import DEFAULT_KEY
 from toco_py.objects import readable
 from toco_py.objects.tracing import Functions
-from toco_py.options import values
+from toco_py.options import Options, values
 from toco_py.options.checks import READERS, make_options, read
+from toco_py.working import only_conversion_errors
 
 Optimize = enum.Enum("Optimize", "DEFAULT OPTIMIZE_FOR_SIZE OPTIMIZE_FOR_LATENCY")
 OpsSet = enum.Enum("OpsSet", "TFLITE_BUILTINS SELECT_TF_OPS TFLITE_BUILTINS_INT8")
+
+TRAINED_RANGES = ("FakeQuant", "QuantizeAndDequantize")
 
 # Attributes for what toco-py does in one way only: the value that asks for something else, and why it cannot be had.
 _REFUSED = {
@@ -137,13 +142,24 @@ class TFLiteConverter(_Strict):
         return cls.from_frozen_graph(graph, inputs, outputs)
 
     def get_input_arrays(self) -> list[str]:
-        model, options = readable(self._model, make_options(self._keywords), self)
-        return list(options.input_arrays or endpoints.choose(source.load(model, options), options)[0].input_names)
+        _, options, loaded = self._load()
+        return _input_names(loaded, options)
+
+    def _load(self) -> tuple[str | bytes, Options, source.Source]:
+        """As in TensorFlow, all signatures are converted unless the caller has chosen."""
+        with only_conversion_errors():
+            model, options = readable(self._model, make_options(self._keywords), self)
+            loaded = source.load(model, options)
+        if not (options.saved_model_signature_key or options.input_arrays or options.output_arrays):
+            keys = sorted(loaded.signatures, key=lambda key: key != DEFAULT_KEY)
+            options = options._replace(saved_model_signature_key=keys or None)
+        return model, options, loaded
 
     def convert(self) -> bytes:
         for name, (value, reason) in _REFUSED.items():
             if getattr(self, name) == value:
                 raise UsageError(f"{name} = {value} is not supported: {reason}.")
+        model, chosen, loaded = self._load()
         low, high = self.default_ranges_stats or (None, None)
         keywords = {
             "target_ops": list(self.target_ops or self.target_spec.supported_ops) or None,
@@ -157,15 +173,19 @@ class TFLiteConverter(_Strict):
             "dump_graphviz": self.dump_graphviz_dir,
             "min_runtime": self.min_runtime,
         }
-        options = make_options(self._keywords | keywords | self._quantization() | self._input_statistics())
+        keywords |= self._quantization(is_trained=any(op.startswith(TRAINED_RANGES) for op in every_operator(loaded)))
+        if self.quantized_input_stats:
+            keywords |= _input_statistics(self.quantized_input_stats, _input_names(loaded, chosen))
+        ends = ("input_arrays", "output_arrays", "saved_model_signature_key")
+        options = make_options(self._keywords | {name: getattr(chosen, name) or None for name in ends} | keywords)
         if options.inference_type != "FLOAT" and self.inference_type is None:  # version 2 leaves the ends float
             options = options._replace(
                 inference_input_type=options.inference_input_type or "FLOAT",
                 inference_output_type=options.inference_output_type or "FLOAT",
             )
-        return api.Conversion(self._model, options).to_bytes()
+        return api.Conversion(model, options).to_bytes()
 
-    def _quantization(self) -> dict[str, Any]:
+    def _quantization(self, is_trained: bool) -> dict[str, Any]:
         if self.optimizations:
             read("optimizations", values.each(values.choice(" ".join(Optimize.__members__))), self.optimizations)
         types = {
@@ -183,15 +203,18 @@ class TFLiteConverter(_Strict):
             read("inference_type", READERS["inference_type"], t or "FLOAT")
             for t in (self.inference_type, self.inference_output_type)
         ]
-        if data is None and set(ends) == {"FLOAT"}:
+        if data is None and set(ends) == {"FLOAT"} and not is_trained:
             return {"post_training_quantize": True}
         return {"inference_type": "INT8" if ends[0] == "FLOAT" else ends[0], "calibration_data": data}
 
-    def _input_statistics(self) -> dict[str, Any]:
-        if not self.quantized_input_stats:
-            return {}
-        names = [name.removesuffix(":0") for name in self.get_input_arrays()]
-        given = {name.removesuffix(":0"): stats for name, stats in self.quantized_input_stats.items()}
-        if set(given) != set(names):
-            raise UsageError(f"quantized_input_stats names {listed(given)}, but the inputs are {listed(names)}.")
-        return {"mean_values": [given[name][0] for name in names], "std_values": [given[name][1] for name in names]}
+
+def _input_names(loaded: source.Source, options: Options) -> list[str]:
+    return list(options.input_arrays or endpoints.choose(loaded, options)[0].input_names)
+
+
+def _input_statistics(stats: Mapping[str, tuple[float, float]], inputs: Sequence[str]) -> dict[str, Any]:
+    names = [name.removesuffix(":0") for name in inputs]
+    given = {name.removesuffix(":0"): pair for name, pair in stats.items()}
+    if set(given) != set(names):
+        raise UsageError(f"quantized_input_stats names {listed(given)}, but the inputs are {listed(names)}.")
+    return {"mean_values": [given[name][0] for name in names], "std_values": [given[name][1] for name in names]}

@@ -149,3 +149,19 @@ def test_tflite_converter_constructors(tmp_path):
         assert_close(
             runtimes.run("xnnpack", tmp_path / "model.tflite", [[IMAGES]])[0][0], module.serve(IMAGES)["scores"].numpy()
         )
+
+
+def test_tflite_converter_takes_every_signature_and_trained_ranges(tmp_path):
+    def trained(x):
+        grid = tf.quantization.fake_quant_with_min_max_args
+        return {"y": grid(grid(x) @ floats(4, 4), -20, 20)}
+
+    function = tf.function(trained, [tf.TensorSpec([1, 4])], autograph=False)
+    tf.saved_model.save(tf.Module(), str(tmp_path), {"a": function, "serving_default": function})
+    converter = toco_py.TFLiteConverter.from_saved_model(tmp_path)
+    converter.optimizations = [toco_py.Optimize.DEFAULT]
+    ends = {"inference_input_type": "FLOAT", "inference_output_type": "FLOAT"}
+    direct = toco_py.convert(
+        tmp_path, saved_model_signature_key=["serving_default", "a"], inference_type="INT8", **ends
+    )
+    assert converter.convert() == direct.to_bytes()

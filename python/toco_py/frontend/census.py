@@ -26,3 +26,7 @@ def needed_nodes(source: Source, outputs: Sequence[Tensor], fed: Container[Tenso
 
 def count_operators(source: Source, outputs: Sequence[Tensor], fed: Container[Tensor]) -> collections.Counter[str]:
     return collections.Counter(node.op for node in needed_nodes(source, outputs, fed))
+
+
+def every_operator(source: Source) -> set[str]:
+    return source.operators | {node.op for function in source.functions.values() for node in function.node_def}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from toco_py.frontend.census import every_operator
 from toco_py.ir import dtypes
 from toco_py.validate.calls import choose_calls
 from toco_py.validate.checker import Checker
@@ -44,8 +45,7 @@ def validate(conversion: Conversion, data: Any = None, tolerance: float | None =
 
 
 def _tolerance(conversion: Conversion) -> float:
-    source = conversion.source
-    ops = {node.op for node in source.nodes.values()} | {n.op for f in source.functions.values() for n in f.node_def}
+    ops = every_operator(conversion.source)
     operators = [operator for signature in conversion.imported for operator in signature.graph.walk()]
     types = {dtypes.name(dtype) for dtype in {y.dtype for operator in operators for y in operator.outputs}}
     coarse = [share for start, share in COARSE_OPERATORS.items() if any(op.startswith(start) for op in ops)]

@@ -10,6 +10,7 @@ from toco_py.errors import ConversionError
 from toco_py.interpreter import Interpreter
 from toco_py.ir import dtypes
 from toco_py.ir.model import Graph, Operator
+from toco_py.ops.detection import DetectionPostProcess
 from toco_py.ops.elementwise import Ceil, Floor, Round
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.shapes import Shape
@@ -79,17 +80,13 @@ def is_layer(operator: Operator) -> bool:
 
 def chooses(operator: Operator) -> bool:
     """Whether the least change of a real operand can change the result by much."""
-    if isinstance(operator.op, Floor | Ceil | Round):
+    if isinstance(operator.op, Floor | Ceil | Round | DetectionPostProcess):
         return True
     if operator.op.subgraphs:
         return any(chooses(inner) for graph in operator.op.subgraphs for inner in graph.operators)
     reads_reals = any(dtypes.is_float(x.dtype) and not x.constant for x in operator.inputs)
     gives_integers = any(y.dtype.kind in "biu" for y in operator.outputs)
-    return (
-        reads_reals
-        and (gives_integers or type(operator.op).__name__.startswith("Detection"))
-        and not isinstance(operator.op, Shape)
-    )
+    return reads_reals and gives_integers and not isinstance(operator.op, Shape)
 
 
 def chosen_outputs(graph: Graph) -> list[bool]:
