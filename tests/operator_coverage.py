@@ -12,7 +12,7 @@ from toco_py.interpreter import Interpreter
 
 # The importer resolves or skips these without calling a converter. They count once their graph imports.
 STRUCTURAL = {"Placeholder", "PlaceholderV2", "LegacyFedInput", "Merge", "RefMerge", "Exit", "RefExit"}
-STRUCTURAL |= {"NoOp", "Assert", "ControlTrigger", "PrintV2"}
+STRUCTURAL |= {"NoOp", "Assert", "ControlTrigger", "PrintV2", "DisableCopyOnRead"}
 STRUCTURAL |= {"TensorArrayClose", "TensorArrayCloseV2", "TensorArrayCloseV3"}
 BUILT_IN = set(converter_map())
 exercised = set()

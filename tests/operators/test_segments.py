@@ -114,7 +114,7 @@ test_rows = table(
             floats(2, 3),
         ),
         "partition": Row(lambda x, p: tf.dynamic_partition(x, p, 4), floats(2, 3, 2), i32([[0, 3, 0], [1, 1, 0]])),
-        "partition whole": Row(lambda x, p: tf.dynamic_partition(x, p, 2), ints(3), i32(1)),
+        "partition whole": Row(lambda x, p: tf.dynamic_partition(x, p, 2), ints(3), i32(1), also=[[ints(0), i32(0)]]),
         "stitch": Row(
             lambda i, j, x, y: tf.dynamic_stitch([i, j], [x, y]),
             i32([[3, 0], [1, 3]]),

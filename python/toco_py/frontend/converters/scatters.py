@@ -58,7 +58,7 @@ def ConvertDynamicPartitionOperator(b: Builder, node: Node, x: Array, partitions
     require(dims.compatible(partitions.shape, x.shape[: partitions.rank]), f"partitions {partitions} do not fit {x}")
     rows, labels = as_rows(b, x, partitions.rank), b.reshape(partitions, [-1])
     count = bounded_count(node, "num_partitions")
-    return [b.gather_nd(rows, b.where(b.equal(labels, label))) for label in range(count)]
+    return [b.gather(rows, b.reshape(b.where(b.equal(labels, label)), [-1])) for label in range(count)]
 
 
 @converts("DynamicStitch", "ParallelDynamicStitch")
