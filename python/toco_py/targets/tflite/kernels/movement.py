@@ -139,6 +139,9 @@ def gather_strings_from_vectors(b: Builder, op: Op, x: Array, indices: Array) ->
 
 @emits(indexing.Gather, dtypes=MOVABLE | {dtypes.string})
 def gather(w: Subgraph, op: indexing.Gather, x: Array, indices: Array) -> Builtin:
+    if x.dtype == dtypes.float16 and x.constant:  # few runtimes gather float16, and no version says which
+        bits = gather(w, op, Array(dtypes.int16, x.shape, x.constant, x.name), indices)
+        return Builtin("BITCAST", [w.add(bits, Array(dtypes.int16, w.operator.outputs[0].shape))])
     return Builtin("GATHER", [x, indices], "GatherOptions", axis=op.axis, batch_dims=op.batch_dims)
 
 
