@@ -13,6 +13,7 @@ from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Add, Div, Mul, Neg, Rsqrt, Sqrt, Square, SquaredDifference, Sub
 from toco_py.ops.reductions import Mean
+from toco_py.ops.shapes import constant_spelling
 from toco_py.passes.driver import Rules, rewrite
 from toco_py.passes.rules.activations import RELU
 from toco_py.passes.rules.patterns import with_constant
@@ -40,7 +41,12 @@ class Standardize(Op):
 
 @emits(Standardize)
 def mvn(w: Network, op: Standardize, x: Array) -> Layer:
-    return Layer("MVN", 6, [x, w.ints(op.axes)], eps=op.epsilon, normalize_variance=True, eps_mode="INSIDE_SQRT")
+    """An image is flattened, or the runtime moves the Transpose before it past the MVN, which makes that slow."""
+    spelling = constant_spelling(x.shape)
+    flattens = x.rank > 3 and op.axes == (x.rank - 1,) and spelling is not None and spelling[-1] > 0
+    data, axes = (w.reshaped(x, [-1, x.shape[-1]]), [1]) if flattens else (x, op.axes)
+    layer = Layer("MVN", 6, [data, w.ints(axes)], eps=op.epsilon, normalize_variance=True, eps_mode="INSIDE_SQRT")
+    return Layer("Reshape", 1, [w.like(data, layer), w.ints(spelling)], special_zero=False) if flattens else layer
 
 
 fusions = Rules()

@@ -130,7 +130,7 @@ class Network:
         return self.add(Layer("Unsqueeze", 1, [x, self.ints(axes)]), Array(x.dtype, tuple(shape))) if axes else x
 
     def reshaped(self, x: Array, shape: Sequence[Any]) -> Array:
-        """To a static shape. The file holds bare bytes, so a constant is stored once for all its shapes."""
+        """One size may be -1. The file holds bare bytes, so a constant is stored once for all its shapes."""
         if x.constant is not None:
             return self.model.shared.setdefault((x, *shape), Array(x.dtype, tuple(shape), x.constant, x.name))
         return self.add(Layer("Reshape", 1, [x, self.ints(shape)], special_zero=False), Array(x.dtype, tuple(shape)))
