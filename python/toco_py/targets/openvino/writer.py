@@ -58,8 +58,9 @@ class ModelWriter:
     def document(self) -> str:
         key, graph, input_names, output_names = self.signature
         net = Network(self)
-        copies = {y: Array(*y.type) for y in _merging_outputs(graph)}
-        self.images = {copies.get(x, x) for x in self.images}
+        renamed = {x for x, name in zip(graph.inputs, input_names) if name not in output_names}
+        copies = {y: Array(*y.type) for y in _merging_outputs(graph, renamed)}
+        self.images = {*self.images, *(copy for y, copy in copies.items() if y in self.images)}
         outputs = [copies.get(y, y) for y in graph.outputs]
         ends = [*zip(graph.inputs, input_names), *zip(outputs, output_names)]
         net.names = dict(reversed(ends))
@@ -87,8 +88,8 @@ class ModelWriter:
         return f"<rt_info><tensorflow_layouts>{''.join(entries)}</tensorflow_layouts></rt_info>\n"
 
 
-def _merging_outputs(graph: Graph) -> list[Array]:
-    """The runtime drops casts between types that it holds alike, and one output would then answer to another's name."""
+def _merging_outputs(graph: Graph, renamed: Collection[Array]) -> list[Array]:
+    """The runtime drops casts between types that it holds alike, and an output then takes another end's name."""
 
     def origin(y: Array) -> Array:
         while cast := y.made_by(Cast):
@@ -97,7 +98,7 @@ def _merging_outputs(graph: Graph) -> list[Array]:
 
     origins = {y: origin(y) for y in graph.outputs}
     counts = Counter(origins.values())
-    return [y for y, x in origins.items() if y is not x and counts[x] > 1]
+    return [y for y, x in origins.items() if (y is not x and counts[x] > 1) or x in renamed]
 
 
 def _layout(x: Array, layout: str) -> str:

@@ -71,6 +71,20 @@ def divide_exactly(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
     return quotient + b.cast(b.not_equal(rest, 0) & b.not_equal(x < 0, y < 0), x.dtype)
 
 
+@lowers(elementwise.FloorDiv)
+def divide_a_multiple(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
+    """Among operations on shapes, the runtime rounds a negative quotient towards zero."""
+    if x.dtype not in INTEGERS or (_is_nonnegative(x) and _is_nonnegative(y)):
+        return None
+    return native(b, elementwise.Div(), x - native(b, elementwise.FloorMod(), x, y), y)
+
+
+def _is_nonnegative(x: Array) -> bool:
+    if x.constant is not None:
+        return bool(x.value.min(initial=0) >= 0)
+    return x.known is not None and all(size is not None and dims.is_nonnegative(size) for size in x.elements())
+
+
 @lowers(elementwise.Pow)
 def power_by_squaring(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
     if x.dtype not in INTEGERS:
