@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node, constant_int, constant_ints
+from toco_py.ir import dims
+from toco_py.ir.dtypes import int32
 from toco_py.ir.model import Array
 from toco_py.ops import reductions
 from toco_py.ops.base import normalize_axis
@@ -24,7 +27,22 @@ REDUCTIONS = {
 
 @converts(*REDUCTIONS)
 def ConvertReduceOperator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
+    if node.attr("keep_dims") and not (axes.is_static and dims.is_static(axes.elements())):
+        return _over_computed_axes(b, REDUCTIONS[node.op], x, b.reshape(b.vector(axes), [-1]))
     return b.reduce(REDUCTIONS[node.op], x, constant_ints(axes, "the axes"), node.attr("keep_dims"))
+
+
+def _over_computed_axes(b: Builder, kind: type[reductions.Reduce], x: Array, axes: Array) -> Array:
+    """Each axis is split in two, one of them of size 1, and the second is reduced."""
+    axes = b.select(axes < 0, axes + x.rank, axes)
+    for axis in range(x.rank):
+        sizes, chosen = b.dims(x), b.any(b.equal(axes, axis))
+        if x.shape[axis] != 1:
+            size = b.array(sizes[axis], int32)
+            before, kept, after = sizes[:axis], b.select(chosen, 1, size), sizes[axis + 1 :]
+            split = b.reshape(x, [math.prod(before) * kept, b.select(chosen, size, 1), math.prod(after)])
+            x = b.reshape(b.reduce(kind, split, [1]), [*before, kept, *after])
+    return x
 
 
 @converts("ArgMax", "ArgMin")
