@@ -123,6 +123,12 @@ def exact_quotient(a: Dim, b: Dim) -> Dim | None:
     return _polynomial(terms)
 
 
+def without_offset(dim: Dim) -> tuple[Dim, int]:
+    """The part that the run decides, and the integer added to it."""
+    offset = _terms(dim).get((), 0)
+    return dim - offset, offset
+
+
 def is_nonnegative(dim: Dim) -> bool:
     return min(dim.terms.values()) > 0 if isinstance(dim, Symbol) else dim >= 0
 

@@ -49,6 +49,12 @@ def arrange(graph: Graph, kinds: Collection[type[Op]], expose: bool = False) -> 
         return arranger.arranged()
 
 
+def sink_transposes(graph: Graph) -> Graph:
+    """For targets that run channels last: the Transposes between layers of a channels-first graph meet and cancel."""
+    with _Sinker(graph, (), expose=False) as arranger:
+        return arranger.arranged()[0]
+
+
 class _Arranger(Builder):
     def __init__(self, graph: Graph, kinds: Collection[type[Op]], expose: bool) -> None:
         super().__init__()
@@ -79,11 +85,19 @@ class _Arranger(Builder):
         """The arrays from which a permutation could pass on to an image op, or to one of `ends`."""
         wanted = set(ends)
         for operator in reversed(self.graph.operators):
-            if type(operator.op) in self.kinds:
+            if self._reads_permuted(operator.op):
                 wanted.add(operator.inputs[0])
             elif not wanted.isdisjoint(operator.outputs):
                 wanted.update(permutations.aligned_operands(operator))
         return wanted
+
+    def _reads_permuted(self, op: Op) -> bool:
+        return type(op) in self.kinds
+
+    def _wanted_order(self, orders: Sequence[Perm]) -> Perm | None:
+        """Of the orders in which the operands are held, the one that a later op reads."""
+        first = channels_first(len(orders[0]))
+        return first if first in orders else None
 
     def arranged(self) -> tuple[Graph, list[Array]]:
         graph = self.graph
@@ -172,7 +186,7 @@ class _Arranger(Builder):
             return None
         result, perm = operator.outputs[0], self.moved[held[0]][1]
         if result in self.wanted:
-            return channels_first(rank) if any(self.moved[x][1] == channels_first(rank) for x in held) else None
+            return self._wanted_order([self.moved[x][1] for x in held])
         if all(x in self.plain or x in self.needed_plain for x in operands) or _is_larger(result, operands):
             return None
         is_free = all(_is_vector(x) or (x in self.moved and self.moved[x][1] == perm) for x in operands)
@@ -194,6 +208,17 @@ class _Arranger(Builder):
         outputs = self.place(op, [self.restored(x) for x in operator.inputs], [y.type for y in operator.outputs])
         for old, new in zip(operator.outputs, outputs):
             self.plain[old], new.name, new.known = new, old.name, old.known
+
+
+class _Sinker(_Arranger):
+    def _keeping_axes_of(self, images: set[Array]) -> set[Array]:
+        return set()
+
+    def _reads_permuted(self, op: Op) -> bool:
+        return type(op) is Transpose
+
+    def _wanted_order(self, orders: Sequence[Perm]) -> Perm | None:
+        return orders[0]
 
 
 def _is_vector(x: Array) -> bool:

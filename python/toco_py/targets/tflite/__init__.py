@@ -5,10 +5,11 @@ from __future__ import annotations
 from toco_py.folders import import_all
 from toco_py.ir.model import Model
 from toco_py.options import Options
-from toco_py.passes.driver import rewrite
+from toco_py.passes.driver import each_graph, rewrite
 from toco_py.passes.legalize import legalize
 from toco_py.passes.rules.quantization import for_integers, reorderings
 from toco_py.targets.tflite.blocking import write_in_blocks
+from toco_py.targets.tflite.channels_last import keep_channels_last
 from toco_py.targets.tflite.fusion import fuse_activations
 from toco_py.targets.tflite.runtimes import check_min_runtime
 from toco_py.targets.tflite.table import TFLITE
@@ -19,7 +20,7 @@ __all__ = ["paths", "prepare", "write"]
 
 def prepare(model: Model, options: Options) -> Model:
     import_all(f"{__name__}.kernels")
-    model = write_in_blocks(model)
+    model = write_in_blocks(each_graph(model, keep_channels_last))
     if options.inference_type != "FLOAT":
         model = rewrite(model, for_integers)
     if options.reorder_across_fake_quant:

@@ -1,0 +1,25 @@
+"""A channels-first graph is imported with Transposes around every layer. TFLite needs them only at its ends."""
+
+from __future__ import annotations
+
+from toco_py.ir.model import Graph
+from toco_py.ops.image import Pool
+from toco_py.ops.linear import Convolution
+from toco_py.ops.shapes import Transpose
+from toco_py.passes.driver import Rewriter
+from toco_py.passes.layout import sink_transposes
+from toco_py.passes.rules import rewrites
+
+
+def keep_channels_last(graph: Graph) -> Graph:
+    layers = (operator for operator in graph.operators if isinstance(operator.op, Convolution | Pool))
+    if not any(layer.inputs[0].made_by(Transpose) for layer in layers):
+        return graph
+    sunk = sink_transposes(graph)
+    if _transposes(sunk) >= _transposes(graph):
+        return graph
+    return Rewriter(rewrites).sweep(sunk)  # scales and paddings now touch their layers
+
+
+def _transposes(graph: Graph) -> int:
+    return sum(type(operator.op) is Transpose for operator in graph.operators)
