@@ -144,7 +144,7 @@ def _as_array(name: str, x: Array, given: Any) -> np.ndarray:
 def _unstacked(names: Sequence[str], inputs: Sequence[Array], values: Sequence[np.ndarray]) -> Iterator[Sample]:
     """An input that has one value keeps it for every sample."""
     stacks = [_stack(name, x, value) for name, x, value in zip(names, inputs, values)]
-    batches = [at for at, x in enumerate(inputs) if values[at].ndim == x.rank > 0 and type(x.shape[0]) is not int]
+    batches = [at for at, x in enumerate(inputs) if values[at].ndim == x.rank and _may_be_batch(x)]
     counts = {len(stack) for stack in stacks} - {1}
     lengths = {len(values[at]) for at in batches}
     # An open first size is a batch, to be taken row by row, unless it looks like the length of one signal.
@@ -159,6 +159,13 @@ def _unstacked(names: Sequence[str], inputs: Sequence[Array], values: Sequence[n
         return
     for index in range(max(counts, default=1)):
         yield [stack[index if len(stack) > 1 else 0, ...] for stack in stacks]
+
+
+def _may_be_batch(x: Array) -> bool:
+    """Whether the first size is open, and is not the height of [?, ?, 3] or the time of [?, 1, features]."""
+    if not x.rank or type(x.shape[0]) is int:
+        return False
+    return x.rank != 3 or not (x.shape[1] == 1 or (type(x.shape[1]) is not int and x.shape[2] in (1, 3, 4)))
 
 
 def _stack(name: str, x: Array, value: np.ndarray) -> np.ndarray:

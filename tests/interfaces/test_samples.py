@@ -44,8 +44,10 @@ def test_a_single_value_serves_every_sample():
     np.testing.assert_equal(read({"x": DATA, "keep": 1}, x=(2, 3), keep=()), [[row, 1.0] for row in DATA])
 
 
-def test_a_signal_is_not_cut_into_rows():
-    assert [sample[0].shape for sample in read(np.zeros((100, 1), "f"), x=(None, 1))] == [(100, 1)]
+@pytest.mark.parametrize("shape", [(None, 1), (None, None, 3), (None, 1, 8)])
+def test_a_signal_or_an_image_is_not_cut_into_rows(shape):
+    data = np.zeros([size or 20 for size in shape], "f")
+    assert [sample[0].shape for sample in read(data, x=shape)] == [data.shape]
 
 
 def test_strings_become_bytes():
