@@ -14,6 +14,16 @@ def of_positive(function):
     return lambda x: function(tf.abs(x) + 0.5)
 
 
+def batch_norm(x, gamma, mean, variance):
+    operands = {"y_backprop": x * x, "x": x, "scale": gamma, "reserve_space_1": mean, "reserve_space_2": variance}
+    results = [
+        raw.FusedBatchNormGrad(**operands, is_training=False),
+        raw.FusedBatchNormGradV2(**operands, is_training=False),
+        raw.FusedBatchNormGradV3(**operands, reserve_space_3=mean, is_training=False),
+    ]
+    return [tuple(result[:3]) for result in results]
+
+
 SMOOTH = [tf.nn.elu, tf.nn.selu, tf.nn.softplus, tf.nn.softsign, tf.sigmoid, tf.tanh]
 KINKED = [tf.nn.relu, tf.nn.relu6, tf.nn.leaky_relu]
 POWERS = [of_positive(function) for function in (tf.sqrt, tf.math.rsqrt, tf.math.reciprocal)]
@@ -37,6 +47,7 @@ test_gradient = table(
             i32([0, -1]),
             also=[[floats(2, 3, 4), i32([])]],
         ),
+        "batch norm": Row(batch_norm, floats(2, 3, 3, 4), floats(4), floats(4), floats(4) ** 2),
         "slice": Row(derivative(lambda x: x[1, None, ::-2]), floats(3, 5, 2)),
         "average": Row(derivative(lambda x: tf.nn.avg_pool2d(x, 3, 2, "SAME")), floats(2, 5, 6, 2)),
         "maximum": Row(derivative(lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME")), TIED),

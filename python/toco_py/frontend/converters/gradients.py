@@ -58,6 +58,19 @@ def ConvertBiasAddGradOperator(b: Builder, node: Node, gradient: Array) -> Array
     return b.sum(gradient, [axis for axis in range(gradient.rank) if axis != channels])
 
 
+@converts("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
+def ConvertFusedBatchNormGradOperator(
+    b: Builder, node: Node, gradient: Array, x: Array, gamma: Array, mean: Array, variance: Array, *unused: Array
+) -> Sequence[Array]:
+    """By the data, the scale and the offset; two more results are always empty."""
+    if node.attr("is_training"):
+        raise Unsupported("batch norm is in training mode; call the model with training=False")
+    gradient, data = (b.cast(to_channels_last(b, node, y), gamma.dtype) for y in (gradient, x))
+    scale, axes, empty = b.rsqrt(variance + node.attr("epsilon")), range(x.rank - 1), b.full([0], 0, gamma.dtype)
+    by_data = from_channels_last(b, node, b.cast(gradient * (gamma * scale), x.dtype))
+    return by_data, b.sum(gradient * (data - mean), axes) * scale, b.sum(gradient, axes), empty, empty
+
+
 @converts("BroadcastGradientArgs")
 def ConvertBroadcastGradientArgsOperator(b: Builder, node: Node, *shapes: Array) -> Sequence[Array]:
     """The axes along which each operand was repeated; none if the shapes are the same."""
