@@ -65,7 +65,9 @@ test_rows = table(
         "cross": Row(lambda x, y: tf.linalg.cross(x, y), floats(4, 3), floats(4, 3, seed=1)),
         **{f"systems of {size}": systems(size) for size in (1, 3, 7)},
         "singular determinant": Row(tf.linalg.det, f32([[[0, 1], [0, 2]], [[1, 2], [2, 4]], [[0, 1], [1, 0]]])),
-        "not positive definite": Row(lambda x: raw.Cholesky(input=x), f32([[[1, 2], [2, 1]], [[4, 2], [2, 5]]])),
+        "not positive definite": Row(  # TensorFlow leaves the upper triangle of a failure uninitialised
+            lambda x: tf.linalg.band_part(raw.Cholesky(input=x), -1, 0), f32([[[1, 2], [2, 1]], [[4, 2], [2, 5]]])
+        ),
         "triangular solve": Row(
             lambda a, y: [
                 tf.linalg.triangular_solve(a, y, lower, adjoint) for lower, adjoint in [(True, False), (False, True)]
