@@ -100,6 +100,11 @@ ROWS = {
         on=TFLITE,
     ),
     "casts of float64": Row(lambda x: tf.cast(x, tf.int32), np.array([2**31 - 1, 2**24 + 1, np.nan, 1e10]), on=TFLITE),
+    "quotients of integers in float64": Row(
+        lambda x: [tf.cast(y, tf.int32) for y in (x / 3, tf.floor(x / 3), tf.math.ceil(x / 3))],
+        i32([2**31 - 1, -(2**31), 2**30 + 2, -7, 6, 0]),
+        on=TFLITE,
+    ),
     "truncating casts": Row(
         lambda x: [tf.cast(raw.Cast(x=x, DstT=t, Truncate=True), tf.float32) for t in (tf.float16, tf.bfloat16)],
         floats(20),

@@ -18,7 +18,7 @@ def reductions(x):
 
 
 def rankings(x):
-    extremes = [tf.argmax(x, -1), tf.argmin(x, 0, tf.int32), tf.argmax(x > 0, 1)]
+    extremes = [tf.argmax(x, -1), tf.argmin(x, 0, tf.int32), tf.argmax(x > 0, 1), tf.argmax(x, 0, tf.int16)]
     return extremes, tf.math.top_k(x, 2), tf.cumsum(x, 1), tf.cumsum(x, 0, exclusive=True, reverse=True)
 
 

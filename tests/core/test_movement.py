@@ -64,6 +64,7 @@ ROWS = {
     "pad of rank 6": Row(lambda x: tf.pad(x, [[1, 0], [0, 0], [0, 1]] * 2), floats(2, 3, 1, 2, 2, 3)),
     "transpose of rank 8": Row(lambda x: tf.transpose(x, [6, 4, 2, 0, 7, 5, 3, 1]), floats(2, 3, 2, 2, 3, 2, 2, 2)),
     "strings": Row(lambda x: [moves(x), tf.equal(x, "a"), tf.unique(tf.reshape(x, [-1]))], WORDS, on=TFLITE),
+    "one string": Row(lambda x: [tf.fill([2], x[0, 2]), tf.zeros_like(x), tf.stack([x[1, 0]])], WORDS, on=TFLITE),
     "choice of strings": Row(lambda x: tf.where(x > 0, "yes", "no"), floats(2, 3), on=TFLITE),
     "shapes": Row(shapes, floats(2, 1, 3), also=[[floats(4, 1, 1)]]),
     "older spellings": Row(

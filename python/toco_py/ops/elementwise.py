@@ -298,6 +298,8 @@ class Cast(Elementwise):
     def simplify(self, b: Builder, x: Array) -> Array | None:
         if x.dtype == self.dtype:
             return x
+        if dtypes.is_integer(self.dtype) and (ratio := _integer_ratio(b, x)):
+            return b.cast(b.div(*ratio), self.dtype)
         inner = x.made_by(Cast)
         if inner and _holds_exactly(x.dtype, inner.inputs[0].dtype):
             source = inner.inputs[0]
@@ -340,12 +342,32 @@ class Square(Unary):
         return x * x
 
 
+def _integer_ratio(b: Builder, x: Array) -> tuple[Array, Array] | None:
+    """n and d, if x is `n / d` for int32 n and a constant d. That is float64, in which no runtime computes."""
+    ratio = x.made_by(Div) if x.dtype == dtypes.float64 else None
+    cast = ratio and ratio.inputs[0].made_by(Cast)
+    if not ratio or not cast or cast.inputs[0].dtype != dtypes.int32:
+        return None
+    divisor = ratio.inputs[1].splat
+    if divisor is None or not 1 <= divisor <= dtypes.INT32_MAX or divisor % 1:
+        return None
+    return cast.inputs[0], b.cast(ratio.inputs[1], dtypes.int32)
+
+
 class Floor(Unary):
     evaluate = np.floor
+
+    def simplify(self, b: Builder, x: Array) -> Array | None:
+        ratio = _integer_ratio(b, x)
+        return b.cast(b.floor_div(*ratio), x.dtype) if ratio else None
 
 
 class Ceil(Unary):
     evaluate = np.ceil
+
+    def simplify(self, b: Builder, x: Array) -> Array | None:
+        ratio = _integer_ratio(b, x)
+        return b.cast(b.floor_div(*ratio) + b.minimum(b.floor_mod(*ratio), 1), x.dtype) if ratio else None
 
 
 class Round(Unary):

@@ -104,7 +104,8 @@ class Conv(Convolution):
         return x.dtype, (x.shape[0], *sizes, weights.shape[-1])
 
     def evaluate(self, x: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
-        window, (inputs, outputs), groups = weights.shape[:-2], weights.shape[-2:], self.groups
+        window, (inputs, outputs) = weights.shape[:-2], weights.shape[-2:]
+        groups = x.shape[-1] // inputs if inputs else self.groups  # the channels may have been open
         extents = windows.dilated(window, self.dilations)
         counts: Any = windows.output_sizes(self.padding, x.shape[1:-1], extents, self.strides)
         x = windows.pad_spatial(x, windows.resolve(self.padding, x.shape[1:-1], extents, self.strides))

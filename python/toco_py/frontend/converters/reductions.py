@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node, constant_int, constant_ints
 from toco_py.ir import dims
-from toco_py.ir.dtypes import int32
+from toco_py.ir.dtypes import int32, int64
 from toco_py.ir.model import Array
 from toco_py.ops import reductions
 from toco_py.ops.base import normalize_axis
@@ -48,7 +48,8 @@ def _over_computed_axes(b: Builder, kind: type[reductions.Reduce], x: Array, axe
 @converts("ArgMax", "ArgMin")
 def ConvertArgMinMaxOperator(b: Builder, node: Node, x: Array, axis: Array) -> Array:
     kind = reductions.ArgMax if node.op == "ArgMax" else reductions.ArgMin
-    return b.emit(kind(normalize_axis(constant_int(axis, "the axis"), x.rank), node.dtype("output_type")), x)
+    along, dtype = normalize_axis(constant_int(axis, "the axis"), x.rank), node.dtype("output_type")
+    return b.cast(b.emit(kind(along, dtype if dtype == int64 else int32), x), dtype)
 
 
 @converts("Cumsum")
