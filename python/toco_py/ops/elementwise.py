@@ -13,6 +13,7 @@ from toco_py.ir import dims, dtypes
 from toco_py.ir.dims import Dim
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Type
+from toco_py.ops import exact
 from toco_py.ops.base import ALL, Op, common_dtype, partial_value, require
 
 if TYPE_CHECKING:
@@ -124,17 +125,11 @@ class FloorDiv(Binary):
         return x if _unchanged_by(x, y, 1) else None
 
     def expand(self, b: Builder, x: Array, y: Array) -> Array | None:
-        """Long division in base 2**22, with each digit estimated in float32."""
         if x.dtype not in (dtypes.int64, dtypes.uint32):
             return None
         if _was_int32(x) and _was_int32(y):
             return b.cast(b.cast(x, dtypes.int32) // b.cast(y, dtypes.int32), x.dtype)
-        rest, divisor = b.cast(x, dtypes.int64), b.cast(y, dtypes.int64)
-        quotient: Any = 0
-        for _ in range(3):
-            digit = b.cast(b.round(b.cast(rest, dtypes.float32) / b.cast(divisor, dtypes.float32)), dtypes.int64)
-            quotient, rest = digit + quotient, rest - digit * divisor
-        return b.cast(quotient - b.cast(b.not_equal(rest % divisor, rest), dtypes.int64), x.dtype)
+        return b.cast(exact.floor_quotient(b, b.cast(x, dtypes.int64), b.cast(y, dtypes.int64)), x.dtype)
 
 
 def _was_int32(x: Array) -> bool:
@@ -162,22 +157,10 @@ class Pow(Binary):
         return x if _unchanged_by(x, y, 1) else x * x if _unchanged_by(x, y, 2) else None
 
     def expand(self, b: Builder, x: Array, y: Array) -> Array | None:
-        """By squaring: for integers, which wrap, and for one whole exponent."""
-        exponent, result = y.splat, None
+        exponent = y.splat
         if type(exponent) in (int, float) and exponent >= 1 and exponent % 1 == 0 and _unchanged_by(x, y, exponent):
-            for bit in f"{int(exponent):b}":
-                result = x if result is None else result * result * x if bit == "1" else result * result
-            return result
-        if not dtypes.is_integer(x.dtype):
-            return None
-        wide = dtypes.int32 if x.dtype.itemsize <= 4 and x.dtype != dtypes.uint32 else dtypes.int64
-        count = int(y.value.max(initial=1) if y.constant else np.iinfo(x.dtype).max).bit_length()
-        powers, bits = [b.expand_dims(b.cast(x, wide), -1)], 2 ** np.arange(count, dtype=wide)
-        while len(powers) < count:
-            powers.append(powers[-1] * powers[-1])
-        exponents = b.expand_dims(b.cast(y, wide), -1)
-        low_parts = b.concat([exponents % bits[1:], exponents], -1)
-        return b.cast(b.prod(b.select(low_parts >= bits, b.concat(powers, -1), 1), [-1]), x.dtype)
+            return exact.whole_power(x, int(exponent))
+        return exact.integer_power(b, x, y) if dtypes.is_integer(x.dtype) else None
 
 
 class Maximum(Binary):
@@ -287,8 +270,8 @@ class Cast(Elementwise):
             x = x.real
         if dtypes.is_float(x.dtype) and dtypes.is_integer(self.dtype) and self.dtype != dtypes.uint64:
             wide = dtypes.int64 if self.dtype in (dtypes.int64, dtypes.uint32) else dtypes.int32
-            lowest, exact = float(np.iinfo(wide).min), x.astype(np.float64)
-            x = np.where(np.abs(exact) < -lowest, exact, lowest).astype(wide)
+            lowest, whole = float(np.iinfo(wide).min), x.astype(np.float64)
+            x = np.where(np.abs(whole) < -lowest, whole, lowest).astype(wide)
         return x.astype(self.dtype)
 
     def propagate(self, *operands: Array) -> Any:
