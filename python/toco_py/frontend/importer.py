@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from toco_py.errors import ConversionError, Invalid, Unsupported
@@ -21,6 +22,8 @@ MALFORMED = (ValueError, TypeError, IndexError, KeyError, AttributeError, Arithm
 PASS_FAILURES = CALLERS | {"IdentityN"}  # their other results may still convert
 MOST_VISITS = 20  # of each node, on average: a loop's body is traced until its variables' shapes settle
 SPARE_VISITS = 50_000
+# While this holds a list, each converted node adds (name, node, inputs, outputs) to it.
+node_log: ContextVar[list[Any] | None] = ContextVar("node_log", default=None)
 
 
 class Importer:
@@ -30,6 +33,7 @@ class Importer:
         self.library = Library(source.functions)
         self.keeps_operators = options.allow_custom_ops or options.enable_select_tf_ops or options.force_select_tf_ops
         self.last_outputs: dict[str, int] | None = None  # of nodes whose number of outputs only their readers tell
+        self.log = node_log.get()
         self._programs: dict[object, Program] = {}
         self._visits_left = SPARE_VISITS
 
@@ -89,6 +93,8 @@ class Importer:
         for index, value in enumerate(outputs):
             if type(value) is Array and not value.name:
                 value.name = tensor_name((name, index))
+        if self.log is not None:
+            self.log.append((name, node, inputs, outputs))
         return outputs
 
     def call(
