@@ -106,3 +106,8 @@ def test_the_name_must_end_in_xml(tmp_path):
     with pytest.raises(toco_py.ConversionError, match=r"\.xml"):
         Case(tf.tanh, floats(3)).convert(output_format="OPENVINO").save(tmp_path / "model.bin")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_complex_input_is_refused():
+    with pytest.raises(toco_py.ConversionError, match="'in0' is complex64"):
+        Case(lambda z: z, np.complex64([1j])).convert(output_format="OPENVINO")

@@ -89,6 +89,11 @@ def transposed_to_any_size(x):
     return tf.nn.conv2d_transpose(small, floats(3, 4, 2, 3), [batch, height, width, 2], 2, "SAME")
 
 
+def joined_and_convolved(x):
+    y = tf.cumsum(x * 2, 1)
+    return tf.tanh(tf.concat([y, x * 2], 0)), tf.nn.conv2d(y, floats(3, 3, 4, 4), 1, "SAME")
+
+
 def gathered_twice(x):
     first = tf.gather(ints(1, 18, low=0, high=18), tf.cast(tf.abs(x), tf.int32), batch_dims=1)
     return tf.gather(ints(1, 18, low=0, high=18), first, batch_dims=1)
@@ -100,6 +105,7 @@ TRAPS = {
     "a new axis before a reduction": (lambda x: tf.reduce_mean(x[..., None], 0, keepdims=True), floats(5, 3)),
     "a zero that raises the rank": (lambda x: x + tf.zeros([1, 1, 1]), floats(2, 3)),
     "padding before SAME windows": (padded_windows, floats(1, 5, 4, 2)),
+    "a part that is also transposed": (joined_and_convolved, floats(2, 4, 4, 4)),
     "pooling no images": (pooled_selection, floats(2, 4, 4, 2)),
     "a transposed convolution": (transposed_to_any_size, floats(1, 7, 6, 2)),
     "a fractional LRN bias": (lambda x: tf.nn.lrn(x, 2, 1.5, 0.7, 0.75), floats(1, 2, 3, 7)),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from toco_py.errors import ConversionError
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array, Graph
+from toco_py.ir.model import Array, Graph, Signature
 from toco_py.ops import elementwise
 
 # The runtime clamps a constant to int32, which keeps its order among values that fit.
@@ -34,3 +34,14 @@ def check_integer_constants(graph: Graph) -> None:
                     "Cut the graph with --input_arrays or --output_arrays, or convert to TFLite.",
                     [source],
                 )
+
+
+def check_ends(signature: Signature) -> None:
+    graph = signature.graph
+    for x, name in zip(graph.inputs + graph.outputs, signature.input_names + signature.output_names):
+        if x.dtype.kind == "c":
+            raise ConversionError(
+                f"{name!r} is {x.dtype}, and OpenVINO has no complex inputs or outputs. "
+                "Take or give the real and imaginary parts instead.",
+                [name],
+            )

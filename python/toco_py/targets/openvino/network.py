@@ -14,7 +14,7 @@ from toco_py.ir.model import Array, Operator
 from toco_py.ops.base import Op
 from toco_py.ops.emitter import EAGER_BYTES, deferred
 from toco_py.passes.layout import ChannelsFirst
-from toco_py.targets.openvino import markup, registers
+from toco_py.targets.openvino import aliasing, markup, registers
 from toco_py.targets.openvino.table import OPENVINO, Layer
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Network:
         return f"<layers>\n{''.join(self.layers)}</layers>\n<edges>\n{''.join(self.edges)}</edges>\n"
 
     def add_operators(self, operators: Sequence[Operator]) -> None:
-        kernels, cuts = OPENVINO.kernels, registers.cuts(operators)
+        kernels, cuts = OPENVINO.kernels, registers.cuts(operators) | aliasing.copies(operators)
         for operator in operators:
             self.operator, self.source, op = operator, operator.source, operator.op
             op = op.inner if type(op) is ChannelsFirst else op
