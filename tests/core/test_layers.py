@@ -160,10 +160,18 @@ def check_retired(case, op, inputs, **attributes):
     graph = case.graph.as_graph_def()
     (node,) = [node for node in graph.node if node.name == "retired"]
     node.op, node.input[:] = op, inputs
+    node.attr.clear()
     for name, value in attributes.items():
         setattr(node.attr[name], {bool: "b", int: "i", float: "f"}[type(value)], value)
     case.data = graph.SerializeToString()
     case.check(on=EVERYWHERE)
+
+
+def test_old_spellings_of_attributes():
+    mean = Case(lambda x, axes: tf.reduce_mean(x, axes, keepdims=True, name="retired"), floats(2, 3), i32([1]))
+    check_retired(mean, "Mean", ["in0", "in1"], keepdims=True)
+    product = Case(lambda x: tf.matmul(x, x, transpose_a=True, name="retired"), floats(2, 3))
+    check_retired(product, "MatMul", ["in0", "in0"], adjoint_a=True)
 
 
 def test_top_k_with_k_as_an_attribute():

@@ -17,7 +17,9 @@ from toco_py.ops.complex_numbers import conjugate
 @converts("MatMul")
 def ConvertMatMulOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     require(x.rank == y.rank == 2, f"both operands must be matrices, not {x} and {y}")
-    return b.matmul(x, y, node.attr("transpose_a"), node.attr("transpose_b"))
+    adjoint_x, adjoint_y = node.attr("adjoint_a", False), node.attr("adjoint_b", False)  # spellings that TOCO took
+    x, y = conjugate(b, x) if adjoint_x else x, conjugate(b, y) if adjoint_y else y
+    return b.matmul(x, y, node.attr("transpose_a") or adjoint_x, node.attr("transpose_b") or adjoint_y)
 
 
 @converts("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")

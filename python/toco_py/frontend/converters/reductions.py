@@ -27,9 +27,10 @@ REDUCTIONS = {
 
 @converts(*REDUCTIONS)
 def ConvertReduceOperator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
-    if node.attr("keep_dims") and not (axes.is_static and dims.is_static(axes.elements())):
+    keep_dims = node.attr("keep_dims") or node.attr("keepdims", False)  # TOCO took either spelling
+    if keep_dims and not (axes.is_static and dims.is_static(axes.elements())):
         return _over_computed_axes(b, REDUCTIONS[node.op], x, b.reshape(b.vector(axes), [-1]))
-    return b.reduce(REDUCTIONS[node.op], x, constant_ints(axes, "the axes"), node.attr("keep_dims"))
+    return b.reduce(REDUCTIONS[node.op], x, constant_ints(axes, "the axes"), keep_dims)
 
 
 def _over_computed_axes(b: Builder, kind: type[reductions.Reduce], x: Array, axes: Array) -> Array:
