@@ -192,3 +192,12 @@ def test_detections_are_matched_as_a_set():
     want = [floats(1, 5, 4), floats(1, 5), np.float32([5])]
     order = [3, 0, 4, 1, 2]
     np.testing.assert_equal(in_same_order([want[0][:, order], want[1][:, order], want[2]], want), want)
+
+
+def test_a_fault_is_found_inside_a_loop(monkeypatch):
+    def model(x):
+        return tf.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, tf.tanh(x * 2, name="inner") + 1), (0, x))[1]
+
+    plant_in_converter(monkeypatch)
+    node, operator, stage = failure(Case(model, floats(4)).convert())
+    assert (node.rpartition("/")[2], operator, stage) == ("inner", "Tanh", "import")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +14,7 @@ from toco_py.errors import ConversionError
 from toco_py.frontend.node import parse_tensor
 from toco_py.frontend.source import Source
 from toco_py.ir.model import Array, Graph
+from toco_py.validate.isolation import run_alone
 from toco_py.validate.measures import difference
 from toco_py.validate.reference import Reference
 from toco_py.validate.results import Divergence
@@ -43,13 +46,23 @@ class Locator:
     def _culprits(self, reference: Reference, file_ran: bool) -> Iterator[Culprit]:
         imported = reference.original.trace(self.calls)
         names = [x.name for x in self._outer_arrays(reference.original, imported) if x.name]
-        yield from self._by_name(imported, reference.tensors(self.calls, names), "import")
+        known = reference.tensors(self.calls, names)
+        for culprit in self._by_name(imported, known, "import"):
+            yield from self._hidden_before(culprit.array, imported, known)
+            yield culprit
         expected = {x.name: value for x, value in reversed(imported.items())}
         simplified = Subject(self.conversion.simplified, self.conversion.options)
         for subject in (simplified, self.final):
             yield from self._by_name(subject.trace(self.calls), expected, "rewrite")
         if file_ran:
             yield from self.in_file()
+
+    def _hidden_before(self, wrong: Array, imported: Trace, known: Mapping[str, np.ndarray]) -> Iterator[Culprit]:
+        """The cause may lie earlier, in a loop or a branch, whose tensors TensorFlow does not give out."""
+        earlier = {x.name: x for x in itertools.takewhile(lambda x: x is not wrong, imported) if x.name not in known}
+        with contextlib.suppress(ConversionError):
+            for name, got, want in run_alone(self.conversion, self.calls, earlier):
+                yield from self._compared(earlier[name], name, got, want, "import")
 
     def in_file(self) -> Iterator[Culprit]:
         """Writes the final model again, with every array as an output."""

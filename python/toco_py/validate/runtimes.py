@@ -75,6 +75,29 @@ def tensorflow_tensors(graph: bytes, setup: Sequence[Step], steps: Sequence[Step
     return found
 
 
+def tensorflow_nodes(nodes: Sequence[tuple[bytes, Values, int]]) -> list[np.ndarray | None]:
+    """For each NodeDef with its operands: one of its outputs, or None if it has state or cannot run alone."""
+    import tensorflow as tf
+
+    results: list[np.ndarray | None] = []
+    for data, operands, index in nodes:
+        node = tf.compat.v1.NodeDef.FromString(data)
+        node.name, node.device, node.input[:] = "node", "", [f"x{at}" for at in range(len(operands))]
+        for key in [key for key in node.attr if key.startswith("_")]:
+            del node.attr[key]
+        with tf.Graph().as_default() as graph:
+            feeds = {tf.compat.v1.placeholder(x.dtype, None, name).name: x for name, x in zip(node.input, operands)}
+        definition = graph.as_graph_def()
+        definition.node.append(node)
+        try:
+            alone = _Graph(definition.SerializeToString())
+            has_state = alone.graph.get_operation_by_name("node").op_def.is_stateful
+            results.append(None if has_state else alone.run([], [Step(feeds, [f"node:{index}"], {})])[0][0])
+        except Exception:
+            results.append(None)
+    return results
+
+
 class _Graph:
     def __init__(self, data: bytes) -> None:
         import tensorflow as tf

@@ -1,0 +1,67 @@
+"""Has TensorFlow run single nodes, each on the operands that it first met in the interpreter."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toco_py import child
+from toco_py.frontend import endpoints, protos
+from toco_py.frontend.importer import node_log
+from toco_py.frontend.node import parse_tensor
+from toco_py.interpreter import Interpreter
+from toco_py.ir.model import Array
+from toco_py.validate import runtimes
+from toco_py.validate.graph_surgery import READS_FILE
+from toco_py.validate.runtimes import Call
+
+if TYPE_CHECKING:
+    from toco_py.api import Conversion
+
+
+def run_alone(
+    conversion: Conversion, calls: Sequence[Call], names: Container[str]
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """For those of the named tensors that a plain node makes, in order: the name, our value and TensorFlow's."""
+    log: list[Any] = []
+    token = node_log.set(log)
+    try:
+        model = endpoints.import_model(conversion.source, conversion.options)
+    finally:
+        node_log.reset(token)
+    makers = {
+        y: (node, inputs, index)
+        for name, node, inputs, outputs in log
+        if _is_plain(node, inputs)
+        for index, y in enumerate(outputs)
+        if type(y) is Array and y.name in names and parse_tensor(y.name) == (name, index)
+    }
+    latest: dict[Array, np.ndarray] = {}
+    tried, ours = [], []
+
+    def observe(y: Array, value: np.ndarray) -> None:
+        latest[y] = value
+        if y in makers:
+            node, inputs, index = makers.pop(y)
+            if all(x.constant or x in latest for x in inputs):
+                tried.append(
+                    (node.proto.SerializeToString(), [x.value if x.constant else latest[x] for x in inputs], index)
+                )
+                ours.append((y.name, value))
+
+    interpreter = Interpreter()
+    for at, (signature, inputs) in enumerate(calls, 1):
+        interpreter.observe = observe if at == len(calls) else None
+        interpreter.run(model[signature].graph, inputs)
+    for (name, got), want in zip(ours, child.call(runtimes.tensorflow_nodes, tried) if tried else ()):
+        if want is not None:
+            yield name, got, want
+
+
+def _is_plain(node: Any, inputs: Sequence[Any]) -> bool:
+    """A function of tensors alone, which calls no other."""
+    calls = any(value.HasField("func") or value.list.func for value in node.proto.attr.values())
+    defined = node.op in protos.op_defs() and node.op not in READS_FILE
+    return defined and bool(inputs) and not calls and all(type(x) is Array for x in inputs)
