@@ -18,6 +18,7 @@ from toco_py.ops.builder import Builder
 from toco_py.ops.emitter import check_size
 
 BFLOAT16, RESOURCE, VARIANT = 14, 20, 21
+MOST_PADDED_ELEMENTS = 1 << 27  # of a list whose last value repeats
 REFERENCE = 100  # added to a type's number for a reference to a variable
 DTYPES = {
     1: dtypes.float32, 2: dtypes.float64, 3: dtypes.int32, 4: dtypes.uint8, 5: dtypes.int16, 6: dtypes.int8,
@@ -108,6 +109,10 @@ def _repeat_last(values: np.ndarray, shape: list[int]) -> np.ndarray:
     if len(values) >= count:
         return values[:count].reshape(shape)
     if len(values) > 1:
+        if count > MOST_PADDED_ELEMENTS:
+            raise Unsupported(
+                f"a constant of shape {dims.show(shape)} lists only {len(values)} values, and is too large"
+            )
         return np.pad(values, (0, count - len(values)), "edge").reshape(shape)
     element = values[0] if len(values) else b"" if values.dtype.hasobject else 0
     return np.broadcast_to(np.array(element, values.dtype), shape)

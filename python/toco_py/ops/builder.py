@@ -21,7 +21,7 @@ from toco_py.ops import activations, elementwise, indexing, linear, reductions, 
 from toco_py.ops.base import Op, normalize_axis, require
 from toco_py.ops.emitter import Emitter
 
-MOST_UNSTACKED = 1 << 15
+MOST_UNSTACKED = 1 << 14
 
 
 def _unary(op: Op) -> Callable[[Builder, Array], Array]:

@@ -24,6 +24,7 @@ GROWTH_BYTES = 1 << 22  # a fold that would make the file this much larger is le
 MOST_KNOWN_ELEMENTS = 64
 MOST_ELEMENTS = dtypes.INT32_MAX  # both runtimes index tensors with 32 bits
 MOST_NESTING = 32
+MOST_OPS_PER_NODE = 100_000
 SHAPE_DTYPES = {dtypes.int32, dtypes.int64, dtypes.bool_}
 
 Self = TypeVar("Self", bound="Emitter")
@@ -51,6 +52,7 @@ class Emitter:
     def __init__(self) -> None:
         self.scope = Scope(None)
         self.source = ""  # the TensorFlow node being converted
+        self._working_on, self._ops_left = self.source, MOST_OPS_PER_NODE
         self._constants: dict[object, Array] = {}
 
     def __enter__(self: Self) -> Self:
@@ -81,6 +83,11 @@ class Emitter:
 
     def apply(self, op: Op, inputs: Sequence[Array]) -> Sequence[Array]:
         """The outputs of `op`: constants, earlier arrays, or those of a new operator."""
+        if self.source is not self._working_on:
+            self._working_on, self._ops_left = self.source, MOST_OPS_PER_NODE
+        self._ops_left -= 1
+        if self._ops_left < 0:
+            raise Unsupported(f"it would take more than {MOST_OPS_PER_NODE} operators")
         key = (op._key, *inputs)
         found = self.scope.find(key)
         if found is None:
