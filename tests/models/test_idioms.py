@@ -65,10 +65,12 @@ def test_arithmetic_on_sizes_rounds_as_in_tensorflow():
     check(function, floats(1, 20), shapes=[[None, None]], also=[[floats(2, 28)]], on=EVERYWHERE)
 
 
-def test_an_input_that_is_also_an_output_keeps_its_name_in_openvino(tmp_path):
-    Case(lambda x: [x, x * 2], floats(3)).convert(output_format="OPENVINO").save(tmp_path / "model.xml")
+def test_ends_with_one_value_keep_their_names_in_openvino(tmp_path):
+    case = Case(lambda x: [x, x, x * 2, x * 2, tf.size(x), tf.size(x), tf.rank(x) + 2], floats(3))
+    case.convert(output_format="OPENVINO").save(tmp_path / "model.xml")
     results = openvino.Core().compile_model(tmp_path / "model.xml", "CPU")({"in0": floats(3)})
-    np.testing.assert_array_equal(results["out0"], floats(3))
+    for name, expected in zip(case.output_names, case.expected(case.inputs)):
+        np.testing.assert_array_equal(results[name], expected)
 
 
 @pytest.mark.parametrize("shape", [[2, 6, 3], [None, None, 3]])
@@ -79,3 +81,24 @@ def test_cache_slices_are_moved_to_fit(shape):
     cache, entry = floats(2, 6, 3), floats(2, 2, 3)
     also = [[cache, entry, i32(at)] for at in (-1, 5)]
     check(function, cache, entry, i32(3), shapes=[shape, [2, 2, 3], []], also=also, on=EVERYWHERE)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda cache, total: total,
+        lambda cache, total: tf.concat([cache, total], 1),
+        lambda cache, total: cache[:, 2:] + total,
+    ],
+    ids=["replaced", "growing", "emptied"],
+)
+def test_a_loop_variable_changes_its_shape_although_its_last_value_is_unread(step):
+    def function(x, trips):
+        def body(trip, result, cache):
+            total = tf.reduce_sum(cache, 1, keepdims=True)
+            return trip + 1, result + total, step(cache, total + 1)
+
+        invariants = [tf.TensorShape(shape) for shape in ([], [3, 6], [3, None])]
+        return tf.while_loop(lambda trip, *others: trip < trips, body, [0, x, x * 2], invariants)[1]
+
+    check(function, floats(3, 6), i32(3), also=[[floats(3, 6), i32(0)]], on=EVERYWHERE)

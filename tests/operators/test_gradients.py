@@ -24,6 +24,10 @@ def batch_norm(x, gamma, mean, variance):
     return [tuple(result[:3]) for result in results]
 
 
+def normalized(x):
+    return tf.compat.v1.nn.fused_batch_norm(x, *(floats(4, seed=n) ** 2 for n in range(4)), is_training=False)[0]
+
+
 SMOOTH = [tf.nn.elu, tf.nn.selu, tf.nn.softplus, tf.nn.softsign, tf.sigmoid, tf.tanh]
 KINKED = [tf.nn.relu, tf.nn.relu6, tf.nn.leaky_relu]
 POWERS = [of_positive(function) for function in (tf.sqrt, tf.math.rsqrt, tf.math.reciprocal)]
@@ -48,6 +52,7 @@ test_gradient = table(
             also=[[floats(2, 3, 4), i32([])]],
         ),
         "batch norm": Row(batch_norm, floats(2, 3, 3, 4), floats(4), floats(4), floats(4) ** 2),
+        "through batch norm": Row(derivative(normalized), floats(2, 3, 3, 4), shapes=[[None, None, None, 4]]),
         "slice": Row(derivative(lambda x: x[1, None, ::-2]), floats(3, 5, 2)),
         "average": Row(derivative(lambda x: tf.nn.avg_pool2d(x, 3, 2, "SAME")), floats(2, 5, 6, 2)),
         "maximum": Row(derivative(lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME")), TIED),

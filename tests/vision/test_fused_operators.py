@@ -87,6 +87,14 @@ def test_fused_batch_norm_with_a_side_input():
     )
 
 
+def test_composed_functions():
+    check_same(
+        lambda x: hidden("_UnaryOpsComposition", x=x, op_names=["Neg", "Relu", "Log1p", "Tanh"]),
+        lambda x: tf.tanh(tf.math.log1p(tf.nn.relu(-x))),
+        floats(2, 3),
+    )
+
+
 def test_an_unknown_step_is_refused():
     with pytest.raises(ConversionError, match="'Mystery' is unknown"):
         Case(lambda x: fused_conv(x, ["BiasAdd", "Mystery"], STATISTICS[:1]), floats(1, 4, 4, 2)).convert()

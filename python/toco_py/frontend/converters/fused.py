@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 
 from toco_py.errors import Unsupported
@@ -27,6 +28,10 @@ ACTIVATIONS: dict[str, Callable[[Builder, Node, Array], Array]] = {
     "_FusedHardSwish": lambda b, node, x: b.emit(activations.HardSwish(), x),
     "_MklSwish": lambda b, node, x: x * b.sigmoid(x),
 }
+UNARY_STEPS = (
+    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Exp Expm1 Floor Inv Log Log1p Neg Reciprocal Relu Relu6 "
+    "Rint Round Rsqrt Selu Sigmoid Sin Sinh Sqrt Square Tan Tanh"
+).split()
 OPERAND_COUNTS = {"BiasAdd": 1, "Add": 1, "FusedBatchNorm": 4}
 
 
@@ -34,6 +39,16 @@ def _activated(b: Builder, node: Node, name: str, x: Array) -> Array:
     if name not in ACTIVATIONS:
         raise Unsupported(f"the fused step {name!r} is unknown; convert the graph from before it was optimised")
     return ACTIVATIONS[name](b, node, x)
+
+
+@converts("_UnaryOpsComposition")
+def ConvertUnaryOpsCompositionOperator(b: Builder, node: Node, x: Array) -> Array:
+    for step in node.attr("op_names"):
+        require(step in UNARY_STEPS, f"{step!r} is not a function of one operand")
+        single = copy.copy(node)
+        single.op = step
+        x = converter_map()[step](b, single, x)
+    return x
 
 
 @converts("_FusedConv2D", "_FusedDepthwiseConv2dNative", "_FusedMatMul")

@@ -37,7 +37,8 @@ def ConvertFusedBatchNormOperator(
         kept_variance = unbiased if share == 1 else kept_variance * (1 - share) + unbiased * share
     scale = gamma * b.rsqrt(variance + node.attr("epsilon"))
     y = (x - mean) * scale + beta if node.attr("is_training") else x * scale + (beta - mean * scale)
-    return from_channels_last(b, node, b.cast(y, dtype)), kept_mean, kept_variance, mean, variance
+    scratch = b.constant(0, gamma.dtype)  # only the gradient takes it, and does not read it
+    return from_channels_last(b, node, b.cast(y, dtype)), kept_mean, kept_variance, mean, variance, scratch
 
 
 @converts("BatchNormWithGlobalNormalization")

@@ -81,9 +81,9 @@ class Network:
         """Append a layer whose one output has the type of x."""
         return self.add(layer, Array(x.dtype, x.shape))
 
-    def copy(self, x: Array, into: Array | None = None) -> Array:
+    def copy(self, x: Array, into: Array | None = None, zero: Array | None = None) -> Array:
         """The same value in memory of its own, by a way that the runtime does not optimise out."""
-        layer = Layer("GatherND", 8, [self.unsqueezed(x, [0]), self.ints([0])], batch_dims=0)
+        layer = Layer("GatherND", 8, [self.unsqueezed(x, [0]), zero or self.ints([0])], batch_dims=0)
         return self.add(layer, into or Array(*x.type))
 
     def parameter(self, x: Array, name: str = "") -> int:

@@ -61,7 +61,8 @@ class ModelWriter:
         renamed = {x for x, name in zip(graph.inputs, input_names) if name not in output_names}
         copies = {y: Array(*y.type) for y in _merging_outputs(graph, renamed)}
         self.images = {*self.images, *(copy for y, copy in copies.items() if y in self.images)}
-        outputs = [copies.get(y, y) for y in graph.outputs]
+        # Results that share a constant would all answer to one name.
+        outputs = [Array(*y.type, y.constant) if y.constant else copies.get(y, y) for y in graph.outputs]
         ends = [*zip(graph.inputs, input_names), *zip(outputs, output_names)]
         net.names = dict(reversed(ends))
         for x in self.images:

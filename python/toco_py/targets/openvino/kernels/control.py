@@ -52,12 +52,42 @@ def loop(w: Network, op: control.While, *operands: Array) -> None:
     # A variable that takes another's value would read it after it has been overwritten.
     carried = set(op.body.inputs[:count])
     updated = [body.copy(y) if y in carried and y is not x else y for x, y in zip(op.body.inputs, op.body.outputs)]
-    results = [body.result(y) for y in updated]
-    again = body.result(_tested(body, op.condition, [*updated, *op.body.inputs[count:]]))
+    goes_on = _tested(body, op.condition, [*updated, *op.body.inputs[count:]])
+    results = [body.result(_as_open_as(body, y, x, goes_on)) for x, y in zip(op.body.inputs, updated)]
+    again = body.result(goes_on)
     layer = Layer("Loop", 5, [w.constant(-1, dtypes.int64), _tested(w, op.condition, operands), *operands])
     ports = _port_map("input", parameters, 2) + _port_map("output", results, len(layer.inputs))
     ports += f'<output external_port_id="-1" internal_layer_id="{again}" purpose="execution_condition"/>'
     edges = "".join(f'<edge from-layer="{start}" to-layer="{end}"/>' for start, end in zip(results, parameters))
     layer.children = f"<port_map>{ports}</port_map>\n<back_edges>{edges}</back_edges>\n<body>\n{body}</body>"
     w.source = source
-    w.add(layer, *outputs)
+    resized = [at for at, y in enumerate(op.body.outputs) if y.shape != op.body.inputs[at].shape]
+    if not resized:
+        w.add(layer, *outputs)
+        return
+    finals = [Array(*y.type) for y in outputs]
+    w.add(layer, *finals)
+    zero = _zero_that_reads(w, [finals[at] for at in resized])
+    for final, y in zip(finals, outputs):
+        w.copy(final, y, zero)
+
+
+def _as_open_as(w: Network, y: Array, variable: Array, unknown: Array) -> Array:
+    """y, with sizes hidden behind an `unknown` bool: after no trips, the Loop's output must hold the first value."""
+    for axis, size in enumerate(y.shape):
+        if type(size) is int and type(variable.shape[axis]) is not int:
+            number = w.add(Layer("Convert", 1, [unknown], destination_type=dtypes.int32), Array(dtypes.int32, ()))
+            zero = w.like(number, Layer("Minimum", 1, [number, w.ints(0)]))
+            bounds = Layer("Range", 4, [zero, w.ints(size), w.ints(1)], output_type=dtypes.int32)
+            places = w.add(bounds, Array(dtypes.int32, (variable.shape[axis],)))
+            shape = (*y.shape[:axis], variable.shape[axis], *y.shape[axis + 1 :])
+            y = w.add(Layer("Gather", 8, [y, places, w.ints(axis)], batch_dims=0), Array(y.dtype, shape))
+    return y
+
+
+def _zero_that_reads(w: Network, arrays: Sequence[Array]) -> Array:
+    """[0]. The runtime drops a Loop's unread outputs, and then holds those variables to their first shapes."""
+    shapes = [w.add(Layer("ShapeOf", 3, [x], output_type=dtypes.int32), Array(dtypes.int32, (x.rank,))) for x in arrays]
+    count = 1 + sum(x.rank for x in arrays)
+    sizes = w.add(Layer("Concat", 1, [w.ints([0]), *shapes], axis=0), Array(dtypes.int32, (count,)))
+    return w.add(Layer("ReduceMin", 1, [sizes, w.ints([0])], keep_dims=True), Array(dtypes.int32, (1,)))
