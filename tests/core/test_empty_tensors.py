@@ -52,3 +52,7 @@ def test_attention_over_an_open_length_makes_no_copies():
         return tf.nn.softmax(tf.matmul(x, x, transpose_b=True)) @ x
 
     assert op_names(check(attention, floats(2, 5, 3), shapes=[[None, None, 3]])) == ["MatMul", "Softmax", "MatMul"]
+
+
+def test_nothing_can_be_divided_by_zero():
+    check(lambda x: tf.boolean_mask(x, x > 9) % 0, np.int32([1, 2]))

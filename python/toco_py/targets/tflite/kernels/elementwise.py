@@ -72,7 +72,7 @@ def multiply_out_power(b: Builder, op: elementwise.Pow, x: Array, y: Array) -> A
 @once
 def broadcast_first(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
     """ATAN2 does not broadcast. Integer division fails for a zero even when it has nothing to divide."""
-    may_divide_nothing = dtypes.is_integer(x.dtype) and not x.is_static and not y.constant
+    may_divide_nothing = dtypes.is_integer(x.dtype) and not x.is_static and (not y.constant or y.splat == 0)
     if x.shape == y.shape or not (may_divide_nothing or isinstance(op, elementwise.Atan2)):
         return None
     sizes = broadcast_sizes(b, [x, y], max(x.rank, y.rank))
