@@ -1,11 +1,11 @@
 """Spellings that exporters and Keras use, which must come out right and lean."""
 
 import numpy as np
-import openvino
 import pytest
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
+import openvino
 from operators.rows import i32
 from oracle import EVERYWHERE, Case, check, floats, op_names, run
 

@@ -78,7 +78,9 @@ class Failure(Exception):
         named = ", ".join(f"{op} (node {names[0]!r})" for op, names in sorted(unknown.items()))
         advice = "Cut them off with --input_arrays or --output_arrays, or pass --allow_custom_ops."
         if "XlaCallModule" in unknown:
-            advice = "XlaCallModule holds a program that JAX compiled; export the model with Keras's TensorFlow backend."
+            advice = (
+                "XlaCallModule holds a program that JAX compiled; export the model with Keras's TensorFlow backend."
+            )
         return ConversionError(
             f"unsupported operators: {named}. {advice}", [name for names in unknown.values() for name in names]
         )

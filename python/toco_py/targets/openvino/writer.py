@@ -59,10 +59,8 @@ class ModelWriter:
         key, graph, input_names, output_names = self.signature
         net = Network(self)
         renamed = {x for x, name in zip(graph.inputs, input_names) if name not in output_names}
-        copies = {y: Array(*y.type) for y in _merging_outputs(graph, renamed)}
-        self.images = {*self.images, *(copy for y, copy in copies.items() if y in self.images)}
-        # Results that share a constant would all answer to one name.
-        outputs = [Array(*y.type, y.constant) if y.constant else copies.get(y, y) for y in graph.outputs]
+        outputs, copies = _separate_outputs(graph, renamed)
+        self.images = {*self.images, *(new for new, y in zip(outputs, graph.outputs) if y in self.images)}
         ends = [*zip(graph.inputs, input_names), *zip(outputs, output_names)]
         net.names = dict(reversed(ends))
         for x in self.images:
@@ -71,7 +69,7 @@ class ModelWriter:
         for x, name in zip(graph.inputs, input_names):
             net.parameter(x, name)
         net.add_operators(graph.operators)
-        for y, copy in copies.items():
+        for y, copy in copies:
             net.copy(y, copy)
         for y, name in zip(outputs, output_names):
             net.source = f"{name}/result"
@@ -89,17 +87,27 @@ class ModelWriter:
         return f"<rt_info><tensorflow_layouts>{''.join(entries)}</tensorflow_layouts></rt_info>\n"
 
 
-def _merging_outputs(graph: Graph, renamed: Collection[Array]) -> list[Array]:
-    """The runtime drops casts between types that it holds alike, and an output then takes another end's name."""
+def _separate_outputs(graph: Graph, renamed: Collection[Array]) -> tuple[list[Array], list[tuple[Array, Array]]]:
+    """The outputs, and the copies that make them. Ends that share a tensor could all answer to one name."""
 
     def origin(y: Array) -> Array:
-        while cast := y.made_by(Cast):
+        while cast := y.made_by(Cast):  # the runtime drops casts between types that it holds alike
             y = cast.inputs[0]
         return y
 
-    origins = {y: origin(y) for y in graph.outputs}
-    counts = Counter(origins.values())
-    return [y for y, x in origins.items() if (y is not x and counts[x] > 1) or x in renamed]
+    counts = Counter(map(origin, graph.outputs))
+    latest: dict[Array, Array] = {}
+    outputs, copies = [], []
+    for y in graph.outputs:
+        x, result = origin(y), y
+        if y.constant:
+            result = Array(*y.type, y.constant)
+        elif y in latest or x in renamed or (y is not x and counts[x] > 1):
+            result = Array(*y.type)
+            copies.append((latest.get(y, y), result))
+        outputs.append(result)
+        latest[y] = result
+    return outputs, copies
 
 
 def _layout(x: Array, layout: str) -> str:
