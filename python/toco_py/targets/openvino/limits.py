@@ -8,6 +8,7 @@ from toco_py.errors import ConversionError
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Signature
 from toco_py.ops import elementwise
+from toco_py.ops.state import ReadVariable
 
 # The runtime clamps a constant to int32, which keeps its order among values that fit.
 _ORDERING = (elementwise.Comparison, elementwise.Minimum, elementwise.Maximum)
@@ -19,6 +20,8 @@ def _uses(graph: Graph) -> Iterator[tuple[Array, str]]:
     for operator in graph.operators:
         if not isinstance(operator.op, _ORDERING):
             yield from ((x, operator.source) for x in operator.inputs if x.constant is not None)
+        if isinstance(operator.op, ReadVariable):
+            yield operator.op.variable.initial, operator.source
         for subgraph in operator.op.subgraphs:
             yield from ((x, source or operator.source) for x, source in _uses(subgraph))
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 
-from toco_py.ir.dtypes import float32
+from toco_py.ir.dtypes import float32, int32, int64
 from toco_py.ir.model import Array
 from toco_py.ops import state
 from toco_py.ops.builder import Builder
+from toco_py.ops.elementwise import Cast
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import Layer, emits, lowers
 
@@ -24,11 +25,15 @@ def _variable_id(w: Network, variable: state.Variable) -> str:
 @emits(state.ReadVariable, accepts=lambda op: op.variable.initial.dtype.kind != "c")
 def read_value(w: Network, op: state.ReadVariable) -> Layer:
     initial, name = op.variable.initial, _variable_id(w, op.variable)
-    return Layer("ReadValue", 6, [initial], variable_id=name, variable_type=initial.dtype, variable_shape=initial.shape)
+    kept = w.folded(Cast(int32), initial) if initial.dtype == int64 else initial
+    layer = Layer("ReadValue", 6, [kept], variable_id=name, variable_type=kept.dtype, variable_shape=kept.shape)
+    return layer if kept is initial else Layer("Convert", 1, [w.like(kept, layer)], destination_type=int64)
 
 
 @emits(state.AssignVariable)
 def assign(w: Network, op: state.AssignVariable, value: Array) -> None:
+    if value.dtype == int64:  # the runtime computes with 32 bits, and fails to narrow some variables
+        value = w.add(Layer("Convert", 1, [value], destination_type=int32), Array(int32, value.shape))
     w.like(value, Layer("Assign", 6, [value], variable_id=_variable_id(w, op.variable)))
 
 
