@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from google.protobuf import text_format
 
 import sample_models
 import toco_py
@@ -170,6 +171,49 @@ def test_tensorflow_is_given_no_graph_that_touches_files(tmp_path, effect):
     surgery = Surgery(Case(model, floats(2)).data)
     with pytest.raises(Unsafe):
         surgery.serialized(surgery.needed(["out0"], inline=False))
+
+
+@pytest.mark.parametrize(
+    ("effect", "reference"),
+    [
+        (
+            """node { name: "effect" op: "DebugIdentity" input: "x" attr { key: "T" value { type: DT_FLOAT } }
+                 attr { key: "tensor_name" value { s: "x:0" } }
+                 attr { key: "debug_urls" value { list { s: "file://PATH" } } } }""",
+            "TensorFlow",
+        ),
+        (
+            """node { name: "effect" op: "If" input: ["path", "path", "path"]
+                 attr { key: "Tcond" value { type: DT_STRING } }
+                 attr { key: "Tin" value { list { type: [DT_STRING, DT_STRING] } } }
+                 attr { key: "Tout" value { list {} } }
+                 attr { key: "then_branch" value { func { name: "WriteFile" } } }
+                 attr { key: "else_branch" value { func { name: "WriteFile" } } }
+                 attr { key: "_lower_using_switch_merge" value { b: true } } }""",
+            "calls 'WriteFile'",
+        ),
+        (
+            """node { name: "effect" op: "Say" input: "path" attr { key: "to" value { s: "file://PATH" } } }
+               library { function {
+                 signature { name: "Say" input_arg { name: "text" type: DT_STRING } attr { name: "to" type: "string" } }
+                 node_def { name: "say" op: "PrintV2" input: "text"
+                   attr { key: "output_stream" value { placeholder: "to" } } } } }""",
+            "from its caller",
+        ),
+        ('node { name: "effect" op: "PyFunc" }', "(PyFunc)"),
+        ('node { name: "effect" op: "ReadFile" input: "path" }', "(ReadFile)"),
+    ],
+    ids=["debug_urls", "operator as branch", "attribute of a function", "PyFunc", "ReadFile"],
+)
+def test_validating_runs_no_hidden_effect(tmp_path, effect, reference):
+    with tf.Graph().as_default() as graph:
+        tf.constant(str(tmp_path / "touched"), name="path")
+        tf.negative(tf.compat.v1.placeholder(tf.float32, [2], "x"), "y")
+    definition = graph.as_graph_def()
+    definition.node[-1].input.append("^effect")
+    text_format.Merge(effect.replace("PATH", str(tmp_path / "touched")), definition)
+    assert reference in str(toco_py.convert(definition, input_arrays=["x"], output_arrays=["y"]).validate())
+    assert not (tmp_path / "touched").exists()
 
 
 def test_a_tie_that_rounding_decides_is_noted(monkeypatch, no_tensorflow):

@@ -28,9 +28,8 @@ def choose_calls(conversion: Conversion, data: Any) -> tuple[list[Call], str]:
         return _in_turn(generated), "generated"
     samples = Samples(data, model, flag, finite=False)
     given = [list(itertools.islice(samples.of(signature), most + 1)) for signature in model]
-    return _in_turn(
-        [some[:most] for some in given]
-    ), f"{'the first of' if max(map(len, given)) > most else 'from'} {flag}"
+    origin = f"the first of {flag}" if max(map(len, given)) > most else f"from {flag}"
+    return _in_turn([some[:most] for some in given]), origin
 
 
 def _in_turn(samples: Sequence[Sequence[Any]]) -> list[Call]:

@@ -55,6 +55,7 @@ class Checker:
         while wrong := self.compare(results, expected):
             call, error = min(wrong)
             calls = leading_to(self.conversion.imported, self.calls, call)
+            # An error may grow on its way to the output, so inner tensors are held to less than the tolerance.
             locator = Locator(self.conversion, calls, min(tolerance, max(error / 100, tolerance / 10)))
             culprit = locator.first(self.reference, self.file_ran)
             chose = culprit and culprit.array.producer and stability.chooses(culprit.array.producer)
@@ -129,8 +130,7 @@ class Checker:
         return bool(places)
 
     def note_weak_outputs(self) -> None:
-        weak: dict[str, list[str]] = {"random, so only types and ranks were compared": [], "empty": [], "constant": []}
-        random, empty, constant = weak.values()
+        random, empty, constant = [], [], []
         for name, _, position, calls in self.columns():
             values = [self.reference.results[call][position] for call in calls]
             if any((call, position) in self.reference.random for call in calls):
@@ -139,10 +139,14 @@ class Checker:
                 empty.append(name)
             elif _is_constant(values):
                 constant.append(name)
-        for kind, names in weak.items():
+        advice = "on these samples; give --validation_data that varies it"
+        for names, why in (
+            (random, "random, so only types and ranks were compared"),
+            (empty, f"empty {advice}"),
+            (constant, f"constant {advice}"),
+        ):
             if names:
-                advice = "" if names is random else " on these samples; give --validation_data that varies it"
-                self.note(f"The check shows little for {listed(names)}: {kind}{advice}.")
+                self.note(f"The check shows little for {listed(names)}: {why}.")
 
     def note(self, text: str) -> None:
         if text not in self.validation.notes:

@@ -11,17 +11,18 @@ from toco_py.frontend.functions import Library
 from toco_py.frontend.node import Tensor, parse_tensor, tensor_name
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-READS_FILE = {  # and the operand that names it
-    "Restore": 0,
-    "RestoreV2": 0,
-    "RestoreSlice": 0,
-    "InitializeTableFromTextFile": 1,
-    "InitializeTableFromTextFileV2": 1,
+READS_FILE = {  # the operand that names the file, and which of the model's files it may be
+    **dict.fromkeys(["Restore", "RestoreV2", "RestoreSlice"], (0, "checkpoint")),
+    **dict.fromkeys(["InitializeTableFromTextFile", "InitializeTableFromTextFileV2"], (1, "asset")),
 }
 
 
 class Unsafe(Exception):
     """TensorFlow must not be given this graph."""
+
+
+def functions_named(node: Any) -> list[str]:
+    return [f.name for value in node.attr.values() for f in (value.func, *value.list.func) if f.name]
 
 
 class Surgery:
@@ -31,7 +32,9 @@ class Surgery:
         self.functions = {function.signature.name: function for function in self.graph.library.function}
         self.library = Library(self.functions)
         self.fed: dict[Tensor, str] = {}
-        self.files: set[str] = set()  # the placeholders that are fed a path inside the model's folder
+        self.files: dict[
+            str, str
+        ] = {}  # the placeholders that are fed a path, and whether a checkpoint's or an asset's
 
     def feed(self, tensor: Tensor, dtype: int) -> str:
         """The name of a placeholder of any shape that takes the tensor's place."""
@@ -66,32 +69,43 @@ class Surgery:
         graph.node.extend({**nodes, **{name: self.nodes[name] for name in self.fed.values()}}.values())
         graph.library.function.extend(self._called(graph.node))
         for node in graph.node:
-            self._check(node, top_level=True)
+            self._make_safe(node, top_level=True)
             node.device = ""
             for key in {"_class", "_output_shapes"}.intersection(node.attr):
                 del node.attr[key]
         for function in graph.library.function:
             for node in function.node_def:
-                self._check(node, top_level=False)
+                self._make_safe(node, top_level=False)
         return graph.SerializeToString()
 
     def _called(self, nodes: Iterable[Any]) -> Iterator[Any]:
         pending, seen = list(nodes), set()
         for node in pending:
-            for name in [node.op, *(f.name for value in node.attr.values() for f in (value.func, *value.list.func))]:
+            for name in [node.op, *functions_named(node)]:
                 if name in self.functions and name not in seen:
                     seen.add(name)
                     pending += self.functions[name].node_def
                     yield self.functions[name]
 
-    def _check(self, node: Any, top_level: bool) -> None:
+    def _make_safe(self, node: Any, top_level: bool) -> None:
+        """An operator that has a converter only computes, but for those that are looked at here."""
+        named = f"node {node.name!r} ({node.op})"
         if node.op in READS_FILE:
-            if not (top_level and self._origin(node.input[READS_FILE[node.op]]) in self.files):
-                raise Unsafe(f"node {node.name!r} ({node.op}) names the file to read by itself")
-        elif "output_stream" in node.attr and b"://" in node.attr["output_stream"].s:
-            raise Unsafe(f"node {node.name!r} ({node.op}) would write a file")
+            operand, kind = READS_FILE[node.op]
+            paths = [self._origin(text) for text in node.input[operand : operand + 1]]
+            if not top_level or [self.files.get(path) for path in paths] != [kind]:
+                raise Unsafe(f"{named} names the file to read by itself")
         elif node.op not in converter_map() and node.op not in self.functions:
-            raise Unsafe(f"it would also run node {node.name!r} ({node.op})")
+            raise Unsafe(f"it would also run {named}")
+        if "output_stream" in node.attr and b"://" in node.attr["output_stream"].s:
+            raise Unsafe(f"{named} would write a file")
+        if any(value.HasField("placeholder") for value in node.attr.values()):
+            raise Unsafe(f"{named} takes an attribute from its caller, so it cannot be checked")
+        for name in functions_named(node):
+            if name not in self.functions:  # TensorFlow would run the operator of that name
+                raise Unsafe(f"{named} calls {name!r}, which is not one of the graph's functions")
+        if "debug_urls" in node.attr:  # the files and servers to which DebugIdentity sends its operand
+            del node.attr["debug_urls"]
 
     def _origin(self, text: str) -> str:
         name = parse_tensor(text)[0]

@@ -9,12 +9,13 @@ import numpy as np
 
 from toco_py import child
 from toco_py.frontend import endpoints, protos
+from toco_py.frontend.converter_map import converter_map
 from toco_py.frontend.importer import node_log
 from toco_py.frontend.node import parse_tensor
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array
 from toco_py.validate import runtimes
-from toco_py.validate.graph_surgery import READS_FILE
+from toco_py.validate.graph_surgery import READS_FILE, functions_named
 from toco_py.validate.runtimes import Call
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def run_alone(
 
 
 def _is_plain(node: Any, inputs: Sequence[Any]) -> bool:
-    """A function of tensors alone, which calls no other."""
-    calls = any(value.HasField("func") or value.list.func for value in node.proto.attr.values())
-    defined = node.op in protos.op_defs() and node.op not in READS_FILE
-    return defined and bool(inputs) and not calls and all(type(x) is Array for x in inputs)
+    """A function of tensors alone, which calls no other and touches no file."""
+    is_known = node.op in protos.op_defs() and node.op in converter_map()
+    reaches_out = node.op in READS_FILE or "debug_urls" in node.proto.attr or functions_named(node.proto)
+    return is_known and not reaches_out and bool(inputs) and all(type(x) is Array for x in inputs)

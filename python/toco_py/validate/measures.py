@@ -10,7 +10,7 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.model import Array
 
-NEGLIGIBLE = 1e-7  # an absolute difference that float32 makes of zero
+LEAST_SCALE = 1e-4  # an expected zero may be missed by float32's rounding, a thousandth of this
 BEST_SNR_DB = 150.0  # stands for no noise at all
 
 
@@ -40,7 +40,7 @@ def difference(got: np.ndarray, want: np.ndarray) -> Difference:
     with np.errstate(all="ignore"):
         worst = float(np.abs(got[finite] - want[finite]).max(initial=0))
     scale = float(np.abs(want[finite]).max(initial=0))
-    error = worst / max(scale, NEGLIGIBLE * 1e3)
+    error = worst / max(scale, LEAST_SCALE)
     return Difference(error, f"values of up to {scale:.3g} are off by up to {worst:.3g}")
 
 

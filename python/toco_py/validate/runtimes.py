@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Values = list[np.ndarray]
+MOST_RUNS = 64  # spent on finding which inner tensors TensorFlow gives out
 
 
 class Call(NamedTuple):
@@ -63,7 +64,7 @@ def tensorflow_tensors(graph: bytes, setup: Sequence[Step], steps: Sequence[Step
     loaded = _Graph(graph)
     found: dict[str, np.ndarray] = {}
     pending = [list(steps[-1].fetches)]
-    for _ in range(64):
+    for _ in range(MOST_RUNS):
         if not pending:
             break
         names = pending.pop()

@@ -66,20 +66,28 @@ class Session:
         assets = dict(self._assets())
         if source.checkpoint_prefix:
             saver = meta.saver_def
-            path = self._path(saver.filename_tensor_name or "save/Const", source.checkpoint_prefix)
+            self._check_shards()
+            path = self._path(saver.filename_tensor_name or "save/Const", source.checkpoint_prefix, "checkpoint")
             yield Step(assets | dict([path]), [parse_tensor(saver.restore_op_name or "save/restore_all")[0]], {})
         yield Step(assets, initializers.on_load(source), {})
+
+    def _check_shards(self) -> None:
+        """TensorFlow also opens the shards that converting had no need of, and one may be a link out of the folder."""
+        if (files := self.source.files) and self.source.has_own_checkpoint:
+            for name in os.listdir(os.path.join(files.path, "variables")):
+                if name.startswith("variables.data-"):
+                    files.file("variables", name)
 
     def _assets(self) -> Iterator[tuple[str, bytes]]:
         if files := self.source.files:
             for tensor, name in initializers.asset_feeds(self.source, Builder()).items():
-                yield self._path(tensor_name(tensor), files.file("assets", os.fsdecode(name.value.item())))
+                yield self._path(tensor_name(tensor), files.file("assets", os.fsdecode(name.value.item())), "asset")
 
-    def _path(self, tensor: str, path: str) -> tuple[str, bytes]:
+    def _path(self, tensor: str, path: str, kind: str) -> tuple[str, bytes]:
         name = self.surgery.feed(parse_tensor(tensor), DT_STRING)
-        self.surgery.files.add(name)
+        self.surgery.files[name] = kind
         return name, os.fsencode(os.path.abspath(path))
 
 
 def _number_of(value: np.ndarray) -> int:
-    return next(number for number in range(1, 11) if tensors.dtype_of(number) == value.dtype)
+    return next((number for number, dtype in tensors.DTYPES.items() if dtype == value.dtype), tensors.BFLOAT16)
