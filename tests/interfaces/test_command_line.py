@@ -50,10 +50,29 @@ COMMAND = [sys.executable, "-m", "toco_py", "--input_file", "graph.pb", "--outpu
             UINT8 | {"default_ranges_min": -6, "default_ranges_max": 6},
         ),
         ("--input_data_type=QUANTIZED_UINT8 --std_value=2", {"inference_input_type": "UINT8", "std_values": (2,)}),
+        ("--input_data_type=QUANTIZED_UINT8 --inference_type=UINT8", UINT8 | {"inference_input_type": "UINT8"}),
     ],
 )
 def test_spellings(flags, meaning):
     assert read_request(shlex.split(f"{FILES} {flags}")).options == Options(**meaning)
+
+
+@pytest.mark.parametrize(
+    ("kept", "idle"),
+    [
+        ("--inference_type=FLOAT", "--mean_values=128 --std_values=127"),
+        ("", "--default_ranges_min=0 --default_ranges_max=6 --change_concat_input_ranges=true"),
+        ("--inference_input_type=QUANTIZED_UINT8 --mean_values=128", "--default_ranges_max=6"),
+        ("--post_training_quantize", "--inference_type=QUANTIZED_UINT8 --mean_values=128 --default_ranges_min=0"),
+        ("", "--logtostderr --v=2"),
+    ],
+)
+def test_flags_that_toco_passed_over_get_a_note(toco, folder, kept, idle):
+    assert "note" not in toco(kept).err
+    expected = (folder / "model.tflite").read_bytes()
+    status, _, err = toco(f"{kept} {idle}")
+    assert (status, (folder / "model.tflite").read_bytes()) == (0, expected)
+    assert all(word.partition("=")[0] in err for word in idle.split())
 
 
 @pytest.mark.parametrize("flag", ["graph_def_file", "saved_model_dir", "savedmodel_directory", "keras_model_file"])
@@ -85,7 +104,8 @@ def test_input_spellings(flag):
         ("--output_format OPENVINO --inference_type INT8", "applies to TFLite"),
         ("--output_format OPENVINO", ".xml"),
         ("--calibration_data samples.npz", "Add --inference_type INT8"),
-        ("--mean_values 128", "inputs are float"),
+        ("--output_format OPENVINO --mean_values 128", "applies to TFLite"),
+        ("--inference_type INT8 --post_training_quantize --inference_output_type INT8", "add --calibration_data"),
         ("--inference_type INT8 --quantize_to_float16", "contradict"),
         ("--inference_type INT8 --default_ranges_min 0", "go together"),
         ("--inference_type INT8 --std_values 0", "above zero"),
@@ -105,35 +125,8 @@ def test_bad_command_lines(toco, flags, says):
 
 def test_random_command_lines_are_read_or_refused():
     rng = random.Random(0)
-    pieces = [
-        *[
-            "a",
-            "1",
-            "-1",
-            "?",
-            ",",
-            ":",
-            "=",
-            "{",
-            "}",
-            "[",
-            "]",
-            ".",
-            '"',
-            "é",
-            "\x00",
-            "true",
-            "nan",
-            "1e999",
-            "FLOAT",
-            "INT8",
-            "state_array",
-            "size",
-            "x.json",
-        ],
-        " ",
-        "9" * 5000,
-    ]
+    texts = ["-1", "true", "nan", "1e999", "FLOAT", "INT8", "state_array", "size", "x.json", "9" * 5000]
+    pieces = [*'a1?,:={}[]."é\0 ', *texts]
     outcomes = set()
     for _ in range(4000):
         words = FILES.split()

@@ -55,6 +55,12 @@ def test_mistakes(folder):
         toco_py.convert("graph.pb").save("model.xml")
 
 
+def test_a_keyword_with_no_effect_warns_the_caller(folder):
+    with pytest.warns(UserWarning, match="mean_values: no effect") as caught:
+        assert toco_py.convert("graph.pb", mean_values=128).to_bytes() == toco_py.convert("graph.pb").to_bytes()
+    assert caught[0].filename == __file__
+
+
 def test_kernels_need_no_import_of_their_own():
     script = "import toco_py; print(toco_py.kernels.where(__import__('numpy').array([False, True])))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[[1]]\n"

@@ -24,7 +24,7 @@ def convert(request: Request, started: float) -> None:
     read = [request.input_file, request.validation_data, options.calibration_data]
     destinations.check([*paths, *filter(None, [request.report])], read, options.checkpoint)
     if request.validation_data:
-        os.stat(request.validation_data)
+        os.stat(request.validation_data)  # a missing file is an error now, not after converting
     for note in request.notes:
         say(f"toco-py: note: {note}")
     with _status("Converting", options.progress and options.calibration_data is None):

@@ -123,5 +123,7 @@ FIXED: dict[str, Fixed] = {
     "experimental_select_user_tf_ops": Fixed("OP,...", "", "--enable_select_tf_ops covers every unknown operator"),
     "unfold_batchmatmul": Fixed("", "false", "BatchMatMul is written as one operator"),
     "accumulation_type": Fixed("TYPE", "", _NO_HINTS),
+    "logtostderr": Fixed("", "true", "messages always go to standard error"),
+    "v": Fixed("LEVEL", "0 1 2 3", "there is no log; --verbose prints more"),
     "allow_bfloat16": Fixed("", "false", _NO_HINTS),
 }

@@ -40,18 +40,18 @@ def read_request(arguments: Sequence[str]) -> Request:
         return Request("help")
     for action in ("version", "list_ops"):
         if given.pop(action, False):
-            _refuse_others(action, given, list(given))
+            _refuse_flags(action, list(given))
             return Request(action)
     action = "inspect" if given.pop("inspect", False) else "convert"
     if "input_file" not in given:
         raise UsageError("--input_file is required. Try: toco-py --input_file graph.pb --output_file model.tflite")
     if action == "inspect":
-        _refuse_others(action, given, [name for name in given if name not in INSPECTING])
+        _refuse_flags(action, [name for name in given if name not in INSPECTING])
     elif "output_file" not in given:
         raise UsageError("--output_file is required, unless you only --inspect the input.")
     given |= {name: read(name, values.path, given[name]) for name in PATHS if name in given}
     _choose_format(given)
-    options = make_options({name: given.pop(name) for name in list(given) if name in READERS})
+    options = make_options({name: given.pop(name) for name in list(given) if name in READERS}, notes.append)
     if "validation_tolerance" in given:
         given["validation_tolerance"] = read("validation_tolerance", values.positive, given["validation_tolerance"])
     given.setdefault("validate", "validation_data" in given or "validation_tolerance" in given)
@@ -60,10 +60,9 @@ def read_request(arguments: Sequence[str]) -> Request:
     return request
 
 
-def _refuse_others(action: str, given: dict[str, Any], names: Sequence[str]) -> None:
-    for name in names:
-        if name in given:
-            raise UsageError(f"--{action} converts nothing, so --{name} has no meaning. Leave one out.")
+def _refuse_flags(action: str, names: Sequence[str]) -> None:
+    if names:
+        raise UsageError(f"--{action} converts nothing, so --{names[0]} has no meaning. Leave one out.")
 
 
 def _choose_format(given: dict[str, Any]) -> None:

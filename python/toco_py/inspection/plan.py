@@ -16,6 +16,7 @@ from toco_py.frontend.census import needed_nodes
 from toco_py.frontend.converter_map import converter_map
 from toco_py.frontend.node import Tensor, tensor_name
 from toco_py.frontend.selection import resolve
+from toco_py.frontend.signatures import DEFAULT_KEY
 from toco_py.frontend.source import Source
 from toco_py.inspection import cuts
 from toco_py.ir import dtypes
@@ -32,7 +33,7 @@ class Plan:
         self.flags: dict[str, str] = _given_flags(options)
         self.advice: list[str] = []
         self.uses_signature = bool(source.signatures) and not (options.input_arrays or options.output_arrays)
-        if self.uses_signature and "serving_default" not in source.signatures and len(source.signatures) > 1:
+        if self.uses_signature and DEFAULT_KEY not in source.signatures and len(source.signatures) > 1:
             self.flags.setdefault("saved_model_signature_key", next(iter(source.signatures)))
         self.found_inputs, self.found_outputs = self._ends()
         self.inputs, self.outputs = self.found_inputs, self.found_outputs

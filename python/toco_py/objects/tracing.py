@@ -8,8 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from toco_py.errors import UsageError
-
-DEFAULT_KEY = "serving_default"
+from toco_py.frontend.signatures import DEFAULT_KEY
 
 
 class Functions(NamedTuple):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from toco_py.errors import UsageError, did_you_mean
@@ -35,11 +36,13 @@ READERS: dict[str, Reader] = {
     "default_ranges_max": values.number,
     "dump_graphviz": values.path,
 }
-FOR_INTEGER_MODELS = ("calibration_data", "integer_only", "default_ranges_min", "default_ranges_max")
+FOR_INTEGER_MODELS = ("calibration_data", "integer_only", "inference_output_type")
+FOR_RANGES = ("default_ranges_min", "default_ranges_max", "change_concat_input_ranges")
 FOR_TFLITE = (
     *FOR_INTEGER_MODELS,
-    *("inference_type", "inference_input_type", "inference_output_type", "mean_values", "std_values"),
-    *("enable_select_tf_ops", "force_select_tf_ops", "min_runtime", "change_concat_input_ranges"),
+    *FOR_RANGES,
+    *("inference_type", "inference_input_type", "mean_values", "std_values"),
+    *("enable_select_tf_ops", "force_select_tf_ops", "min_runtime"),
 )
 
 
@@ -50,8 +53,12 @@ def read(keyword: str, reader: Reader, value: Any) -> Any:
         raise UsageError(f"--{keyword} takes {error}, not {value!r:.80}.") from None
 
 
-def make_options(keywords: Mapping[str, Any]) -> Options:
-    """None stands for an option's default."""
+def _warn(text: str) -> None:
+    warnings.warn(text, stacklevel=5)  # the caller of `convert`
+
+
+def make_options(keywords: Mapping[str, Any], note: Callable[[str], None] = _warn) -> Options:
+    """None stands for an option's default. `note` is told of options that have no effect."""
     for keyword in keywords:
         if keyword not in READERS:
             raise UsageError(f"there is no option {keyword!r}.{did_you_mean(keyword, READERS)}")
@@ -59,6 +66,8 @@ def make_options(keywords: Mapping[str, Any]) -> Options:
     if "target_ops" in given:
         given |= _operator_sets(set(given.pop("target_ops")))
     options = _with_quantized_inputs(Options(**given))
+    if options.output_format != "OPENVINO":  # whose own converter does apply means to float inputs
+        options = _as_toco_read_them(options, note)
     for problem in _problems(options):
         raise UsageError(problem)
     return options
@@ -74,11 +83,34 @@ def _operator_sets(sets: set[str]) -> dict[str, bool]:
 
 
 def _with_quantized_inputs(options: Options) -> Options:
-    """Old scripts ask for a quantised input with --input_data_type QUANTIZED_UINT8 and a mean or a deviation."""
-    scaled = options.mean_values or options.std_values
+    """Old scripts ask for a quantised input with --input_data_type QUANTIZED_UINT8 beside another such flag."""
+    types = (options.inference_type, options.inference_input_type)
+    scaled = options.mean_values or options.std_values or "UINT8" in types
     if scaled and set(options.input_data_types or ()) == {"uint8"} and options.inference_input_type in (None, "UINT8"):
         return options._replace(input_data_types=None, inference_input_type="UINT8")
     return options
+
+
+def _as_toco_read_them(o: Options, note: Callable[[str], None]) -> Options:
+    """Old scripts are full of flags that TOCO passed over, and their applications expect the file that it wrote."""
+    if o.post_training_quantize and o.inference_type != "FLOAT" and not _chosen(o, *FOR_INTEGER_MODELS):
+        note(
+            f"--inference_type {o.inference_type} does not apply: as in TOCO, --post_training_quantize keeps"
+            " activations float. For an integer model, leave that flag out or add --calibration_data."
+        )
+        o = o._replace(inference_type="FLOAT")
+    if o.inference_type != "FLOAT":
+        return o
+    if idle := _chosen(o, *FOR_RANGES):
+        note(f"{' and '.join(idle)}: no effect on a float model. For an integer one, use --inference_type INT8.")
+        o = o._replace(default_ranges_min=None, default_ranges_max=None, change_concat_input_ranges=False)
+    if o.inference_input_type in (None, "FLOAT") and (idle := _chosen(o, "mean_values", "std_values")):
+        note(
+            f"{' and '.join(idle)}: no effect on float inputs, which the model does not normalise."
+            " For one that takes bytes and scales them, use --inference_input_type UINT8."
+        )
+        o = o._replace(mean_values=None, std_values=None)
+    return o
 
 
 def _chosen(options: Options, *keywords: str) -> list[str]:
@@ -125,7 +157,7 @@ def _input_problems(o: Options) -> Iterator[str]:
 
 def _quantization_problems(o: Options) -> Iterator[str]:
     if o.inference_type == "FLOAT":
-        for name in _chosen(o, *FOR_INTEGER_MODELS, "change_concat_input_ranges", "inference_output_type"):
+        for name in _chosen(o, *FOR_INTEGER_MODELS):
             yield f"{name} has no meaning for a float model. Add --inference_type INT8, or leave it out."
     elif o.quantize_to_float16:
         yield f"--quantize_to_float16 and --inference_type {o.inference_type} contradict each other. Choose one."
@@ -134,12 +166,6 @@ def _quantization_problems(o: Options) -> Iterator[str]:
             f"--post_training_quantize keeps activations float, which contradicts --inference_type {o.inference_type}."
             " Leave one out, or add --calibration_data."
         )
-    if (o.inference_input_type or o.inference_type) == "FLOAT" and o.inference_type == "FLOAT":
-        for name in _chosen(o, "mean_values", "std_values"):
-            yield (
-                f"{name} describes a quantised input, but the inputs are float. Leave it out, or add"
-                " --inference_input_type UINT8 for a model that takes bytes and scales them."
-            )
     if o.mean_values and o.std_values and len(o.mean_values) != len(o.std_values):
         yield f"--mean_values has {len(o.mean_values)} numbers and --std_values {len(o.std_values)}. Give one an input."
     low, high = o.default_ranges_min, o.default_ranges_max

@@ -77,13 +77,9 @@ def _bar(value: float, most: float, text: object) -> Markup:
 def _head(report: Mapping[str, Any]) -> Iterator[str]:
     before, after = (sum(report["operators"][side].values()) for side in ("before", "after"))
     validation = report["validation"]
-    verdict = (
-        "not run"
-        if not validation
-        else _tag("span", "passed", kind="good")
-        if validation["passed"]
-        else _tag("span", "failed", kind="bad")
-    )
+    verdict = "not run"
+    if validation:
+        verdict = _tag("span", "passed", kind="good") if validation["passed"] else _tag("span", "failed", kind="bad")
     facts = {
         "Size": file_size(report["bytes"]),
         "Operators": f"{before:,} → {after:,}",
@@ -104,11 +100,10 @@ def _validation(report: Mapping[str, Any]) -> Iterator[str]:
     yield _tag(
         "p", f"Compared {v['subject']} with {v['reference']}, on {counted(v['samples'], 'sample')} ({v['origin']})."
     )
-    yield from (
-        _tag("p", text, kind="bad")
-        for text in (v["failure"], v["divergence"] and Divergence(**v["divergence"]))
-        if text
-    )
+    if v["failure"]:
+        yield _tag("p", v["failure"], kind="bad")
+    if v["divergence"]:
+        yield _tag("p", Divergence(**v["divergence"]), kind="bad")
     if v["outputs"]:
         yield _table(["Output", "Result"], [(output["name"], OutputCheck(**output).finding) for output in v["outputs"]])
     yield from (_tag("p", note, kind="dim") for note in v["notes"])
