@@ -9,6 +9,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.ops.elementwise import Elementwise
 from toco_py.passes.legalize import Target
 
 OPENVINO = Target("OpenVINO")
@@ -25,6 +26,8 @@ BOOL = frozenset([dtypes.bool_])
 MOVABLE = NUMBERS | BOOL | {dtypes.int8, dtypes.int16, dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.uint64}
 MOVABLE |= {dtypes.float16, dtypes.float64}
 
+MOST_ELEMENTWISE_RANK = 6  # past that, the results are wrong for some open shapes
+
 
 class Layer:
     """What an `emits` function returns: one layer of the file. `opset` is the one that introduced its revision."""
@@ -38,7 +41,8 @@ class Layer:
 
 def plain(kind: type[Op], type: str, opset: int, types: Any, /, **attributes: Any) -> None:
     """A kernel that takes the op's operands as they are."""
-    emits(kind, dtypes=types)(lambda w, op, *inputs: Layer(type, opset, inputs, **attributes))
+    max_rank = MOST_ELEMENTWISE_RANK if issubclass(kind, Elementwise) else None
+    emits(kind, dtypes=types, max_rank=max_rank)(lambda w, op, *inputs: Layer(type, opset, inputs, **attributes))
 
 
 def native(b: Builder, op: Op, *inputs: Array) -> Array:

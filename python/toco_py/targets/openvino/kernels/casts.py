@@ -22,10 +22,10 @@ from toco_py.ops.slicing import Concat, Pad
 from toco_py.passes.general_lowerings import in_float32
 from toco_py.targets.openvino.kernels.floats import is_signed
 from toco_py.targets.openvino.network import Network
-from toco_py.targets.openvino.table import Layer, emits, lowers, native
+from toco_py.targets.openvino.table import MOST_ELEMENTWISE_RANK, Layer, emits, lowers, native
 
 
-@emits(Cast, accepts=lambda op, x: not {x.dtype.kind, op.dtype.kind} & set("Oc"))
+@emits(Cast, max_rank=MOST_ELEMENTWISE_RANK, accepts=lambda op, x: not {x.dtype.kind, op.dtype.kind} & set("Oc"))
 def cast(w: Network, op: Cast, x: Array) -> Layer:
     return Layer("Convert", 1, [x], destination_type=op.dtype)
 
