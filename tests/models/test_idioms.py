@@ -7,7 +7,7 @@ from tensorflow.compiler.tf2xla.python import xla
 
 import openvino
 from operators.rows import i32
-from oracle import EVERYWHERE, Case, check, floats, op_names, run
+from oracle import EVERYWHERE, Case, check, floats, ints, op_names, run
 
 OPEN_IMAGE = [[None, None, None, 3]]
 
@@ -40,13 +40,19 @@ def test_repeated_rows_and_columns_are_one_resize(shape, down, across):
     assert "ResizeNearest" in names and "Tile" not in names
 
 
-def test_an_image_too_small_for_a_window_is_an_error():
+@pytest.mark.parametrize("dtype", [np.float32, np.uint16])
+def test_an_image_too_small_for_a_window_is_an_error(dtype):
+    def image(*sizes):
+        return ints(*sizes, 3, low=0, dtype=dtype)
+
     def network(x):
-        x = tf.nn.conv2d(tf.pad(x, [[0, 0], [1, 0], [0, 0], [0, 0]]), floats(3, 3, 3, 2), 2, "VALID")
+        x = tf.nn.conv2d(
+            tf.pad(tf.cast(x, tf.float32), [[0, 0], [1, 0], [0, 0], [0, 0]]), floats(3, 3, 3, 2), 2, "VALID"
+        )
         return tf.nn.max_pool(tf.nn.relu(tf.nn.avg_pool(x, 2, 2, "SAME")), 2, 2, "VALID")
 
-    conversion = check(network, floats(1, 6, 7, 3), shapes=OPEN_IMAGE, also=[[floats(2, 20, 9, 3)]])
-    for small in (floats(1, 5, 7, 3), floats(1, 6, 6, 3)):
+    conversion = check(network, image(1, 6, 7), shapes=OPEN_IMAGE, also=[[image(2, 20, 9)]])
+    for small in (image(1, 5, 7), image(1, 6, 6)):
         with pytest.raises(RuntimeError, match="out of bounds"):
             run(conversion, "xnnpack", [[small]])
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from toco_py.ir import dims
+from toco_py.ir.dtypes import bool_, int32
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops import windows
 from toco_py.ops.activations import Activated
@@ -12,19 +13,22 @@ from toco_py.ops.image import Pool
 from toco_py.ops.linear import Conv
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin
+from toco_py.third_party.tflite_schema import TensorType
 
 
 def check_image_sizes(w: Subgraph, graph: Graph) -> None:
-    """Reads the last row that is needed. Done first and on the inputs, this splits no delegate's partition."""
+    """A size that is too small makes an index out of bounds. Done first, this splits no delegate's partition."""
     if all(dims.is_static(x.shape[1:]) for x in graph.inputs):
         return
     least = _least_sizes(graph.operators)
     for x in graph.inputs:
-        for axis, size in enumerate(x.shape):
-            if (needed := least.pop(size, 0)) > 1:
-                row = Array(x.dtype, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
-                row.quantization = x.quantization
-                w.add(Builtin("GATHER", [x, w.ints([needed - 1])], "GatherOptions", axis=axis), row)
+        needed = [least.pop(size, 0) for size in x.shape]
+        if max(needed, default=0) > 1:
+            sizes, flags = Array(int32, (x.rank,)), Array(bool_, (x.rank,))
+            w.add(Builtin("SHAPE", [x], "ShapeOptions", out_type=TensorType["INT32"]), sizes)
+            w.add(Builtin("LESS", [sizes, w.ints(needed)]), flags)
+            indices = w.add(Builtin("CAST", [flags]), Array(*sizes.type))
+            w.add(Builtin("GATHER", [w.ints([0]), indices], "GatherOptions"), Array(*sizes.type))
 
 
 def _least_sizes(operators: Sequence[Operator]) -> dict[dims.Dim, int]:
