@@ -82,7 +82,12 @@ class Builder(Emitter):
     all = _reduction(reductions.AllOf)
 
     def array(self, value: Any, dtype: DType) -> Array:
-        return value if isinstance(value, Array) else self.constant(value, dtype)
+        if isinstance(value, Array):
+            return value
+        if dtype.hasobject and isinstance(value, int | float):
+            require(value == 0, "it needs numbers, not strings")
+            value = b""
+        return self.constant(value, dtype)
 
     def alike(self, x: Any, y: Any) -> tuple[Array, Array]:
         """Both as arrays. Two plain numbers are sizes, or float32."""
