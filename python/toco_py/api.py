@@ -58,6 +58,8 @@ class Conversion:
             self.target = target_of(options)
             readable, self.options = objects.readable(model, options, self)
             self.source = source.load(readable, self.options)
+            if isinstance(readable, str):
+                self.source.label = self.label  # messages must not name the temporary folder of an export
         self._inputs = [model, options.calibration_data]
         self._convert()
 

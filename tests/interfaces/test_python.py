@@ -82,6 +82,8 @@ def test_a_module_and_its_export_go_together():
     module = sample_models.Network()
     conversion = toco_py.convert(module)
     assert_close(results(conversion, IMAGES)[0], module.serve(IMAGES)["scores"].numpy())
+    with pytest.raises(toco_py.ConversionError, match=r"^Network has no node"):
+        toco_py.convert(module, output_arrays=["missing"])
     export = conversion.source.folder
     del conversion
     gc.collect()

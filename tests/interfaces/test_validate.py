@@ -86,6 +86,13 @@ def test_a_file_that_does_not_load(monkeypatch, no_tensorflow):
         toco_py.convert(sample_models.frozen()).validate()
 
 
+def test_a_file_that_needs_another_runtime_is_not_called_wrong(toco, uninstall):
+    uninstall("ai_edge_litert")
+    status, _, err = toco("--force_select_tf_ops --validation_data samples.npz")
+    assert status == 1
+    assert "cannot validate" in err
+
+
 def test_a_wrong_choice_is_not_taken_for_a_tie(monkeypatch, no_tensorflow):
     plant_rewrite(monkeypatch, ArgMax, lambda b, op, x: b.emit(ArgMin(**op.attributes()), x))
     conversion = Case(lambda x: tf.argmax(x @ floats(4, 5), 1, name="best"), floats(3, 4)).convert()

@@ -12,6 +12,7 @@ import numpy as np
 from toco_py import child
 from toco_py.errors import ConversionError, listed
 from toco_py.ir import dims, dtypes
+from toco_py.ops.foreign import Foreign
 from toco_py.validate import stability
 from toco_py.validate.calls import leading_to
 from toco_py.validate.locating import Locator
@@ -82,6 +83,9 @@ class Checker:
             validation.subject = "the final model in toco-py's interpreter"
             return subject.interpret(self.calls)
         except ConversionError as error:
+            ops = (operator.op for signature in subject.model for operator in signature.graph.walk())
+            if not isinstance(error, child.ChildError) and any(isinstance(op, Foreign) for op in ops):
+                raise ConversionError(f"cannot validate: {error}", error.nodes) from error  # the file may be right
             validation.failure = f"It does not run: {str(error).rstrip('.')}."
             return None
 
