@@ -108,3 +108,10 @@ def test_a_loop_variable_changes_its_shape_although_its_last_value_is_unread(ste
         return tf.while_loop(lambda trip, *others: trip < trips, body, [0, x, x * 2], invariants)[1]
 
     check(function, floats(3, 6), i32(3), also=[[floats(3, 6), i32(0)]], on=EVERYWHERE)
+
+
+def test_a_dilated_pool_with_an_open_batch():
+    pooled = Case(
+        lambda x: tf.nn.pool(x, [2], "MAX", None, "VALID", dilations=[2]), floats(3, 8, 3), shapes=[[None, 8, 3]]
+    )
+    pooled.check(on=EVERYWHERE)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from toco_py.ir import dtypes
+from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import blocks, reductions, shapes, slicing
 from toco_py.ops.base import Op
@@ -49,6 +49,9 @@ def expand_dims(w: Network, op: shapes.ExpandDims, x: Array) -> Layer:
 
 @emits(shapes.Transpose, dtypes=MOVABLE)
 def transpose(w: Network, op: shapes.Transpose, x: Array) -> Layer:
+    split = x.made_by(shapes.Reshape)
+    if split and not dims.is_static(x.shape[1:]) and dims.is_static(split.inputs[0].shape[1:]) and x.rank > 3:
+        x = w.copy(x)  # looking for a channel shuffle, the runtime throws on an open size that has moved
     return Layer("Transpose", 1, [x, w.ints(op.perm)])
 
 
