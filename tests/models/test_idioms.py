@@ -115,3 +115,12 @@ def test_a_dilated_pool_with_an_open_batch():
         lambda x: tf.nn.pool(x, [2], "MAX", None, "VALID", dilations=[2]), floats(3, 8, 3), shapes=[[None, 8, 3]]
     )
     pooled.check(on=EVERYWHERE)
+
+
+def test_branches_that_only_swap_operands_become_choices_in_openvino():
+    def ordered(x):
+        low, high = x[:, :1], x[:, 1:]
+        return tf.cond(x[0, 0] <= x[0, 1], lambda: (low, high), lambda: (high, low))
+
+    conversion = check(ordered, floats(3, 2), shapes=[[None, 2]], also=[[-floats(3, 2)]], on=EVERYWHERE)
+    assert "If" not in op_names(conversion)

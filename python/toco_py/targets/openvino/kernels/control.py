@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph
 from toco_py.ops import control
+from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.network import Network
-from toco_py.targets.openvino.table import Layer, emits
+from toco_py.targets.openvino.table import MOVABLE, Layer, emits, lowers
 
 
 def _body(w: Network, graph: Graph) -> tuple[Network, list[int]]:
@@ -25,6 +26,17 @@ def _port_map(tag: str, layers: Iterable[int], first_port: int) -> str:
         f'<{tag} external_port_id="{port}" internal_layer_id="{layer}"/>'
         for port, layer in enumerate(layers, first_port)
     )
+
+
+@lowers(control.If)
+def choose_without_branching(b: Builder, op: control.If, condition: Array, *operands: Array) -> Sequence[Array] | None:
+    """With open sizes, an If whose branches only hand operands on has given wrong values."""
+    if any(graph.operators for graph in op.subgraphs):
+        return None
+    pairs = list(zip(*(b.inline(graph, operands) for graph in (op.then_branch, op.else_branch))))
+    if any(x.shape != y.shape or x.dtype not in MOVABLE for x, y in pairs):
+        return None
+    return [b.select(condition, x, y) for x, y in pairs]
 
 
 @emits(control.If)
