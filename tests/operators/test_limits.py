@@ -20,3 +20,19 @@ TOO_LARGE = {
 def test_refused_with_the_limit(cause):
     with pytest.raises(toco_py.ConversionError, match=f"{cause}.*the limit is"):
         Case(TOO_LARGE[cause], floats(2, 1, 3), shapes=[[2, None, 3]]).convert()
+
+
+@pytest.mark.parametrize("name", ["ksize", "strides"])
+def test_a_pool_beyond_int32_is_refused(name):
+    case = Case(lambda x: tf.nn.max_pool2d(x, 2, 2, "SAME", name="pool"), floats(1, 4, 4, 1))
+    graph = case.graph.as_graph_def()
+    next(node for node in graph.node if node.name == "pool").attr[name].list.i[1] = 2**31
+    with pytest.raises(toco_py.ConversionError, match=r"'pool'.*the limit is"):
+        toco_py.convert(graph.SerializeToString())
+
+
+@pytest.mark.parametrize("function", [tf.reshape, tf.broadcast_to])
+def test_a_rank_beyond_tensorflows_is_refused(function):
+    case = Case(function, floats(1), [1], shapes=[[1], [None]])
+    with pytest.raises(toco_py.ConversionError, match="the limit is 254"):
+        case.convert(input_shapes=[[1], [10**6]])

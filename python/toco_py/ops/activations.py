@@ -9,7 +9,8 @@ import numpy as np
 
 from toco_py.ir.model import Array, Type
 from toco_py.ops.base import Op
-from toco_py.ops.elementwise import Binary, Erfc, Unary
+from toco_py.ops.elementwise import Binary, Unary
+from toco_py.ops.error_function import Erfc
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -63,13 +62,9 @@ def _checked(divide: Callable[..., Any], x: np.ndarray, y: np.ndarray) -> Any:
 
 
 def _decide(true_if_nonnegative: Dim, false_if_nonnegative: Dim) -> bool | None:
-    return (
-        True
-        if dims.is_nonnegative(true_if_nonnegative)
-        else False
-        if dims.is_nonnegative(false_if_nonnegative)
-        else None
-    )
+    if dims.is_nonnegative(true_if_nonnegative):
+        return True
+    return False if dims.is_nonnegative(false_if_nonnegative) else None
 
 
 class Add(Binary):
@@ -389,34 +384,3 @@ class Cos(Unary):
 
 class Atan2(Binary):
     evaluate = np.arctan2
-
-
-class Erf(Unary):
-    def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return _each(math.erf, x)
-
-    def expand(self, b: Builder, x: Array) -> Array:
-        # Near zero, 1 - erfc would lose the small result, so a Taylor series takes over.
-        near = b.clamp(x, -0.5, 0.5)
-        terms = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(6)]
-        return b.select(b.abs(x) < 0.5, near * b.polynomial(near * near, terms), 1 - b.emit(Erfc(), x))
-
-
-class Erfc(Unary):
-    def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return _each(math.erfc, x)
-
-    def expand(self, b: Builder, x: Array) -> Array:
-        z = b.minimum(b.abs(x), 11)
-        t = 2 / (2 + z)
-        tail = t * b.exp(b.polynomial(t, _ERFC_EXPONENT) - z * z)
-        return b.select(x >= 0, tail, 2 - b.select(x < 0, tail, x))
-
-
-# A Chebyshev fit from Numerical Recipes (erfcc), with a relative error under 1.2e-7 everywhere.
-_ERFC_EXPONENT = [-1.26551223, 1.00002368, 0.37409196, 0.09678418, -0.18628806]
-_ERFC_EXPONENT += [0.27886807, -1.13520398, 1.48851587, -0.82215223, 0.17087277]
-
-
-def _each(function: Callable[[float], float], x: np.ndarray) -> np.ndarray:
-    return np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)

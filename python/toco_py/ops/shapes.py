@@ -17,11 +17,18 @@ from toco_py.ops.base import ALL, FIRST, Op, common_dtype, require, vector_eleme
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
+HIGHEST_RANK = 254  # TensorFlow's own limit
+
+
+def _shape_elements(shape: Array) -> list[Any]:
+    require(shape.rank == 1, f"a shape must be a vector, not {shape}")
+    require(shape.static_size() <= HIGHEST_RANK, f"a shape has {shape.size} sizes; the limit is {HIGHEST_RANK}")
+    return shape.elements()
+
 
 def sizes_from(shape: Array) -> dims.Shape:
     """The shape that a vector of sizes describes."""
-    require(shape.rank == 1, f"a shape must be a vector, not {shape}")
-    sizes = tuple(dims.fresh() if size is None else size for size in shape.elements())
+    sizes = tuple(dims.fresh() if size is None else size for size in _shape_elements(shape))
     if any(type(size) is int and size < 0 for size in sizes):
         raise Invalid(f"shape {dims.show(sizes)} has a negative size")
     return sizes
@@ -68,8 +75,7 @@ def constant_spelling(shape: dims.Shape) -> list[int] | None:
 
 class Reshape(Reshaping):
     def infer(self, x: Array, shape: Array) -> Type:
-        require(shape.rank == 1, f"a shape must be a vector, not {shape}")
-        wanted = shape.elements()
+        wanted = _shape_elements(shape)
         # An element that may be negative may be -1, which is not a size.
         unknown = [axis for axis, size in enumerate(wanted) if size is None or not dims.is_nonnegative(size)]
         sizes: list[Dim] = [1 if axis in unknown else size for axis, size in enumerate(wanted)]

@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from toco_py.errors import Invalid
+from toco_py.errors import Invalid, Unsupported
 from toco_py.ir import dims
 from toco_py.ir.dims import Dim
+from toco_py.ir.dtypes import INT32_MAX
 
 Pairs: TypeAlias = "tuple[tuple[int, int], ...]"
 Padding: TypeAlias = "Pairs | str"  # SAME, or the amounts before and after each spatial axis
@@ -41,6 +42,9 @@ def resolve(padding: Padding, sizes: Sequence[int], extents: Sequence[int], stri
 def output_sizes(padding: Padding, sizes: Sequence[Dim], extents: Sequence[Dim], strides: Sequence[int]) -> dims.Shape:
     if min(strides) < 1 or any(type(extent) is int and extent < 1 for extent in extents):
         raise Invalid("strides, dilations and window sizes must be positive")
+    largest = max(n for n in (*strides, *extents) if type(n) is int)
+    if largest > INT32_MAX:
+        raise Unsupported(f"a window or a stride spans {largest} elements; the limit is {INT32_MAX}")
     if isinstance(padding, str):
         return tuple(map(dims.ceil_div, sizes, strides))
     result = []

@@ -11,52 +11,24 @@ from toco_py.ir.model import Array
 from toco_py.ops import elementwise
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.ops.error_function import Erf, Erfc
 from toco_py.ops.shapes import Bitcast
 
 MANTISSA_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
 UNARY: dict[str, Op] = {
     name: getattr(elementwise, name)()
-    for name in (
-        "Abs",
-        "Neg",
-        "Sign",
-        "Square",
-        "Floor",
-        "Ceil",
-        "Round",
-        "Sqrt",
-        "Rsqrt",
-        "Exp",
-        "Log",
-        "Sin",
-        "Cos",
-        "Erf",
-        "Erfc",
-    )
-} | {"Rint": elementwise.Round(), "LogicalNot": elementwise.Not()}
+    for name in ("Abs", "Neg", "Sign", "Square", "Floor", "Ceil", "Round", "Sqrt", "Rsqrt", "Exp", "Log", "Sin", "Cos")
+}
+UNARY |= {"Rint": elementwise.Round(), "LogicalNot": elementwise.Not(), "Erf": Erf(), "Erfc": Erfc()}
 BINARY: dict[str, Op] = {
     name: getattr(elementwise, name)()
     for name in (
-        "Add",
-        "Sub",
-        "Mul",
-        "Div",
-        "FloorDiv",
-        "FloorMod",
-        "Pow",
-        "Maximum",
-        "Minimum",
-        "SquaredDifference",
-        "Atan2",
-        "Less",
-        "LessEqual",
+        "Add", "Sub", "Mul", "Div", "FloorDiv", "FloorMod", "Pow", "Maximum", "Minimum", "SquaredDifference", "Atan2",
+        "Less", "LessEqual",
     )
-} | {
-    "AddV2": elementwise.Add(),
-    "RealDiv": elementwise.Div(),
-    "LogicalAnd": elementwise.And(),
-    "LogicalOr": elementwise.Or(),
-}
+}  # fmt: skip
+BINARY |= {"AddV2": elementwise.Add(), "RealDiv": elementwise.Div()}
+BINARY |= {"LogicalAnd": elementwise.And(), "LogicalOr": elementwise.Or()}
 
 
 @converts(*UNARY)

@@ -8,6 +8,7 @@ from toco_py.ir.model import Array
 from toco_py.ops import elementwise
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
+from toco_py.ops.error_function import Erf
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import (
     BOOL,
@@ -49,7 +50,8 @@ plain(elementwise.Not, "LogicalNot", 1, BOOL)
 plain(elementwise.Neg, "Negative", 1, FLOAT)
 plain(elementwise.Ceil, "Ceiling", 1, FLOAT)
 plain(elementwise.Round, "Round", 5, FLOAT, mode="half_to_even")
-for name in ("Abs", "Sign", "Floor", "Sqrt", "Exp", "Log", "Sin", "Cos", "Erf"):
+plain(Erf, "Erf", 1, FLOAT)
+for name in ("Abs", "Sign", "Floor", "Sqrt", "Exp", "Log", "Sin", "Cos"):
     plain(getattr(elementwise, name), name, 1, FLOAT)
 
 

@@ -11,6 +11,7 @@ from toco_py.ops import elementwise
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementary import Atan
+from toco_py.ops.error_function import Erf
 from toco_py.targets.openvino.table import FLOAT, lowers, native
 
 
@@ -80,7 +81,7 @@ def remainder_of_floats(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
     return b.select(b.not_equal(rest, 0) & b.not_equal(rest < 0, y < 0), rest + y, rest)
 
 
-@lowers(elementwise.Erf)
+@lowers(Erf)
 def erf_near_zero(b: Builder, op: Op, x: Array) -> Array | None:
     """The kernel's error is 1e-7 everywhere, which swamps a small result."""
     if x.dtype not in FLOAT:
