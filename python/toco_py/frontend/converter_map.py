@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,6 +10,9 @@ from toco_py.folders import import_all
 
 Converter = Callable[..., Any]  # (builder, node, *inputs) -> an output, or a sequence of them
 C = TypeVar("C", bound=Converter)
+
+COMMON_FAMILIES = ["basics", "arithmetic", "activations", "shapes", "slicing", "reductions", "convolutions"]
+COMMON_FAMILIES += ["normalization", "pooling", "products", "indexing", "resizing", "variables", "control", "lists"]
 
 _converters: dict[str, Converter] = {}
 
@@ -19,6 +23,18 @@ def converts(*ops: str) -> Callable[[C], C]:
         return converter
 
     return register
+
+
+def find_converter(op: str) -> Converter | None:
+    """Loading every family takes a tenth of a small conversion, so the rest wait until these lack an operator."""
+    if op not in _converters:
+        for family in COMMON_FAMILIES:
+            importlib.import_module(f"{__package__}.converters.{family}")
+            if op in _converters:
+                break
+        else:
+            converter_map()
+    return _converters.get(op)
 
 
 def converter_map() -> dict[str, Converter]:
