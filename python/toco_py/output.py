@@ -4,15 +4,59 @@ from __future__ import annotations
 
 import contextlib
 import os
+import queue
+import threading
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from toco_py.errors import ConversionError
+
+BATCH_BYTES = 1 << 19
+MOST_WAITING_BATCHES = 2
 
 
 def _is_stream(path: str) -> bool:
     """A pipe or a device, which is written in place."""
     return path.startswith(("/dev/fd/", "/dev/std", "/proc/")) or (os.path.exists(path) and not os.path.isfile(path))
+
+
+class _BackgroundFile:
+    """Writes on another thread, while this one computes the next tensor. Data must not change once it is handed over."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._batch: list[Any] = []
+        self._batch_bytes = 0
+        self._batches: queue.Queue[list[Any] | None] = queue.Queue(MOST_WAITING_BATCHES)
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._drain, daemon=True)
+
+    def __enter__(self) -> Any:
+        self._thread.start()
+        return self
+
+    def write(self, data: bytes | memoryview) -> None:
+        if self._error:
+            raise self._error
+        self._batch.append(data)
+        self._batch_bytes += len(data)
+        if self._batch_bytes >= BATCH_BYTES:
+            self._batches.put(self._batch)
+            self._batch, self._batch_bytes = [], 0
+
+    def _drain(self) -> None:
+        while (batch := self._batches.get()) is not None:
+            try:
+                self._file.writelines(batch)
+            except Exception as error:
+                self._error = error
+
+    def __exit__(self, failure: object, *details: object) -> None:
+        self._batches.put(self._batch)
+        self._batches.put(None)
+        self._thread.join()
+        if self._error and not failure:
+            raise self._error
 
 
 @contextlib.contextmanager
@@ -32,7 +76,7 @@ def replacing(paths: Sequence[str]) -> Iterator[list[BinaryIO]]:
                 files.append(stack.enter_context(open(temporary, "xb")))
                 if os.path.exists(final):
                     os.chmod(temporary, os.stat(final).st_mode)
-            yield files
+            yield [stack.enter_context(_BackgroundFile(file)) for file in files]
         for temporary, final in reversed(renames):
             os.replace(temporary, final)
     except OSError as error:
