@@ -168,3 +168,7 @@ def test_a_constant_beyond_int32_is_refused():
 @pytest.mark.parametrize("seed", range(20))
 def test_random_graph(seed):
     RandomGraph(seed).check(ON)
+
+
+def test_exp_keeps_nan_and_reaches_the_largest_float():
+    check(tf.exp, np.float32([np.nan, np.inf, -np.inf, 87.9, 88, 88.5, 88.72, 88.73]), on=ON)

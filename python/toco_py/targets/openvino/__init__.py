@@ -12,6 +12,7 @@ from toco_py.passes.layout import arrange
 from toco_py.passes.legalize import legalize
 from toco_py.targets.openvino.fusion import fuse_normalizations
 from toco_py.targets.openvino.limits import check_ends, check_integer_constants
+from toco_py.targets.openvino.overflow import check_overflow
 from toco_py.targets.openvino.table import CHANNELS_FIRST, OPENVINO
 from toco_py.targets.openvino.variables import thread_variables
 from toco_py.targets.openvino.writer import Prepared, write
@@ -22,7 +23,8 @@ __all__ = ["paths", "prepare", "write"]
 def prepare(model: Model, options: Options) -> Model:
     import_all(f"{__name__}.kernels")
     check_ends(model[0])
-    (signature,) = legalize(fuse_normalizations(thread_variables(model)), OPENVINO, options)
+    model = check_overflow(fuse_normalizations(thread_variables(model)))
+    (signature,) = legalize(model, OPENVINO, options)
     check_integer_constants(signature.graph)
     if options.quantize_to_float16:
         from toco_py.quantize.storage import store_as_float16

@@ -81,6 +81,15 @@ def remainder_of_floats(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
     return b.select(b.not_equal(rest, 0) & b.not_equal(rest < 0, y < 0), rest + y, rest)
 
 
+@lowers(elementwise.Exp)
+def exp_to_the_end(b: Builder, op: Op, x: Array) -> Array | None:
+    """The kernel gives infinity for NaN, and from 88.4 rather than 88.7. Minimum lets the NaN through."""
+    if x.dtype not in FLOAT:
+        return None
+    is_ordinary = x < 88
+    return native(b, op, b.select(is_ordinary, x, x - 1)) * b.select(is_ordinary, 1.0, b.minimum(x, math.e))
+
+
 @lowers(Erf)
 def erf_near_zero(b: Builder, op: Op, x: Array) -> Array | None:
     """The kernel's error is 1e-7 everywhere, which swamps a small result."""

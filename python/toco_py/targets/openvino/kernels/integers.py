@@ -55,9 +55,7 @@ def divide_exactly(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
     if x.dtype not in INTEGERS:
         return None
     if max(_bound(x), _bound(y)) < EXACT:
-        # In arithmetic on sizes, the runtime rounds a negative quotient towards zero.
-        may_be_negative = any(not dims.is_nonnegative(n) for z in (x, y) if z.known is not None for n in z.elements())
-        return (x - x % y) / y if isinstance(op, elementwise.FloorDiv) and may_be_negative else None
+        return None
     divisor = y.splat or 0
     if divisor.bit_count() == 1 and divisor > 0 and op.infer(x, y)[1] == x.shape:
         quotient = shift_right(b, x, divisor.bit_length() - 1)

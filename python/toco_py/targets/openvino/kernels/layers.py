@@ -139,17 +139,14 @@ def pool(w: Network, op: image.Pool, x: Array) -> Layer:
 def resize(w: Network, op: image.Resize, x: Array, size: Array) -> Layer:
     is_bilinear = isinstance(op, image.ResizeBilinear)
     centred = "half_pixel" if is_bilinear else "tf_half_pixel_for_nn"
+    cornered = "align_corners" if op.align_corners else "asymmetric"
     return Layer(
         "Interpolate",
         11,
         [x, size, w.ints([2, 3])],
         mode="linear_onnx" if is_bilinear else "nearest",
         shape_calculation_mode="sizes",
-        coordinate_transformation_mode=centred
-        if op.half_pixel
-        else "align_corners"
-        if op.align_corners
-        else "asymmetric",
+        coordinate_transformation_mode=centred if op.half_pixel else cornered,
         nearest_mode="round_prefer_ceil" if op.align_corners else "floor",
         antialias=False,
         pads_begin=[0] * 4,

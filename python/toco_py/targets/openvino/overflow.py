@@ -1,0 +1,130 @@
+"""The runtime computes int64, uint32 and uint64 as int32. A run in which that would change a value is made to fail."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from toco_py.ir import dtypes
+from toco_py.ir.dtypes import float32, int32, int64, uint32, uint64
+from toco_py.ir.model import Array, Graph, Model, Operator, Type
+from toco_py.ops import elementwise, reductions
+from toco_py.ops.base import Op
+from toco_py.ops.bitwise import BitwiseOr, LeftShift
+from toco_py.ops.builder import Builder
+from toco_py.ops.elementwise import Cast
+from toco_py.passes.driver import Rewriter, Rules, each_graph
+from toco_py.targets.openvino.network import Network
+from toco_py.targets.openvino.table import Layer, emits, native
+
+SMALL_STEP = 1 << 16  # adding no more than this, as counters and offsets do, is not checked
+ROUNDING = 2.0**20  # an estimate in float32 is closer than this to a result that did not wrap
+
+checks = Rules()
+
+
+class Checked(Op):
+    """The data. The run fails if the second operand, a bool, is true."""
+
+    foldable = False
+
+    def infer(self, x: Array, is_wrong: Array) -> Type:
+        return x.type
+
+    def evaluate(self, x: np.ndarray, is_wrong: np.ndarray) -> np.ndarray:
+        return x
+
+
+@emits(Checked)
+def fail_if(w: Network, op: Op, x: Array, is_wrong: Array) -> None:
+    """The IR has no assertion, but ScatterUpdate checks its indices (not those of a vector) and keeps shapes static."""
+    row, zeros = w.unsqueezed(w.apply(Cast(int32), is_wrong), [0]), w.ints([[0]])
+    name = w.model.unique_name(f"{w.source} does not fit in int32")
+    zero = w.add(Layer("ScatterUpdate", 3, [zeros, row, zeros, w.ints(0)]), Array(int32, (1, 1)), name=name)
+    w.copy(x, w.operator.outputs[0], w.reshaped(zero, [1]))
+
+
+def check_overflow(model: Model) -> Model:
+    return each_graph(model, _with_checks)
+
+
+def _with_checks(graph: Graph) -> Graph:
+    if any(_may_overflow(operator) for operator in graph.walk()):
+        graph = Rewriter(checks).sweep(graph)
+    # A cast to float reads an input before it is narrowed.
+    narrowed = {x for each in graph.operators if not _is_cast_to_float(each.op) for x in each.inputs}
+    wide = [x for x in graph.inputs if x.dtype in (int64, uint64) and (x in narrowed or x in graph.outputs)]
+    if not wide:
+        return graph
+    with Builder() as b:
+        checked = {}
+        for x in wide:
+            b.source = x.name
+            checked[x] = _checked(b, x, _is_far(b, x, b.cast(x, float32)))
+        return b.finish(graph.inputs, b.inline(graph, [checked.get(x, x) for x in graph.inputs]))
+
+
+def _may_overflow(operator: Operator) -> bool:
+    return bool(checks[type(operator.op)]) and any(
+        x.dtype in (int64, uint32) for x in (*operator.inputs, *operator.outputs)
+    )
+
+
+def _is_cast_to_float(op: Op) -> bool:
+    return isinstance(op, Cast) and dtypes.is_float(op.dtype)
+
+
+def _checked(b: Builder, x: Array, is_wrong: Array) -> Array:
+    return b.emit(Checked(), x, b.emit(reductions.AnyOf((0,), False), b.reshape(is_wrong, [-1])))
+
+
+def _bits(b: Builder, x: Array) -> Array:
+    """As int32, but for the lowest bit: setting it keeps the runtime from merging the casts before and after."""
+    return b.emit(BitwiseOr(), *b.alike(b.cast(x, int32), 1))
+
+
+def _is_far(b: Builder, y: Array, estimate: Array) -> Array:
+    return b.abs(estimate - b.cast(_bits(b, y), float32)) > ROUNDING
+
+
+@checks(elementwise.Add, elementwise.Sub, elementwise.Mul, elementwise.Square, elementwise.Pow, LeftShift)
+@checks(reductions.Sum, reductions.Prod, reductions.Cumsum)
+def check_arithmetic(b: Builder, op: Op, *inputs: Array) -> Array | None:
+    if inputs[0].dtype != int64 or all(x.constant or x.known is not None for x in inputs):  # sizes always fit
+        return None
+    if isinstance(op, elementwise.Add | elementwise.Sub) and any(map(_is_small_step, inputs)):
+        return None
+    y, reals = native(b, op, *inputs), [b.cast(x, float32) for x in inputs]
+    estimate = reals[0] * b.pow(2.0, reals[1]) if isinstance(op, LeftShift) else b.emit(op, *reals)
+    return _checked(b, y, _is_far(b, y, estimate))
+
+
+def _is_small_step(x: Array) -> bool:
+    return x.splat is not None and abs(x.splat) <= SMALL_STEP
+
+
+@checks(Cast)
+def check_cast(b: Builder, op: Cast, x: Array) -> Array | None:
+    if x.dtype == uint32 and _is_cast_to_float(op):
+        signed = native(b, Cast(float32), x)
+        return b.cast(b.select(signed < 0, signed + 2.0**32, signed), op.dtype)
+    if x.dtype == uint32 and op.dtype == int64:
+        return native(b, op, _below_sign_bit(b, x))
+    if dtypes.is_float(x.dtype) and op.dtype == int64:
+        # What int64 cannot hold either has no right answer, and graphs mask it out afterwards.
+        size = b.abs(b.cast(x, float32))
+        return _checked(b, native(b, op, x), (size >= 2.0**31) & (size < 2.0**63))
+    return None
+
+
+@checks(elementwise.Less, elementwise.LessEqual, elementwise.Maximum, elementwise.Minimum)
+@checks(elementwise.Div, elementwise.FloorDiv, elementwise.FloorMod)
+@checks(reductions.Max, reductions.Min, reductions.Mean, reductions.ArgReduce)
+def check_unsigned_operands(b: Builder, op: Op, *inputs: Array) -> Array | None:
+    """Other operators give the same bits for uint32 as for int32."""
+    if inputs[0].dtype != uint32:
+        return None
+    return native(b, op, *(x if x.constant else _below_sign_bit(b, x) for x in inputs))
+
+
+def _below_sign_bit(b: Builder, x: Array) -> Array:
+    return _checked(b, x, _bits(b, x) < 0)
