@@ -36,3 +36,9 @@ def test_a_rank_beyond_tensorflows_is_refused(function):
     case = Case(function, floats(1), [1], shapes=[[1], [None]])
     with pytest.raises(toco_py.ConversionError, match="the limit is 254"):
         case.convert(input_shapes=[[1], [10**6]])
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(1.0, tf.string), (b"1", tf.float32)])
+def test_a_cast_of_strings_is_refused(value, dtype):
+    with pytest.raises(toco_py.ConversionError, match="a string is not a number"):
+        Case(lambda x: raw.Cast(x=x, DstT=dtype), value).convert()

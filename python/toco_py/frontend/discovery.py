@@ -22,16 +22,16 @@ DECODERS = frozenset(
     + ["DecodeRaw", "DecodeCSV", "ParseExample", "ParseExampleV2", "ParseSingleExample"]
 )
 _LOSSES = frozenset(["SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits", "CTCLoss", "L2Loss"])
-_BOOKKEEPING = re.compile(
+_BOOKKEEPING = (
     r"Assert|NoOp|PrintV2|ControlTrigger|Save|Restore|MergeV2Checkpoints|Sharded|.*Summary|Queue(Enq|Cl|Si)|Stage$"
     r"|MakeIterator|.*Dataset|IteratorToStringHandle|(Var)?Is(Variable)?Initialized|TensorArrayClose|StackPush"
 )
 _SCAFFOLDING = frozenset(["Switch", "RefSwitch", "Enter", "LoopCond", "TensorArraySizeV3", "TensorArrayV3"])
 _MEASURES = frozenset(["Shape", "ShapeN", "Size", "Rank"])
 _LEFT_OVERS = _MEASURES | {"QuantizeV2", "RequantizationRange", "Requantize", "Exit"}
-_LAYER = re.compile(r"(Conv[23]D|DepthwiseConv2dNative|MatMul|BatchMatMul(V\d)?|Einsum)$")
-_GRADIENT_SCOPE = re.compile(r"(^|/)gradient(s(_\d+)?|_tape)/")
-_SINGLE_RESULT = re.compile(r"FusedBatchNorm|_FusedBatchNorm|Merge|Quantize|Requantize")  # the rest are by-products
+_LAYER = r"(Conv[23]D|DepthwiseConv2dNative|MatMul|BatchMatMul(V\d)?|Einsum)$"
+_GRADIENT_SCOPE = r"(^|/)gradient(s(_\d+)?|_tape)/"
+_SINGLE_RESULT = r"FusedBatchNorm|_FusedBatchNorm|Merge|Quantize|Requantize"  # the rest are by-products
 MOST_OUTPUTS = 32
 
 
@@ -95,13 +95,13 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
     if "_Retval" in kinds:  # a graph dumped while it ran
         results = sorted((node for node in nodes.values() if node.op == "_Retval"), key=lambda n: n.attr("index", 0))
         return [tensor for node in results for tensor in node.inputs], True
-    ignored_kinds = {op for op in kinds if op in EFFECTS or _BOOKKEEPING.match(op)}
-    has_gradients = not kinds.isdisjoint(OPTIMIZERS) or any(map(_GRADIENT_SCOPE.search, nodes))
+    ignored_kinds = {op for op in kinds if op in EFFECTS or re.match(_BOOKKEEPING, op)}
+    has_gradients = not kinds.isdisjoint(OPTIMIZERS) or any(re.search(_GRADIENT_SCOPE, name) for name in nodes)
     ignored_kinds |= _LOSSES if has_gradients else set()
     ignored = {
         node.name
         for node in nodes.values()
-        if node.op in ignored_kinds or (has_gradients and _GRADIENT_SCOPE.search(node.name))
+        if node.op in ignored_kinds or (has_gradients and re.search(_GRADIENT_SCOPE, node.name))
     }
     checks = {node.name for node in nodes.values() if node.op == "Assert" or "/AssertGuard" in node.name}
     ignored = _descendants(source, ignored, () if has_gradients else EFFECTS) | checks
@@ -122,14 +122,14 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
     found = [
         tensor
         for node in ends
-        for tensor in ([(node.name, 0)] if _SINGLE_RESULT.match(node.op) else outputs_of(source, node))
+        for tensor in ([(node.name, 0)] if re.match(_SINGLE_RESULT, node.op) else outputs_of(source, node))
     ]
     return found, 0 < len(found) <= MOST_OUTPUTS and (len(found) == 1 or not has_gradients)
 
 
 def _predictions(source: Source, model: Sequence[Node]) -> list[Node]:
     """In a training graph: where the last layers lead, short of the labels, which are inputs that meet no weight."""
-    layers = {node.name for node in model if _LAYER.match(node.op)}
+    layers = {node.name for node in model if re.match(_LAYER, node.op)}
     behind = ancestors(source.nodes, [tensor[0] for name in layers for tensor in source.nodes[name].inputs], ())
     features = {node.name for node in behind}
     labels = [node.name for node in source.nodes.values() if node.op in PLACEHOLDERS and node.name not in features]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from toco_py.errors import ConversionError, Invalid
 from toco_py.frontend import protos
-from toco_py.frontend.converter_map import converter_map
+from toco_py.frontend.converter_map import find_converter
 from toco_py.frontend.effects import EFFECTS
 from toco_py.frontend.node import Node, Tensor, index_nodes
 
@@ -119,7 +119,7 @@ class Library:
 
 def _writes(op: str) -> bool:
     """An operator without a converter counts if it may change a variable: skipping it would give wrong results."""
-    if op in EFFECTS or op in converter_map():
+    if op in EFFECTS or find_converter(op):
         return op in EFFECTS
     definition = protos.op_defs().get(op)
     return op.startswith(WRITER_PREFIXES) or bool(definition and any(x.is_ref for x in definition.input_arg))

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from toco_py.errors import ConversionError, Invalid, Unsupported
-from toco_py.frontend.converter_map import Converter, converter_map
+from toco_py.frontend.converter_map import Converter, find_converter
 from toco_py.frontend.functions import CALLERS, MOST_INLINED_NODES, Library
 from toco_py.frontend.node import Node, Tensor, tensor_name
 from toco_py.frontend.program import Program
@@ -29,7 +29,6 @@ node_log: ContextVar[list[Any] | None] = ContextVar("node_log", default=None)
 class Importer:
     def __init__(self, source: Source, b: Builder, options: Options) -> None:
         self.source, self.b, self.options = source, b, options
-        self.converters = converter_map()
         self.library = Library(source.functions)
         self.keeps_operators = options.allow_custom_ops or options.enable_select_tf_ops or options.force_select_tf_ops
         self.last_outputs: dict[str, int] | None = None  # of nodes whose number of outputs only their readers tell
@@ -69,7 +68,7 @@ class Importer:
         """The node's outputs. Raises a Failure."""
         name = self.b.source = prefix + node.name
         node.importer = self
-        converter = self.converters.get(node.op)
+        converter = find_converter(node.op)
         if converter is None and node.op in self.source.functions:
             converter = _call_by_name
         if self.keeps_operators and converter is not _call_by_name:

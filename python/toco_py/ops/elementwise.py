@@ -258,6 +258,7 @@ class Cast(Elementwise):
     dtype: DType
 
     def infer(self, x: Array) -> Type:
+        require((x.dtype == dtypes.string) == (self.dtype == dtypes.string), "a string is not a number")
         return self.dtype, x.shape
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:

@@ -75,14 +75,6 @@ def ConvertRollOperator(b: Builder, node: Node, x: Array, shifts: Array, axes: A
     return x
 
 
-@converts("Reverse")
-def ConvertReverseOperator(b: Builder, node: Node, x: Array, flags: Array) -> Array:
-    require(flags.shape == (x.rank,), f"needs one flag for each axis of {x}")
-    for axis, flag in enumerate(constant_ints(b.cast(flags, dtypes.int32), "the axes")):
-        x = b.reverse(x, axis) if flag else x
-    return x
-
-
 @converts("DataFormatDimMap")
 def ConvertDataFormatDimMapOperator(b: Builder, node: Node, axes: Array) -> Array:
     places = [node.attr("dst_format").index(label) for label in node.attr("src_format")]

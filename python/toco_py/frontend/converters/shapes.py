@@ -69,7 +69,7 @@ def ConvertFillOperator(b: Builder, node: Node, shape: Array, value: Array) -> A
 
 @converts("ZerosLike", "OnesLike")
 def ConvertZerosLikeOperator(b: Builder, node: Node, x: Array) -> Array:
-    return b.full_like(x, b"" if x.dtype == dtypes.string else int(node.op == "OnesLike"))
+    return b.full_like(x, int(node.op == "OnesLike"))
 
 
 @converts("BroadcastTo")

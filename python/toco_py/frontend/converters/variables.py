@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toco_py.errors import Unsupported
-from toco_py.frontend.converter_map import converter_map, converts
+from toco_py.frontend.converter_map import converts, find_converter
 from toco_py.frontend.effects import SCATTERS
 from toco_py.frontend.node import Node
 from toco_py.ir import dtypes
@@ -31,7 +31,9 @@ def _write(b: Builder, node: Node, variable: Any, value: Array) -> Sequence[Any]
 
 def _as(op: str, b: Builder, node: Node, *inputs: Array) -> Array:
     """The same node as the operator that works on plain tensors."""
-    return converter_map()[op](b, node, *inputs)
+    converter = find_converter(op)
+    assert converter
+    return converter(b, node, *inputs)
 
 
 @converts("VarHandleOp", "Variable", "VariableV2")
