@@ -21,7 +21,7 @@ def _is_stream(path: str) -> bool:
 
 
 class _BackgroundFile:
-    """Writes on another thread, while this one computes the next tensor. Data must not change once it is handed over."""
+    """Writes on another thread while this one computes the next tensor. Data must not change once handed over."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
