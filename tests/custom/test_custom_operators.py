@@ -89,6 +89,29 @@ def test_a_wrongly_assumed_rank_fails_instead_of_giving_wrong_results(spectrogra
         run(result, "plain", [[floats(20, 2)]])
 
 
+@pytest.mark.parametrize("reader", [tf.rank, lambda y: tf.size(tf.shape(y))])
+@pytest.mark.parametrize("runtime", ["xnnpack", "plain"])
+def test_an_assumed_rank_is_checked_when_its_reader_folds_away(spectrogram_unknown, reader, runtime):
+    def function(x):
+        return reader(tf.compat.v1.placeholder_with_default(spectrogram_unknown(x), None))
+
+    result = Case(function, floats(20, 2)).convert(allow_custom_ops=True)
+    with pytest.raises(RuntimeError, match="RESHAPE"):
+        run(result, runtime, [[floats(20, 2)]])
+
+
+def test_flattening_a_supposed_vector_is_not_dropped():
+    flat = 'name: "flat" op: "Const" attr { key: "value" value { tensor { %s } } }'
+    data = graph(
+        flat % "dtype: DT_INT32 tensor_shape { dim { size: 1 } } int_val: -1",
+        'name: "vector" op: "Reshape" input: ["x", "flat"]',
+        'name: "a" op: "Acme" input: "vector"',
+        'name: "y" op: "Reshape" input: ["a", "flat"]',
+    )
+    found = operators(toco_py.convert(data, output_arrays=["y"], allow_custom_ops=True))
+    assert found[-1][0] == "RESHAPE"
+
+
 def test_recorded_shapes_give_the_rank(spectrogram_unknown):
     case = Case(lambda x: tf.reduce_sum(spectrogram_unknown(x), -1), floats(20, 2))
     case.data = case.graph.as_graph_def(add_shapes=True).SerializeToString()

@@ -28,7 +28,7 @@ STRUCTURE = CALLERS | SWITCHES | ENTERS | NEXT_ITERATIONS | IDENTITIES | EFFECTS
 ANY_RANK = {
     "Abs", "Add", "AddV2", "Cast", "Cos", "Equal", "Exp", "Greater", "GreaterEqual", "LeakyRelu", "Less", "LessEqual",
     "Log", "Maximum", "Minimum", "Mul", "Neg", "NotEqual", "RealDiv", "Relu", "Relu6", "Rsqrt", "Sigmoid", "Sin",
-    "Sqrt", "Square", "Sub", "Tanh",
+    "Sqrt", "Square", "Sub", "Tanh", "CheckNumerics", "PreventGradient", "Snapshot", "StopGradient",
 }  # fmt: skip
 Result = tuple[DType, "tuple[int | None, ...] | None"]
 
@@ -44,11 +44,18 @@ def chosen_converter(
         return _flex if may_flex else _custom if options.allow_custom_ops else None
     if may_flex and (options.force_select_tf_ops or node.importer.b.source in options.flex_nodes):
         return functools.partial(_flex, like=None if is_guessed and node.op != "Reshape" else converter)
-    if is_guessed and (node.op in ANY_RANK or (node.op == "Reshape" and not inputs[-1].made_by(AssumedRank))):
+    if is_guessed and _takes_any_rank(node, inputs):
         return functools.partial(_whatever_the_rank, converter)
     if may_flex:
         return _flex if is_guessed else functools.partial(_builtin_or_flex, converter)
-    return converter
+    return functools.partial(_checking_the_rank, converter) if is_guessed else converter
+
+
+def _takes_any_rank(node: Node, inputs: Sequence[Array]) -> bool:
+    if node.op != "Reshape":
+        return node.op in ANY_RANK
+    seems_idle = inputs[0].rank == inputs[-1].size == 1  # flattening a supposed vector would be simplified away
+    return not seems_idle and not inputs[-1].made_by(AssumedRank)
 
 
 def _has_plain_tensors(node: Node) -> bool:
@@ -67,6 +74,11 @@ def _unguarded(inputs: Sequence[Array]) -> list[Array]:
 def _whatever_the_rank(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Array:
     y = converter(b, node, *_unguarded(inputs))
     return y if node.op == "Reshape" else b.emit(AssumedRank(), y)
+
+
+def _checking_the_rank(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Any:
+    check = AssumedRank(is_relied_on=True)
+    return converter(b, node, *(b.emit(check, *_unguarded([x])) if x.made_by(AssumedRank) else x for x in inputs))
 
 
 def _builtin_or_flex(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Any:

@@ -42,8 +42,14 @@ class Flex(Foreign):
 class AssumedRank(Op):
     """The same tensor. The rank that the model gives it is a guess, and the run fails if that is wrong."""
 
+    is_relied_on: bool = False  # so it is checked even if its readers have folded away, as Rank does
+
+    @property
+    def has_effects(self) -> bool:  # type: ignore[override]
+        return self.is_relied_on
+
     def infer(self, x: Array) -> Type:
-        return x.type
+        return x.dtype, tuple(dims.fresh() for _ in x.shape)  # sizes that were inferred from a guess are no better
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x

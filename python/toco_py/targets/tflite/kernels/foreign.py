@@ -36,7 +36,7 @@ def _two_strings(*strings: bytes) -> bytes:
 @emits(AssumedRank)
 def assumed_rank(w: Subgraph, op: AssumedRank, x: Array) -> Builtin | None:
     (y,) = w.operator.outputs
-    if y.readers <= (y in w.outputs):  # nothing relies on the rank
+    if not op.is_relied_on and y.readers <= (y in w.outputs):
         w.outputs = [x if output is y else output for output in w.outputs]
         return None
     sizes = (dtypes.int32, (x.rank,))
