@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import toco_py
 from operators.rows import Row, f32, i32, i64, raw, table
-from oracle import TFLITE, Case, floats, ints
+from oracle import EVERYWHERE, TFLITE, Case, floats, ints, run
 
 REDUCTIONS = ("Sum", "Prod", "Max", "Min")
 
@@ -181,3 +181,44 @@ test_rows = table(
 def test_constant_index_out_of_range_is_refused(function):
     with pytest.raises(toco_py.ConversionError, match="index"):
         Case(function, floats(2, 3)).convert()
+
+
+@pytest.mark.parametrize("kind", ["Update", "Add", "Sub", "Max", "Min"])
+@pytest.mark.parametrize("indices", [[[0, 4], [0, 0]], [[0, 4], [0, 0], [-1, 1], [1, 1], [2, 0]]])
+def test_a_scatter_may_ignore_indices_outside(kind, indices):
+    def scatter(x, indices, updates):
+        op = getattr(raw, f"TensorScatter{kind}")
+        return op(tensor=x, indices=indices, updates=updates, bad_indices_policy="IGNORE")
+
+    Case(scatter, floats(2, 3), i32(indices), floats(len(indices))).check(on=EVERYWHERE)
+
+
+def test_a_scatter_into_a_variable_may_ignore_indices_outside():
+    def scatter(x, indices):
+        state = tf.compat.v1.Variable(np.zeros((2, 3), np.float32), use_resource=True)
+        with tf.control_dependencies([state.assign(x)]):
+            update = raw.ResourceScatterNdAdd(
+                ref=state.handle, indices=indices, updates=[1.0, 2.0], bad_indices_policy="IGNORE"
+            )
+        with tf.control_dependencies([update]):
+            return state.read_value()
+
+    Case(scatter, floats(2, 3), i32([[0, 4], [0, 1]])).check(on=["plain"])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "low", "high", "count"),
+    [(np.float32, 0, 1, 10), (np.float32, -0.7, 2.1, 28), (np.int32, -3, 2**30, 4), (np.int64, 0, 255, 51)],
+)
+def test_histogram_of_values_on_the_edges(dtype, low, high, count):
+    edges = np.linspace(low, high, count + 1).astype(dtype)
+    before = np.nextafter(edges, -9) if dtype == np.float32 else edges - 1
+    values = np.concatenate([edges, edges, before, [low - 9, high + 9]]).astype(dtype)
+    Case(lambda x: tf.histogram_fixed_width(x, np.array([low, high], dtype), count), values).check(on=EVERYWHERE)
+
+
+@pytest.mark.parametrize("reduce", [tf.math.unsorted_segment_max, tf.math.unsorted_segment_min])
+def test_an_empty_float64_segment_holds_the_limit_of_float64(reduce):
+    case = Case(lambda x: reduce(x, [0, 2], 3), np.array([1.0, 2.0]))
+    for runtime in TFLITE:
+        np.testing.assert_array_equal(run(case.convert(), runtime, [case.inputs])[0], case.expected(case.inputs))

@@ -35,6 +35,13 @@ def index_depth(indices: Array, rank: int) -> int:
     return depth
 
 
+def inside_shape(b: Builder, indices: Array, shape: Array) -> tuple[Array, Array]:
+    """The indices, with zeros for those outside the shape; and which rows of them were inside."""
+    limits = b.cast(b.narrow(shape, 0, 0, b.dim(indices, -1)), indices.dtype)
+    fits = (indices >= 0) & (indices < limits)
+    return b.select(fits, indices, 0), b.all(fits, [-1])
+
+
 class Where(Op):
     """Coordinates of the non-zero elements, one row each, in row-major order."""
 

@@ -15,7 +15,7 @@ from toco_py.ir.model import Array, Type
 from toco_py.ops import elementwise
 from toco_py.ops.base import Op, require
 from toco_py.ops.doubling import doubling
-from toco_py.ops.indexing import index_depth
+from toco_py.ops.indexing import index_depth, inside_shape
 from toco_py.ops.slicing import UpdateSlice
 
 if TYPE_CHECKING:
@@ -163,12 +163,18 @@ def replace_rows(b: Builder, x: Array, ids: Array, updates: Array) -> Array:
     return b.gather(b.concat([x, updates], 0), b.maximum(winners, b.range(0, count)))
 
 
-def scatter_into(b: Builder, x: Array, indices: Array, updates: Array, kind: type[SegmentReduce] | None) -> Array:
+def scatter_into(
+    b: Builder, x: Array, indices: Array, updates: Array, kind: type[SegmentReduce] | None, skip_outside: bool = False
+) -> Array:
     """x, with the updates combined into it at rows of coordinates; with no `kind` they replace it."""
+    if skip_outside:
+        indices, is_inside = inside_shape(b, indices, b.shape(x))
     depth = index_depth(indices, x.rank)
     updates = b.refine(updates, dims.unify(updates.shape, indices.shape[:-1] + x.shape[depth:]))
     rows, ids = as_rows(b, x, depth), flat_indices(b, indices, b.dims(x)[:depth])
-    if type(ids.size) is int and ids.size <= MOST_SEPARATE_UPDATES:
+    if skip_outside:
+        ids = b.select(is_inside, ids, -1)
+    elif type(ids.size) is int and ids.size <= MOST_SEPARATE_UPDATES:
         for at, start in enumerate(b.unstack(b.reshape(ids, [-1]))):
             update = b.narrow(as_rows(b, updates, ids.rank), 0, at, 1)
             if kind is not None:

@@ -25,13 +25,6 @@ def ConvertGatherOperator(b: Builder, node: Node, x: Array, indices: Array, axis
     return b.gather(x, indices, along, batch_dims + indices.rank if batch_dims < 0 else batch_dims)
 
 
-def _inside(b: Builder, indices: Array, shape: Array) -> tuple[Array, Array]:
-    """The indices, with zeros for those outside the shape; and which rows of them were inside."""
-    limits = b.cast(b.narrow(shape, 0, 0, b.dim(indices, -1)), indices.dtype)
-    fits = (indices >= 0) & (indices < limits)
-    return b.select(fits, indices, 0), b.all(fits, [-1])
-
-
 def _zero_unless(b: Builder, keep: Array, x: Array) -> Array:
     while keep.rank < x.rank:
         keep = b.expand_dims(keep, -1)
@@ -42,14 +35,14 @@ def _zero_unless(b: Builder, keep: Array, x: Array) -> Array:
 def ConvertGatherNdOperator(b: Builder, node: Node, x: Array, indices: Array) -> Array:
     if node.attr("bad_indices_policy", "") != "IGNORE":
         return b.gather_nd(x, indices)
-    indices, is_inside = _inside(b, indices, b.shape(x))
+    indices, is_inside = indexing.inside_shape(b, indices, b.shape(x))
     return _zero_unless(b, is_inside, b.gather_nd(x, indices))
 
 
 @converts("ScatterNd")
 def ConvertScatterNdOperator(b: Builder, node: Node, indices: Array, updates: Array, shape: Array) -> Array:
     if node.attr("bad_indices_policy", "") == "IGNORE":
-        indices, is_inside = _inside(b, indices, shape)
+        indices, is_inside = indexing.inside_shape(b, indices, shape)
         updates = _zero_unless(b, is_inside, updates)
     return b.scatter_nd(indices, updates, shape)
 

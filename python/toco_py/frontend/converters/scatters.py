@@ -29,7 +29,8 @@ SCATTERS = {
 def ConvertTensorScatterOperator(b: Builder, node: Node, x: Array, indices: Array, updates: Array) -> Array:
     if indices.rank == 1:  # one coordinate for each update
         indices = b.expand_dims(indices, 1)
-    return scatter_into(b, x, indices, -updates if node.op == "TensorScatterSub" else updates, SCATTERS[node.op])
+    updates = -updates if node.op == "TensorScatterSub" else updates
+    return scatter_into(b, x, indices, updates, SCATTERS[node.op], node.attr("bad_indices_policy", "") == "IGNORE")
 
 
 @converts("InplaceUpdate", "InplaceAdd", "InplaceSub")

@@ -6,6 +6,8 @@ import math
 import re
 from typing import Any
 
+import numpy as np
+
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node
 from toco_py.ir import dtypes
@@ -13,8 +15,10 @@ from toco_py.ir.model import Array
 from toco_py.ops import segments
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
+from toco_py.ops.doubling import search_sorted
 from toco_py.ops.segments import SegmentSum, along_rows, count_segments, extent, reduce_segments
 
+MOST_EXACT_BINS = 1 << 16
 KINDS = {"Sum": SegmentSum, "Prod": segments.SegmentProd, "Max": segments.SegmentMax, "Min": segments.SegmentMin}
 
 
@@ -65,10 +69,27 @@ def ConvertBincountOperator(b: Builder, node: Node, values: Array, size: Array, 
     return b.reshape(totals, [*rows, size])
 
 
+def _bin_edges(limits: np.ndarray, count: int) -> np.ndarray:
+    """The least value of each bin but the first. Bisection, since TensorFlow's rounding in float64 decides them."""
+    start, end = limits.astype(np.float64)
+    step, numbers = end / count - start / count, np.arange(1, count)
+    below, above = (np.full(count - 1, limit) for limit in limits)
+    while True:
+        middle = (below | above) - ((below ^ above) >> 1) if limits.dtype.kind in "iu" else below / 2 + above / 2
+        if not ((below < middle) & (middle < above)).any():
+            return above
+        reaches = (middle.astype(np.float64) - start) / step >= numbers
+        below, above = np.where(reaches, below, middle), np.where(reaches, middle, above)
+
+
 @converts("HistogramFixedWidth")
 def ConvertHistogramOperator(b: Builder, node: Node, values: Array, limits: Array, count: Array) -> Array:
-    real = values.dtype if dtypes.is_float(values.dtype) else dtypes.float64
-    low, high = (b.cast(b.pick(limits, at), real) for at in (0, 1))
-    places = (b.cast(values, real) - low) * b.cast(count, real) / (high - low)
-    bins = b.cast(b.minimum(b.maximum(places, 0), b.cast(count - 1, real)), dtypes.int32)
+    if limits.constant and count.constant and 1 < count.splat <= MOST_EXACT_BINS:
+        edges = b.constant(_bin_edges(limits.value, count.splat)[None])
+        bins = search_sorted(b, edges, b.reshape(values, [1, -1]), after_equal=True)
+    else:
+        real = values.dtype if dtypes.is_float(values.dtype) else dtypes.float64
+        low, high = (b.cast(b.pick(limits, at), real) for at in (0, 1))
+        places = (b.cast(values, real) - low) * b.cast(count, real) / (high - low)
+        bins = b.cast(b.minimum(b.maximum(places, 0), b.cast(count - 1, real)), dtypes.int32)
     return b.cast(count_segments(b, bins, count), node.dtype("dtype"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -106,6 +107,6 @@ def ConvertScatterOperator(b: Builder, node: Node, variable: Any, indices: Array
     if kind in ("Mul", "Div"):
         factors = segments.scatter_into(b, b.full_like(old, 1), indices, updates, segments.SegmentProd)
         return _write(b, node, variable, old * factors if kind == "Mul" else old / factors)
-    op = f"TensorScatter{kind.removeprefix('Nd')}"
-    plain = Node(type(node.proto)(name=node.name, op=op))
-    return _write(b, node, variable, _as(op, b, plain, old, indices, updates))
+    plain = copy.copy(node)
+    plain.op = f"TensorScatter{kind.removeprefix('Nd')}"
+    return _write(b, node, variable, _as(plain.op, b, plain, old, indices, updates))

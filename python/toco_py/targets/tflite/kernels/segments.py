@@ -25,7 +25,10 @@ def reduce_segments(w: Subgraph, op: Op, x: Array, ids: Array, count: Array) -> 
 
 @lowers(segments.SegmentMax, segments.SegmentMin)
 def start_from_own_limit(b: Builder, op: segments.SegmentReduce, x: Array, ids: Array, count: Array) -> Array | None:
-    """In a wider type, an empty segment would hold that type's limit."""
+    """Computed in another type, an empty segment would hold that type's limit."""
+    if x.dtype == dtypes.float64:
+        narrow = b.emit(op, b.cast(x, dtypes.float32), ids, count)
+        return b.select(b.equal(narrow, op.identity(narrow.dtype)), op.identity(x.dtype), b.cast(narrow, x.dtype))
     if x.dtype.itemsize >= 4:
         return None
     wide = b.emit(op, b.cast(x, dtypes.float32 if dtypes.is_float(x.dtype) else dtypes.int32), ids, count)
