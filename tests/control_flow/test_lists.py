@@ -193,3 +193,22 @@ def test_branches_that_make_lists_of_their_own():
         return raw.TensorListStack(input_handle=items, element_shape=-1, element_dtype=tf.float32)
 
     check(function, floats(4), True, shapes=[[None], []], also=[[floats(5), False]])
+
+
+def concatenated_with_a_gap(x, y, leading_dims=()):
+    items = raw.TensorListReserve(element_shape=[-1, 2], num_elements=3, element_dtype=tf.float32)
+    for index, item in ((0, x), (2, y)):
+        items = raw.TensorListSetItem(input_handle=items, index=index, item=item)
+    return raw.TensorListConcatV2(
+        input_handle=items, element_shape=[-1, 2], leading_dims=np.int64(leading_dims), element_dtype=tf.float32
+    )
+
+
+def test_an_unwritten_element_is_concatenated_as_zeros_of_the_common_size():
+    check(concatenated_with_a_gap, floats(3, 2), floats(3, 2, seed=1), shapes=[[None, 2]] * 2)
+
+
+def test_unwritten_elements_with_sizes_of_their_own_are_refused():
+    case = Case(lambda x: concatenated_with_a_gap(x, x, [3, 1, 3]), floats(3, 2))
+    with pytest.raises(toco_py.ConversionError, match="leading_dims"):
+        case.convert()

@@ -15,6 +15,8 @@ from toco_py.ir.dtypes import DType, int32
 from toco_py.ir.model import Array
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
+from toco_py.ops.reductions import Cumsum
+from toco_py.ops.segments import extent, last_writers
 from toco_py.ops.shapes import Range
 from toco_py.ops.slicing import UpdateSlice
 
@@ -178,11 +180,8 @@ class TensorList(Composite):
         new = self.holding(b, value)
         if _counts_up(indices) and self.rows is None:
             return new if self.count.elements() == [value.shape[0]] else new.at_least(b, self.count)
-        whole = self.at_least(b, b.max(b.concat([indices + 1, b.vector([0])], 0))) if grows else self
-        length, count = whole.length(b), b.dim(indices, 0)
-        places = b.expand_dims(b.range(0, length), 1)
-        candidates = b.select(b.equal(places, indices), b.range(0, count) + length, 0)
-        sources = b.max(b.concat([places, candidates], 1), [1])
+        whole = self.at_least(b, extent(b, indices)) if grows else self
+        sources = last_writers(b, indices, whole.length(b))
         return whole.joined(b, new)._mapped(lambda x: b.gather(x, sources))
 
     def split(self, b: Builder, value: Array, lengths: Array) -> TensorList:
@@ -191,8 +190,7 @@ class TensorList(Composite):
         count, rest = b.dim(lengths, 0), b.dims(value)[1:]
         if lengths.splat is not None:
             return self.replace(rows=b.reshape(value, [count, lengths.splat, *rest]), shapes=None, ragged=frozenset())
-        steps = b.range(0, count)
-        starts = b.sum(b.select(steps < b.expand_dims(steps, 1), lengths, 0), [1], keep_dims=True)
+        starts = b.expand_dims(b.emit(Cumsum(0, exclusive=True), lengths), 1)
         longest = b.max(b.concat([lengths, b.vector([0])], 0))
         rows = b.gather(value, b.minimum(starts + b.range(0, longest), b.dim(value, 0) - 1))
         shapes = b.concat([b.expand_dims(lengths, 1), b.broadcast_to(b.vector(rest), [count, len(rest)])], 1)
@@ -227,7 +225,8 @@ class TensorList(Composite):
         joined = b.reshape(rows, [b.mul(count, longest), *rest])
         if self.shapes is None:
             return [joined, b.full([count], b.cast(longest, dtypes.int64), dtypes.int64)]
-        lengths = b.maximum(b.narrow(self.shapes, 1, 0, 1), 0)
+        lengths = b.narrow(self.shapes, 1, 0, 1)
+        lengths = b.select(b.equal(lengths, UNWRITTEN), longest, lengths)
         filled = b.reshape(b.where(b.reshape(b.range(0, longest) < lengths, [-1])), [-1])
         return [b.gather(joined, filled), b.cast(b.reshape(lengths, [-1]), dtypes.int64)]
 

@@ -156,11 +156,16 @@ def flat_indices(b: Builder, indices: Array, sizes: Sequence[Any]) -> Array:
     return b.sum(indices * b.vector([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]), [-1])
 
 
+def last_writers(b: Builder, ids: Array, count: Any) -> Array:
+    """For `count` rows followed by an update for each id: the index of what each row ends up holding."""
+    winners = reduce_segments(b, SegmentMax, b.range(0, b.dim(ids, 0)) + count, ids, count)
+    return b.maximum(winners, b.range(0, count))
+
+
 def replace_rows(b: Builder, x: Array, ids: Array, updates: Array) -> Array:
     """x[ids] = updates, for any type. Of repeated ids the last wins."""
-    count, updates = b.dim(x, 0), as_rows(b, updates, ids.rank)
-    winners = reduce_segments(b, SegmentMax, b.range(0, b.dim(updates, 0)) + count, as_rows(b, ids, ids.rank), count)
-    return b.gather(b.concat([x, updates], 0), b.maximum(winners, b.range(0, count)))
+    sources = last_writers(b, as_rows(b, ids, ids.rank), b.dim(x, 0))
+    return b.gather(b.concat([x, as_rows(b, updates, ids.rank)], 0), sources)
 
 
 def scatter_into(

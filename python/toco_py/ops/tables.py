@@ -29,7 +29,7 @@ class HashTable:
 
     @functools.cached_property
     def mapping(self) -> dict[Any, Any]:
-        return dict(zip(self.keys.elements(), self.values.elements()))
+        return dict(zip(self.keys.value.tolist(), self.values.value.tolist()))
 
 
 class HashLookup(Op):

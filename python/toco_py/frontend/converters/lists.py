@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from toco_py.errors import Unsupported
 from toco_py.frontend import tensors
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node
@@ -194,7 +195,11 @@ def ConvertTensorListGatherOperator(
 def ConvertTensorListConcatOperator(
     b: Builder, node: Node, items: TensorList, shape: Array | None = None, leading_sizes: Array | None = None
 ) -> Sequence[Array]:
-    return items.concatenated(b, _operand_shape(b, shape) if shape else _attribute_shape(b, node, "element_shape"))
+    hint = _operand_shape(b, shape) if shape else _attribute_shape(b, node, "element_shape")
+    joined, lengths = items.concatenated(b, hint)
+    if leading_sizes and leading_sizes.size != 0 and (lengths.splat is None or leading_sizes.splat != lengths.splat):
+        raise Unsupported("leading_dims gives unwritten elements sizes of their own; write every element instead")
+    return joined, lengths
 
 
 @converts("TensorListConcatLists")
