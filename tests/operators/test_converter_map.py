@@ -1,5 +1,7 @@
 """The converter map as a whole."""
 
+import ast
+import collections
 import runpy
 from pathlib import Path
 
@@ -32,3 +34,17 @@ def test_every_operator_of_toco_is_registered():
 def test_the_operator_page_is_current():
     page = runpy.run_path(str(ROOT / "tools" / "list_operators.py"))["page"]()
     assert (ROOT / "docs" / "operators.md").read_text() == page, "run tools/list_operators.py"
+
+
+def test_no_operator_has_two_converters():
+    """Which of two won would depend on the order in which their files are imported."""
+    names = collections.Counter(
+        argument.value
+        for path in (ROOT / "python" / "toco_py" / "frontend" / "converters").glob("*.py")
+        for call in ast.walk(ast.parse(path.read_text()))
+        if isinstance(call, ast.Call) and ast.unparse(call.func) == "converts"
+        for argument in call.args
+        if isinstance(argument, ast.Constant)
+    )
+    assert len(names) > 300
+    assert [name for name, count in names.items() if count > 1] == []

@@ -55,7 +55,7 @@ def truth(b: Builder, x: Array) -> Array:
     require(type(x) is Array, f"the predicate is {x}, not a tensor")
     if x.rank:
         return b.prod(b.shape(x)) > 0
-    return x if x.dtype == dtypes.bool_ else b.not_equal(x, b"" if x.dtype == dtypes.string else 0)
+    return x if x.dtype == dtypes.bool_ else b.not_equal(x, 0)
 
 
 class _Side:
@@ -80,7 +80,7 @@ class _Side:
         def fitted(x: Any, y: Any) -> Any:
             if type(x) is Failure and type(y) is Array and x.fails_in_tensorflow():
                 # An index out of range, so that the runtime fails where TensorFlow does.
-                element = b.full([1], b"" if y.dtype == dtypes.string else 0, y.dtype)
+                element = b.full([1], 0, y.dtype)
                 failing = b.gather(element, b.cast(predicate, dtypes.int32) + 1)
                 return b.broadcast_to(failing, [size if type(size) is int else 1 for size in y.shape])
             return _widened(b, x, y, sizes)

@@ -79,7 +79,7 @@ class TensorList(Composite):
         return self.count if self.rows is None else b.array(b.dim(self.rows, 0), int32)
 
     def _zeros(self, b: Builder, shape: Sequence[Any]) -> Array:
-        return b.full(shape, b"" if self.dtype == dtypes.string else 0, self.dtype)
+        return b.full(shape, 0, self.dtype)
 
     def _allocated(self, b: Builder, element: Sequence[Any]) -> TensorList:
         """A list of zeros. It is ragged where a size is None."""

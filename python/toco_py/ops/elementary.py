@@ -38,6 +38,10 @@ def with_sign_of(b: Builder, x: Array, magnitude: Array) -> Array:
     return b.select(x < 0, -magnitude, magnitude)
 
 
+def towards_zero(b: Builder, x: Array) -> Array:
+    return b.select(x < 0, b.ceil(x), b.floor(x))
+
+
 def unless_unbounded(b: Builder, x: Array, y: Array) -> Array:
     """y, but x itself where that is +inf or NaN."""
     return b.select(x < math.inf, y, x)

@@ -46,7 +46,7 @@ class Pool(Op):
         for axis, (window, stride) in enumerate(zip(self.window, self.strides), 1):
             if (window, stride) != (1, 1):
                 size = b.dim(x, axis)
-                ((before, after),) = patches.amounts(b, self.part(slice(1)).padding, [size], [window], [stride])
+                ((before, after),) = windows.amounts(b, self.part(slice(1)).padding, [size], [window], [stride])
                 places = patches.window_places(b, size + before + after, window, stride) - before
                 nearest = b.minimum(b.maximum(places, 0), size - 1)
                 x = self.reduced(b, b.gather(x, nearest, axis), b.equal(places, nearest), axis + 1)

@@ -83,13 +83,7 @@ class Convolution(Layer):
 
     def amounts(self, b: Builder, sizes: Sequence[Any], extents: Sequence[Any]) -> Sequence[Any]:
         """The padding of each spatial axis, for sizes that may be open."""
-        if not isinstance(self.padding, str):
-            return self.padding
-        needs = [
-            extent - 1 - (n - 1) % s if s > 1 else extent - 1 for n, extent, s in zip(sizes, extents, self.strides)
-        ]
-        totals = [max(need, 0) if type(need) is int else b.maximum(need, 0) for need in needs]
-        return [(total // 2, total - total // 2) for total in totals]
+        return windows.amounts(b, self.padding, sizes, extents, self.strides)
 
 
 class Conv(Convolution):

@@ -14,14 +14,6 @@ if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
 
-def amounts(b: Builder, padding: Padding, sizes: Sequence[Any], extents: Sequence[int], strides: Sequence[int]) -> Any:
-    """What a padding means for sizes that may be open."""
-    if not isinstance(padding, str):
-        return padding
-    totals = [b.maximum(extent - 1 - (size - 1) % stride, 0) for size, extent, stride in zip(sizes, extents, strides)]
-    return [(total // 2, total - total // 2) for total in totals]
-
-
 def window_places(b: Builder, size: Any, window: int, stride: int, dilation: int = 1) -> Array:
     """[windows, window]: the indices that each window reads from an axis that needs no more padding."""
     count = b.maximum(size + (stride - (window - 1) * dilation - 1), 0) // stride
@@ -41,7 +33,7 @@ def patches(
     batch, *sizes, channels = b.dims(x)
     extents = windows.dilated(window, dilations)
     shape = windows.output_sizes(padding, x.shape[1:-1], extents, strides)
-    x = b.pad(x, [(0, 0), *amounts(b, padding, sizes, extents, strides), (0, 0)], fill)
+    x = b.pad(x, [(0, 0), *windows.amounts(b, padding, sizes, extents, strides), (0, 0)], fill)
     counts = []
     for axis, geometry in enumerate(zip(window, strides, dilations), 1):
         places = window_places(b, b.dim(x, axis), *geometry)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from toco_py.errors import Invalid, Unsupported
 from toco_py.ir import dims
 from toco_py.ir.dims import Dim
 from toco_py.ir.dtypes import INT32_MAX
+
+if TYPE_CHECKING:
+    from toco_py.ops.builder import Builder
 
 Pairs: TypeAlias = "tuple[tuple[int, int], ...]"
 Padding: TypeAlias = "Pairs | str"  # SAME, or the amounts before and after each spatial axis
@@ -31,12 +34,20 @@ def dilated(window: Sequence[Any], dilations: Sequence[int]) -> list[Any]:
     return [(size - 1) * dilation + 1 for size, dilation in zip(window, dilations)]
 
 
-def resolve(padding: Padding, sizes: Sequence[int], extents: Sequence[int], strides: Sequence[int]) -> Pairs:
+def resolve(
+    padding: Padding, sizes: Sequence[Any], extents: Sequence[Any], strides: Sequence[int], maximum: Any = max
+) -> Pairs:
     """The amounts that a padding means for these sizes."""
     if not isinstance(padding, str):
         return padding
-    totals = [max(extent - 1 - (size - 1) % stride, 0) for size, extent, stride in zip(sizes, extents, strides)]
+    needs = [extent - 1 - ((n - 1) % stride if stride > 1 else 0) for n, extent, stride in zip(sizes, extents, strides)]
+    totals = [max(need, 0) if type(need) is int else maximum(need, 0) for need in needs]
     return tuple((total // 2, total - total // 2) for total in totals)
+
+
+def amounts(b: Builder, padding: Padding, sizes: Sequence[Any], extents: Sequence[Any], strides: Sequence[int]) -> Any:
+    """`resolve`, for sizes that may be open."""
+    return resolve(padding, sizes, extents, strides, b.maximum)
 
 
 def output_sizes(padding: Padding, sizes: Sequence[Dim], extents: Sequence[Dim], strides: Sequence[int]) -> dims.Shape:

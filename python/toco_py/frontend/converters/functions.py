@@ -55,7 +55,7 @@ def ConvertZeroTimesOperator(b: Builder, node: Node, x: Array, y: Array) -> Arra
 @converts("TruncateDiv")
 def ConvertTruncateDivOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     quotient = x / y
-    return quotient if dtypes.is_integer(x.dtype) else b.select(quotient < 0, b.ceil(quotient), b.floor(quotient))
+    return quotient if dtypes.is_integer(x.dtype) else elementary.towards_zero(b, quotient)
 
 
 @converts("TruncateMod", "Mod")

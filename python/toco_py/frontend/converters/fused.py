@@ -28,40 +28,11 @@ ACTIVATIONS: dict[str, Callable[[Builder, Node, Array], Array]] = {
     "_FusedHardSwish": lambda b, node, x: b.emit(activations.HardSwish(), x),
     "_MklSwish": lambda b, node, x: x * b.sigmoid(x),
 }
-UNARY_STEPS = [
-    "Abs",
-    "Acos",
-    "Acosh",
-    "Asin",
-    "Asinh",
-    "Atan",
-    "Atanh",
-    "Ceil",
-    "Cos",
-    "Cosh",
-    "Elu",
-    "Exp",
-    "Expm1",
-    "Floor",
-    "Inv",
-    "Log",
-    "Log1p",
-    "Neg",
-    "Reciprocal",
-    "Relu",
-    "Relu6",
-    "Rint",
-    "Round",
-    "Rsqrt",
-    "Selu",
-    "Sigmoid",
-    "Sin",
-    "Sinh",
-    "Sqrt",
-    "Square",
-    "Tan",
-    "Tanh",
-]
+UNARY_STEPS = {
+    "Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh", "Elu", "Exp", "Expm1", "Floor",
+    "Inv", "Log", "Log1p", "Neg", "Reciprocal", "Relu", "Relu6", "Rint", "Round", "Rsqrt", "Selu", "Sigmoid", "Sin",
+    "Sinh", "Sqrt", "Square", "Tan", "Tanh",
+}  # fmt: skip
 OPERAND_COUNTS = {"BiasAdd": 1, "Add": 1, "FusedBatchNorm": 4}
 
 

@@ -19,17 +19,16 @@ from toco_py.ir.dtypes import bool_, int32
 from toco_py.ir.model import Array
 from toco_py.ops import activations, reductions
 from toco_py.ops.builder import Builder
+from toco_py.ops.elementary import SELU_ALPHA, SELU_SCALE
 from toco_py.ops.patches import patches
 from toco_py.ops.segments import SegmentSum, reduce_segments
-
-SELU_SCALE, SELU_SCALED_ALPHA = 1.0507009873554805, 1.7580993408473768
 
 # In TensorFlow's order of operands: g is the gradient, x the function's argument and y its result.
 ELEMENTWISE: dict[str, Callable[[Builder, Array, Array], Array]] = {
     "ReluGrad": lambda b, g, x: g * b.cast(x > 0, g.dtype),
     "Relu6Grad": lambda b, g, x: g * b.cast((x > 0) & (x < 6), g.dtype),
     "EluGrad": lambda b, g, y: b.select(y < 0, (y + 1) * g, g),
-    "SeluGrad": lambda b, g, y: b.select(y < 0, (y + SELU_SCALED_ALPHA) * g, g * SELU_SCALE),
+    "SeluGrad": lambda b, g, y: b.select(y < 0, (y + SELU_SCALE * SELU_ALPHA) * g, g * SELU_SCALE),
     "SoftplusGrad": lambda b, g, x: g * b.emit(activations.Sigmoid(), x),
     "SoftsignGrad": lambda b, g, x: g / ((b.abs(x) + 1) * (b.abs(x) + 1)),
     "SigmoidGrad": lambda b, y, g: g * y * (1 - y),

@@ -20,7 +20,7 @@ from toco_py.ir.model import Array
 from toco_py.ops import image, reductions, windows
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
-from toco_py.ops.patches import amounts, patches
+from toco_py.ops.patches import patches
 
 
 @converts("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D")
@@ -62,7 +62,7 @@ def ConvertMaxPoolWithArgmaxOperator(b: Builder, node: Node, x: Array) -> Sequen
     best = b.emit(reductions.ArgMax(3, int32), taps)
     index = b.reshape(b.range(0, batch), [-1, 1, 1, 1]) if node.attr("include_batch_in_index") else 0
     offsets = best // window[1], best % window[1]
-    for axis, (before, _) in enumerate(amounts(b, padding, sizes, window, strides)):
+    for axis, (before, _) in enumerate(windows.amounts(b, padding, sizes, window, strides)):
         starts = b.reshape(b.range(0, b.dim(best, axis + 1)) * strides[axis] - before, [-1] + [1] * (2 - axis))
         index = b.maximum(starts + offsets[axis], 0) + index * sizes[axis]
     index = index * channels + b.range(0, channels)

@@ -9,7 +9,7 @@ from typing import Any
 from toco_py.frontend import tensors
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node, constant_int, constant_ints
-from toco_py.ir import dims, dtypes
+from toco_py.ir import dims
 from toco_py.ir.model import Array
 from toco_py.ops.base import normalize_axis, require
 from toco_py.ops.builder import Builder
@@ -46,8 +46,7 @@ def ConvertConcatOffsetOperator(b: Builder, node: Node, axis: Array, *shapes: Ar
 
 @converts("Empty")
 def ConvertEmptyOperator(b: Builder, node: Node, shape: Array) -> Array:
-    dtype = node.dtype("dtype")
-    return b.full(shape, b"" if dtype == dtypes.string else 0, dtype)
+    return b.full(shape, 0, node.dtype("dtype"))
 
 
 @converts("LinSpace")

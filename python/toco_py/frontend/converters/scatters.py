@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from toco_py.frontend.converter_map import converter_map, converts
 from toco_py.frontend.converters._limits import bounded_count
 from toco_py.frontend.node import Node
-from toco_py.ir import dims, dtypes
+from toco_py.ir import dims
 from toco_py.ir.model import Array
 from toco_py.ops import segments, shapes, slicing
 from toco_py.ops.base import require
@@ -70,7 +70,7 @@ def ConvertDynamicStitchOperator(b: Builder, node: Node, *inputs: Array) -> Arra
     winners = segments.reduce_segments(b, segments.SegmentMax, b.range(0, b.dim(ids, 0)), ids, segments.extent(b, ids))
     if winners.constant and winners.value.min(initial=0) >= 0:
         return b.gather(rows, winners)
-    blank = b.full([1, *b.dims(rows)[1:]], b"" if rows.dtype == dtypes.string else 0, rows.dtype)
+    blank = b.full([1, *b.dims(rows)[1:]], 0, rows.dtype)
     return b.gather(b.concat([blank, rows], 0), b.maximum(winners, -1) + 1)
 
 

@@ -129,7 +129,7 @@ def ConvertStridedSliceOperator(b: Builder, node: Node, x: Array, begin: Array, 
 
 @converts("Pad", "PadV2")
 def ConvertPadOperator(b: Builder, node: Node, x: Array, paddings: Array, value: Array | None = None) -> Array:
-    return b.pad(x, paddings, (b"" if x.dtype == dtypes.string else 0) if value is None else value)
+    return b.pad(x, paddings, value or 0)
 
 
 @converts("MirrorPad")

@@ -8,7 +8,7 @@ from toco_py.frontend.converters._layout import from_channels_last, geometry, sp
 from toco_py.frontend.node import Node
 from toco_py.ir import dims
 from toco_py.ir.model import Array
-from toco_py.ops import linear, patches, windows
+from toco_py.ops import linear, windows
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
 from toco_py.ops.shapes import sizes_from
@@ -30,6 +30,6 @@ def ConvertTransposeDepthwiseConvOperator(b: Builder, node: Node, shape: Array, 
     x = b.reshape(x, [batch, height * strides[0], width * strides[1], depth])
     turned = b.reshape(b.reverse(b.reverse(filters, 0), 1), [*window, 1, depth])
     x = b.layer(linear.Conv((1, 1), dilations, tuple((size - 1, size - 1) for size in extents), depth), x, turned)
-    starts = [before for before, _ in patches.amounts(b, padding, sizes, extents, strides)]
+    starts = [before for before, _ in windows.amounts(b, padding, sizes, extents, strides)]
     x = b.slice(x, [0, *starts, 0], [-1, *sizes, -1])
     return from_channels_last(b, node, b.sum(b.reshape(x, [batch, *sizes, channels, multiplier]), [4]))

@@ -13,6 +13,7 @@ from toco_py.ir.model import Array
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
 from toco_py.ops.crops import read_pixels, round_half_up
+from toco_py.ops.elementary import towards_zero
 
 
 def _grid(b: Builder, size: Array) -> tuple[Array, Array]:
@@ -26,17 +27,13 @@ def _read(b: Builder, images: Array, fill: Any, y: Array, x: Array) -> Array:
     return read_pixels(b, images, fill, b.range(0, batch), inside, b.select(inside, y, 0), b.select(inside, x, 0))
 
 
-def _truncated(b: Builder, x: Array) -> Array:
-    return b.select(x < 0, b.ceil(x), b.floor(x))
-
-
 def _folded(b: Builder, mode: str, at: Array, size: Array) -> Array:
     """A position outside the image, moved inside as the fill mode says."""
     if mode == "CONSTANT":
         return at
     last = size - 1
     if mode == "REFLECT":
-        rest = at - size * 2 * _truncated(b, at / (size * 2))
+        rest = at - size * 2 * towards_zero(b, at / (size * 2))
         below = b.select(rest < -size, rest + size * 2, -rest - 1)
         at = b.select(at < 0, below, b.select(rest >= size, size * 2 - rest - 1, rest))
     elif mode == "WRAP":
@@ -88,6 +85,6 @@ def ConvertExtractGlimpseOperator(b: Builder, node: Node, images: Array, size: A
     is_centre = node.op == "ExtractGlimpse" or (centered and normalized)
     if centered:
         corners = (corners * 0.5 if is_centre else corners) + extent * 0.5
-    corners = _truncated(b, corners - b.cast(size, float32) * 0.5 if is_centre else corners)
+    corners = towards_zero(b, corners - b.cast(size, float32) * 0.5 if is_centre else corners)
     y, x = (b.reshape(b.narrow(corners, 1, axis, 1), [-1, 1, 1]) + steps for axis, steps in enumerate(_grid(b, size)))
     return _read(b, images, 0, y, x)

@@ -8,7 +8,7 @@ from typing import Any
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array
-from toco_py.ops import image, linear, patches, windows
+from toco_py.ops import image, linear, windows
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.shapes import Reshaping, Transpose
@@ -92,7 +92,7 @@ def crop_at_run_time(
     extents, wanted = windows.dilated(weights.shape[:-2], op.dilations), b.unstack(sizes)
     largest = [count * stride + (extent - 1) for count, stride, extent in zip(b.dims(x)[1:], op.strides, extents)]
     whole = b.emit(op.replace(padding=windows.no_padding(x.rank - 2)), x, weights, bias, b.vector(largest))
-    starts = [before for before, _ in patches.amounts(b, op.padding, wanted, extents, op.strides)]
+    starts = [before for before, _ in windows.amounts(b, op.padding, wanted, extents, op.strides)]
     return b.slice(whole, [0, *starts, 0], [-1, *wanted, -1])
 
 
