@@ -94,3 +94,20 @@ def test_attention_scores_need_no_transpose_of_their_own():
 
 def test_a_filter_that_covers_each_image_of_a_batch_is_dense():
     assert "Dense" in op_names(check(lambda x: conv(x, "VALID") + floats(4), floats(5, 3, 3, 3)))
+
+
+def test_batch_norm_before_a_layer_is_one_pass():
+    assert op_names(check(lambda x: tf.nn.relu(batch_norm(x)), floats(2, 5, 5, 8))) == ["Conv"]
+
+
+def test_layer_norm_ends_in_one_pass():
+    def layer_norm(x):
+        mean, variance = tf.nn.moments(x, [3], keepdims=True)
+        return (x - mean) * (tf.math.rsqrt(variance + 1e-3) * floats(8)) + floats(8, seed=1)
+
+    assert op_names(check(layer_norm, floats(2, 5, 5, 8)))[-2:] == ["Mul", "Conv"]
+
+
+def test_colour_means_repeat_along_rows():
+    result = check(lambda x: (x - floats(3)) / floats(1, 1, 1, 3), floats(2, 4, 40, 3), shapes=[[None, None, 40, 3]])
+    assert [operator.inputs[1].shape for operator in result.model[0].graph.operators] == [(40, 3)] * 2
