@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Tensor: TypeAlias = "tuple[str, int]"  # a node's name, and which of its outputs
 REQUIRED: Any = object()
-_OUTPUT_COUNTS = frozenset(["num", "num_split", "num_outs", "num_partitions"])
+_OUTPUT_COUNTS = frozenset(["num", "num_split", "num_outs"])
 
 
 def parse_tensor(name: str) -> Tensor:
