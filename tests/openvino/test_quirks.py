@@ -172,3 +172,20 @@ def test_random_graph(seed):
 
 def test_exp_keeps_nan_and_reaches_the_largest_float():
     check(tf.exp, np.float32([np.nan, np.inf, -np.inf, 87.9, 88, 88.5, 88.72, 88.73]), on=ON)
+
+
+@pytest.mark.parametrize("kind", ["conditional", "loop"])
+def test_open_results_of_control_flow_survive_the_growth_of_later_arrays(kind):
+    def function(x, count):
+        parts = [x + at for at in range(4)]
+        if kind == "loop":
+            _, parts = tf.while_loop(lambda i, _: i < count, lambda i, ys: [i + 1, [y * 2 for y in ys]], [0, parts])
+        else:
+            parts = tf.cond(count > 0, lambda: [y * 2 for y in parts], lambda: [y * 3 for y in parts])
+        y = tf.concat(parts, 1)
+        for _ in range(3):
+            y = tf.concat([tf.cumsum(y, 0), tf.cumsum(y, 1), tf.sin(y)], 1) / 99
+        return y
+
+    also = [[floats(200, 2), np.int32(2)]]
+    check(function, floats(50, 2), np.int32(1), shapes=[[None, 2], []], also=also, on=ON, tolerance=1e-4)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle import Case, floats, ints, op_names, run
+import toco_py
+from oracle import Case, assert_close, floats, ints, op_names, run
 from toco_py import ConversionError
 from toco_py.interpreter import Interpreter
 from toco_py.quantize import pipeline
@@ -147,3 +148,52 @@ def test_operators_without_a_kernel_stay_float_or_are_refused():
 def test_unusable_calibration_data_is_refused(samples, message):
     with pytest.raises(ConversionError, match=message):
         calibrated(Case(network, X), samples=samples)
+
+
+SWAMPED = {
+    "a mask": lambda y: tf.nn.softmax(tf.matmul(y, y, transpose_b=True) * 0.2 - 1000 * np.tri(12, k=-1, dtype="f")) @ y,
+    "low padding": lambda y: tf.nn.max_pool2d(
+        tf.pad(y, [[0, 0], [1, 1], [1, 1], [0, 0]], constant_values=-1000), 3, 1, "VALID"
+    ),
+    "a flat softmax": lambda y: tf.nn.softmax(tf.reshape(y, [1, -1]) * 0.3) @ (floats(1152, 8) + 1),
+    "a steep log-softmax": lambda y: tf.nn.log_softmax(y * 10),
+}
+
+
+@pytest.mark.parametrize("name", SWAMPED)
+def test_what_its_grid_would_wipe_out_stays_float(name):
+    case = Case(lambda x: SWAMPED[name](conv(x, 8)), X)
+    assert decibels(case, calibrated(case)) > 25
+
+
+def test_scores_survive_beside_boxes_in_pixels():
+    case = Case(lambda x: tf.concat([tf.sigmoid(conv(x, 4)) * 640, tf.sigmoid(conv(x, 1))], 3), X)
+    [[got]] = run(calibrated(case), "xnnpack", [[X]])
+    assert np.abs(got - case.expected([X])[0])[..., 4].max() < 0.03
+
+
+def test_calibration_sees_the_state_that_another_signature_leaves(tmp_path):
+    module, weights = tf.Module(), floats(8, 8)
+    module.memory = tf.Variable(tf.zeros([1, 8]))
+    functions = {
+        "keep": lambda x: {"kept": module.memory.assign(x) * 1.0},
+        "recall": lambda x: {"y": module.memory @ weights + x * 0.01},
+        "reset": lambda: {"kept": module.memory.assign(tf.zeros([1, 8])) * 1.0},
+    }
+    signatures = {
+        key: tf.function(function, [tf.TensorSpec([1, 8])] * (key != "reset"), autograph=False)
+        for key, function in functions.items()
+    }
+    tf.saved_model.save(module, str(tmp_path), signatures)
+    rows = floats(16, 1, 8)
+    samples = [(key, {"x": x}) for x in rows for key in ("keep", "recall")]
+    model = toco_py.convert(
+        tmp_path,
+        saved_model_signature_key=list(functions),
+        inference_type="INT8",
+        calibration_data=samples,
+        **FLOAT_ENDS,
+    ).model
+    graphs, interpreter = {signature.key: signature.graph for signature in model}, Interpreter()
+    interpreter.run(graphs["keep"], [rows[0]])
+    assert_close(interpreter.run(graphs["recall"], [rows[0]])[0], rows[0] @ weights + rows[0] * 0.01, 0.05)

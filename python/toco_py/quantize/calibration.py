@@ -17,17 +17,17 @@ MOST_BINNED = 1 << 15  # of a larger tensor, an even sample is counted; its extr
 CLIPPING_WEIGHT = 4
 SHRINKAGES = 2 ** (-np.arange(33) / 8)
 
+Call = tuple[Graph, Sequence[np.ndarray]]
 
-def run_samples(
-    graph: Graph, samples: Iterable[Sequence[np.ndarray]], observe: Callable[[Array, np.ndarray], None], label: str
-) -> None:
+
+def run_calls(calls: Iterable[Call], observe: Callable[[Array, np.ndarray], None], label: str) -> None:
     """With a progress bar on a terminal, if there is a label."""
     if label:
         from tqdm import tqdm
 
-        samples = tqdm(samples, label, unit=" samples", leave=False, disable=None)
+        calls = tqdm(calls, label, unit=" samples", leave=False, disable=None)
     interpreter = Interpreter(observe)
-    for sample in samples:
+    for graph, sample in calls:
         interpreter.run(graph, sample)
 
 
@@ -56,13 +56,23 @@ class Statistics:
     def channel_means(self) -> np.ndarray | None:
         return np.asarray(self.channel_sums) / self.rows if self.rows else None
 
+    @property
+    def magnitude(self) -> float:
+        return max(self.high, -self.low)
+
+    def error_within(self, low: float, high: float, step: float) -> float:
+        """The share of the tensor's energy that would be lost on a grid of that step between those ends."""
+        bins = np.flatnonzero(self.counts[1:]) + 1
+        values, counts = _centres(bins).clip(self.low, self.high).astype(np.float64), self.counts[bins]
+        errors = np.rint(values.clip(low, high) / step) * step - values
+        return float(np.square(errors) @ counts / max(np.square(values) @ counts, 1e-60))
+
     def best_range(self) -> tuple[float, float]:
         """The range that gives the least error from rounding and clipping together."""
         bins = np.flatnonzero(self.counts[1:]) + 1  # zero is always stored exactly
         if not np.isfinite([self.low, self.high]).all() or self.counts[bins].sum() < 4096:
             return self.low, self.high
-        centres = ((bins.astype(np.uint32) << DROPPED_BITS) | (1 << DROPPED_BITS - 1)).view(np.float32)
-        values = np.append(centres.clip(self.low, self.high), [self.low, self.high]).astype(np.float64)
+        values = np.append(_centres(bins).clip(self.low, self.high), [self.low, self.high]).astype(np.float64)
         counts = np.append(self.counts[bins], [1, 1])
         lows, highs = self.low * SHRINKAGES[:, None], self.high * SHRINKAGES[:, None]
         below, above = (np.square(np.maximum(excess, 0)) @ counts for excess in (lows - values, values - highs))
@@ -71,14 +81,20 @@ class Statistics:
         return float(lows[low_at, 0]), float(highs[high_at, 0])
 
 
+def _centres(bins: np.ndarray) -> np.ndarray:
+    return ((bins.astype(np.uint32) << DROPPED_BITS) | (1 << DROPPED_BITS - 1)).view(np.float32)
+
+
 def collect(
-    graph: Graph, samples: Iterable[Sequence[np.ndarray]], arrays: Iterable[Array], by_channel: set[Array], show: bool
+    runs: Iterable[Iterable[Call]], arrays: Iterable[Array], by_channel: set[Array], show: bool
 ) -> dict[Array, Statistics]:
+    """Each of the runs starts from the initial state."""
     found = {x: Statistics() for x in arrays}
 
     def observe(x: Array, value: np.ndarray) -> None:
         if x in found:
             found[x].add(value, x in by_channel)
 
-    run_samples(graph, samples, observe, "calibrating" * show)
+    for calls in runs:
+        run_calls(calls, observe, "calibrating" if show else "")
     return found

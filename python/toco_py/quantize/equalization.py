@@ -18,7 +18,7 @@ from toco_py.ops.image import Pool, Resize
 from toco_py.ops.linear import Conv, Layer
 from toco_py.ops.reductions import Mean
 from toco_py.ops.slicing import Pad
-from toco_py.quantize.calibration import run_samples
+from toco_py.quantize.calibration import run_calls
 from toco_py.quantize.kernels import clamp_of, core_op
 
 # A channel goes halfway, in ratio, to the strongest one: the other half is room for data that calibration did not see.
@@ -76,7 +76,8 @@ def equalize(graph: Graph, integer: set[Operator], samples: Iterable[Sequence[np
             positions[x] += math.prod(value.shape[:-1])
 
     if groups:
-        run_samples(graph, itertools.islice(samples, MOST_SAMPLES), observe, "equalising" * show)
+        calls = ((graph, sample) for sample in itertools.islice(samples, MOST_SAMPLES))
+        run_calls(calls, observe, "equalising" if show else "")
     readers = defaultdict(list)
     for operator in graph.operators:
         if isinstance(core_op(operator), Layer):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,10 @@ from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Graph, Model, Signature
 from toco_py.ops.linear import Layer
 from toco_py.ops.quantization import RoundToGrid
+from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 from toco_py.options import Options
 from toco_py.quantize import calibration, regions, storage
+from toco_py.quantize.calibration import Call
 from toco_py.quantize.equalization import equalize
 from toco_py.quantize.grids import Grids
 from toco_py.quantize.integer import IntegerGraph
@@ -32,7 +36,7 @@ def quantize(model: Model, kernels: IntegerKernels, options: Options) -> Model:
         samples = (
             None if options.calibration_data is None else Samples(options.calibration_data, model, "--calibration_data")
         )
-        model = [signature._replace(graph=_integer_graph(signature, samples, kernels, options)) for signature in model]
+        model = [each._replace(graph=_integer_graph(each, model, samples, kernels, options)) for each in model]
     if options.integer_only and (floats := regions.left_in_float(model)):
         named = {type(core_op(operator)).__name__: operator.source for operator in reversed(floats)}
         raise ConversionError(
@@ -48,7 +52,9 @@ def quantize(model: Model, kernels: IntegerKernels, options: Options) -> Model:
     return model
 
 
-def _integer_graph(signature: Signature, samples: Samples | None, kernels: IntegerKernels, options: Options) -> Graph:
+def _integer_graph(
+    signature: Signature, model: Model, samples: Samples | None, kernels: IntegerKernels, options: Options
+) -> Graph:
     graph, dtype = signature.graph, TYPES[options.inference_type]
     input_type = TYPES[options.inference_input_type or options.inference_type]
     output_type = TYPES[options.inference_output_type or options.inference_type]
@@ -62,13 +68,32 @@ def _integer_graph(signature: Signature, samples: Samples | None, kernels: Integ
         read = [*graph.inputs, *graph.outputs, *(x for o in integer for x in (*o.inputs, *o.outputs))]
         layer_inputs = {operator.inputs[0] for operator in integer if isinstance(core_op(operator), Layer)}
         arrays = [x for x in read if regions.is_real(x) and not x.constant]
-        statistics = calibration.collect(graph, samples.of(signature), arrays, layer_inputs, options.progress)
+        if arrays:
+            statistics = calibration.collect(_runs(signature, model, samples), arrays, layer_inputs, options.progress)
+        if not options.integer_only and (spoilt := regions.spoilt(graph, integer, kernels, statistics)):
+            integer &= regions.integer_operators(graph, kernels, everywhere=False, excluded=spoilt)
     ends = {*graph.inputs, *graph.outputs}  # users count on these covering all that they showed
     ranges = {x: (found.low, found.high) if x in ends else found.best_range() for x, found in statistics.items()}
     grids = Grids(graph, integer, kernels, given, ranges, options)
     result = IntegerGraph(grids, dtype, statistics).build(graph, input_type, output_type)
     grids.check_complete()
     return result
+
+
+def _runs(signature: Signature, model: Model, samples: Samples) -> Iterator[Iterator[Call]]:
+    """The signature's own samples; then the same, in turns with each other signature that assigns what it reads."""
+
+    def calls(of: Signature) -> Iterator[Call]:
+        return ((of.graph, sample) for sample in (samples.of(of) if of.graph.inputs else [[]]))
+
+    def variables(of: Signature, kind: Any) -> set[Variable]:
+        return {operator.op.variable for operator in of.graph.walk() if type(operator.op) is kind}
+
+    yield calls(signature)
+    for other in model:
+        if other is not signature and variables(other, AssignVariable) & variables(signature, ReadVariable):
+            turns = itertools.zip_longest(calls(other), calls(signature))
+            yield filter(None, itertools.chain.from_iterable(turns))
 
 
 def _round_trained_weights(graph: Graph) -> None:

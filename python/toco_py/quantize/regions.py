@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator
+from toco_py.ops.elementwise import Add, Sub
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.quantization import Recode, RoundToGrid
 from toco_py.ops.shapes import Shape
+from toco_py.ops.slicing import Concat, Pad
+from toco_py.quantize.calibration import Statistics
 from toco_py.quantize.kernels import IntegerKernels, core_op
+from toco_py.quantize.scales import Grid
 
 MASK_MAGNITUDE = 1e4  # a constant this large stands for infinity, and would swallow every other value
+MOST_RATIO = 32  # on the grid of values this much larger, a tensor has a handful of levels left
+MOST_LOST_ENERGY = 0.03  # 15 dB
 
 
 def is_real(x: Array) -> bool:
@@ -25,12 +33,14 @@ def _has_kernel(operator: Operator, kernels: IntegerKernels) -> bool:
     return all(abs(x.value).max(initial=0) < MASK_MAGNITUDE for x in reals if x.constant)
 
 
-def integer_operators(graph: Graph, kernels: IntegerKernels, everywhere: bool) -> set[Operator]:
+def integer_operators(
+    graph: Graph, kernels: IntegerKernels, everywhere: bool, excluded: Collection[Operator] = ()
+) -> set[Operator]:
     """Those with an integer kernel; unless `everywhere`, not the light arithmetic around one that must stay float.
 
     That arithmetic is where box coordinates, masks and variances are computed, for which 8 bits are too few.
     """
-    able = {operator for operator in graph.operators if _has_kernel(operator, kernels)}
+    able = {operator for operator in graph.operators if operator not in excluded and _has_kernel(operator, kernels)}
     if everywhere:
         return able
     anchors = {o for o in able if isinstance(core_op(o), Layer | MatMul | RoundToGrid)}
@@ -46,6 +56,38 @@ def integer_operators(graph: Graph, kernels: IntegerKernels, everywhere: bool) -
         if from_float and operator not in anchors:
             able.discard(operator)
     return able
+
+
+def spoilt(
+    graph: Graph, integer: set[Operator], kernels: IntegerKernels, statistics: Mapping[Array, Statistics]
+) -> set[Operator]:
+    """The operators whose grid would wipe out values that calibration saw. Grids from training are trusted."""
+    if any(isinstance(operator.op, RoundToGrid) for operator in integer):
+        return set()
+
+    def magnitude(x: Array) -> float:
+        return float(abs(x.value).max(initial=0)) if x.constant else statistics[x].magnitude
+
+    def swamps(large: Collection[Array], small: Collection[Array]) -> bool:
+        limit = max(map(magnitude, large), default=0) / MOST_RATIO
+        return any(0 < magnitude(x) < limit for x in small if not x.constant)
+
+    found, before_layers = set(), set[Array]()
+    for operator in reversed(graph.operators):
+        op, reals = core_op(operator), [x for x in operator.inputs if is_real(x)]
+        if is_before_layer := isinstance(op, Layer | MatMul) or not before_layers.isdisjoint(operator.outputs):
+            before_layers.update(reals)
+        if operator not in integer:
+            continue
+        if isinstance(grid := kernels.rule(operator), Grid):  # as for a softmax over many near-equal values
+            is_spoilt = statistics[operator.outputs[0]].error_within(*grid.ends, grid.step) > MOST_LOST_ENERGY
+        elif isinstance(op, Concat) and not is_before_layer:  # as for boxes in pixels beside scores
+            is_spoilt = swamps(reals, reals)
+        else:  # as for a mask of -1000
+            is_spoilt = isinstance(op, Add | Sub | Pad) and swamps([x for x in reals if x.constant], reals)
+        if is_spoilt:
+            found.add(operator)
+    return found
 
 
 def left_in_float(model: Model) -> list[Operator]:

@@ -13,7 +13,8 @@ from toco_py.passes.rules.patterns import small_value, with_constant
 
 
 def _is_normal(value: np.ndarray) -> bool:
-    return bool(np.abs(value).min() > 1e-20)
+    """Whether a product of two such numbers is still a normal float32."""
+    return bool(np.abs(value).min() > 1e-18)
 
 
 @rewrites(Mul, commutative=True)

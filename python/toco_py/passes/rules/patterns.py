@@ -69,15 +69,9 @@ def polynomial(y: Array, x: Array, steps: int = MOST_STEPS) -> np.ndarray | None
         if len(q) > 1 or (q[0] == 0 if kind is Div else q[0] != 3):
             return None
         return p / q if kind is Div else np.convolve(np.convolve(p, p), p)
-    return (
-        -p
-        if kind is Neg
-        else np.polyadd(p, q)
-        if kind is Add
-        else np.polysub(p, q)
-        if kind is Sub
-        else np.convolve(p, q)
-    )
+    if kind in (Add, Sub):
+        return np.polyadd(p, q if kind is Add else -q)
+    return -p if kind is Neg else np.convolve(p, q)
 
 
 def is_polynomial(y: Array, x: Array, coefficients: list[float]) -> bool:

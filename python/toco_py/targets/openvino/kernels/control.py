@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from toco_py.ir import dtypes
+from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Graph
 from toco_py.ops import control
-from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.network import Network
-from toco_py.targets.openvino.table import MOVABLE, Layer, emits, lowers
+from toco_py.targets.openvino.table import Layer, emits
 
 
 def _body(w: Network, graph: Graph) -> tuple[Network, list[int]]:
@@ -28,25 +27,34 @@ def _port_map(tag: str, layers: Iterable[int], first_port: int) -> str:
     )
 
 
-@lowers(control.If)
-def choose_without_branching(b: Builder, op: control.If, condition: Array, *operands: Array) -> Sequence[Array] | None:
-    """With open sizes, an If whose branches only hand operands on has given wrong values."""
-    if any(graph.operators for graph in op.subgraphs):
-        return None
-    pairs = list(zip(*(b.inline(graph, operands) for graph in (op.then_branch, op.else_branch))))
-    if any(x.shape != y.shape or x.dtype not in MOVABLE for x, y in pairs):
-        return None
-    return [b.select(condition, x, y) for x, y in pairs]
-
-
 @emits(control.If)
-def conditional(w: Network, op: control.If, *operands: Array) -> Layer:
-    layer = Layer("If", 8, operands)
-    for name, graph in (("then", op.then_branch), ("else", op.else_branch)):
+def conditional(w: Network, op: control.If, *operands: Array) -> None:
+    """The results are copied after a layer whose size depends on a further result, a count.
+
+    After an If, the runtime sizes all arrays up to the next such layer at once. That frees any result that is not read
+    beyond there, if a larger array is to reuse its memory.
+    """
+    layer, outputs = Layer("If", 8, operands), w.operator.outputs
+    for name, graph, count in (("then", op.then_branch, 1), ("else", op.else_branch, 2)):
         body, parameters = _body(w, graph)
-        ports = _port_map("input", parameters, 1) + _port_map("output", map(body.result, graph.outputs), len(operands))
+        results = map(body.result, [*graph.outputs, w.ints(count)])
+        ports = _port_map("input", parameters, 1) + _port_map("output", results, len(operands))
         layer.children += f"<{name}_port_map>{ports}</{name}_port_map>\n<{name}_body>\n{body}</{name}_body>"
-    return layer
+    copied = {y: Array(*y.type) for y in outputs if y.rank and y.dtype != dtypes.string}
+    length = Array(dtypes.int32, ())
+    w.add(layer, *[copied.get(y, y) for y in outputs], length)
+    if copied:
+        zero = _least(w, _range(w, w.ints(0), length, dims.fresh()))
+        for y, result in copied.items():
+            w.copy(result, y, zero)
+
+
+def _range(w: Network, start: Array, end: Array, size: dims.Dim) -> Array:
+    return w.add(Layer("Range", 4, [start, end, w.ints(1)], output_type=dtypes.int32), Array(dtypes.int32, (size,)))
+
+
+def _least(w: Network, vector: Array) -> Array:
+    return w.add(Layer("ReduceMin", 1, [vector, w.ints([0])], keep_dims=True), Array(dtypes.int32, (1,)))
 
 
 def _tested(w: Network, condition: Graph, operands: Sequence[Array]) -> Array:
@@ -90,8 +98,7 @@ def _as_open_as(w: Network, y: Array, variable: Array, unknown: Array) -> Array:
         if type(size) is int and type(variable.shape[axis]) is not int:
             number = w.add(Layer("Convert", 1, [unknown], destination_type=dtypes.int32), Array(dtypes.int32, ()))
             zero = w.like(number, Layer("Minimum", 1, [number, w.ints(0)]))
-            bounds = Layer("Range", 4, [zero, w.ints(size), w.ints(1)], output_type=dtypes.int32)
-            places = w.add(bounds, Array(dtypes.int32, (variable.shape[axis],)))
+            places = _range(w, zero, w.ints(size), variable.shape[axis])
             shape = (*y.shape[:axis], variable.shape[axis], *y.shape[axis + 1 :])
             y = w.add(Layer("Gather", 8, [y, places, w.ints(axis)], batch_dims=0), Array(y.dtype, shape))
     return y
@@ -101,5 +108,4 @@ def _zero_that_reads(w: Network, arrays: Sequence[Array]) -> Array:
     """[0]. The runtime drops a Loop's unread outputs, and then holds those variables to their first shapes."""
     shapes = [w.add(Layer("ShapeOf", 3, [x], output_type=dtypes.int32), Array(dtypes.int32, (x.rank,))) for x in arrays]
     count = 1 + sum(x.rank for x in arrays)
-    sizes = w.add(Layer("Concat", 1, [w.ints([0]), *shapes], axis=0), Array(dtypes.int32, (count,)))
-    return w.add(Layer("ReduceMin", 1, [sizes, w.ints([0])], keep_dims=True), Array(dtypes.int32, (1,)))
+    return _least(w, w.add(Layer("Concat", 1, [w.ints([0]), *shapes], axis=0), Array(dtypes.int32, (count,))))
