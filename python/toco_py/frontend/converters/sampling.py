@@ -48,13 +48,15 @@ def ConvertRandomUniformIntOperator(b: Builder, node: Node, shape: Array, low: A
     require(span.splat is None or (span.splat != 0 and high.splat > low.splat), "minval must be less than maxval")
     if span.splat is not None and span.splat < 0:
         raise Unsupported("the range is wider than 2 ** 63; use a narrower one")
-    # Digits of 15 or 21 bits make a number so much larger than the span that its remainder is even.
-    is_narrow = span.splat is not None and span.splat <= 1 << 16
-    dtype, bits, count = (dtypes.int32, 15, 2) if is_narrow else (dtypes.int64, 21, 3)
-    number: Any = 0
-    for digit in b.unstack(_draw(b, node, [count, b.vector(shape)])):
-        number = number * (1 << bits) + b.cast(b.cast(digit * (1 << bits), dtypes.int32), dtype)
-    return b.cast(number % b.cast(span, dtype), low.dtype) + low
+    # A random fraction times the span, digit by digit, so that no step exceeds the span.
+    is_narrow = span.splat is not None and span.splat <= dtypes.INT32_MAX
+    dtype, base = dtypes.int32 if is_narrow else dtypes.int64, 1 << 15
+    span = b.cast(span, dtype)
+    number = b.constant(0, dtype)
+    for fraction in b.unstack(_draw(b, node, [3 if is_narrow or low.dtype == dtypes.int32 else 5, b.vector(shape)])):
+        digit = b.cast(b.cast(fraction * base, dtypes.int32), dtype)
+        number = digit * (span // base) + number // base + (digit * (span % base) + number % base) // base
+    return b.cast(number + b.cast(low, dtype), low.dtype)
 
 
 @converts("Multinomial")
