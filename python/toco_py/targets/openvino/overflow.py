@@ -12,12 +12,16 @@ from toco_py.ops.base import Op
 from toco_py.ops.bitwise import BitwiseOr, LeftShift
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Cast
+from toco_py.ops.shapes import Reshaping
+from toco_py.ops.slicing import Slice
+from toco_py.ops.state import RandomUniform
 from toco_py.passes.driver import Rewriter, Rules, each_graph
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import Layer, emits, native
 
 SMALL_STEP = 1 << 16  # adding no more than this, as counters and offsets do, is not checked
 ROUNDING = 2.0**20  # an estimate in float32 is closer than this to a result that did not wrap
+MOST_STEPS = 12
 
 checks = Rules()
 
@@ -93,9 +97,21 @@ def check_arithmetic(b: Builder, op: Op, *inputs: Array) -> Array | None:
         return None
     if isinstance(op, elementwise.Add | elementwise.Sub) and any(map(_is_small_step, inputs)):
         return None
+    if _is_random_bits(inputs[0]):
+        return None
     y, reals = native(b, op, *inputs), [b.cast(x, float32) for x in inputs]
     estimate = reals[0] * b.pow(2.0, reals[1]) if isinstance(op, LeftShift) else b.emit(op, *reals)
     return _checked(b, y, _is_far(b, y, estimate))
+
+
+def _is_random_bits(x: Array) -> bool:
+    """A random integer is put together from several draws, and its lowest 32 bits are as random as all of them."""
+    for _ in range(MOST_STEPS):
+        step = x.made_by((elementwise.Add, elementwise.Mul, Cast, Reshaping, Slice))
+        if step is None:
+            break
+        x = step.inputs[0]
+    return x.made_by(RandomUniform) is not None
 
 
 def _is_small_step(x: Array) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from toco_py.ir import dims
-from toco_py.ir.dtypes import bool_, int32
+from toco_py.ir.dtypes import bool_
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops import windows
 from toco_py.ops.activations import Activated
@@ -13,7 +13,6 @@ from toco_py.ops.image import Pool
 from toco_py.ops.linear import Conv
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin
-from toco_py.third_party.tflite_schema import TensorType
 
 
 def check_image_sizes(w: Subgraph, graph: Graph) -> None:
@@ -24,9 +23,8 @@ def check_image_sizes(w: Subgraph, graph: Graph) -> None:
     for x in graph.inputs:
         needed = [least.pop(size, 0) for size in x.shape]
         if max(needed, default=0) > 1:
-            sizes, flags = Array(int32, (x.rank,)), Array(bool_, (x.rank,))
-            w.add(Builtin("SHAPE", [x], "ShapeOptions", out_type=TensorType["INT32"]), sizes)
-            w.add(Builtin("LESS", [sizes, w.ints(needed)]), flags)
+            sizes = w.shape(x, x.rank)
+            flags = w.add(Builtin("LESS", [sizes, w.ints(needed)]), Array(bool_, sizes.shape))
             indices = w.add(Builtin("CAST", [flags]), Array(*sizes.type))
             w.add(Builtin("GATHER", [w.ints([0]), indices], "GatherOptions"), Array(*sizes.type))
 

@@ -16,6 +16,7 @@ from toco_py.ops.quantization import Recode
 from toco_py.ops.shapes import Range, Transpose
 from toco_py.targets.tflite.fusion import FUSED_ACTIVATIONS
 from toco_py.targets.tflite.table import TFLITE, Builtin
+from toco_py.third_party.tflite_schema import TensorType
 
 if TYPE_CHECKING:
     from toco_py.targets.tflite.writer import ModelWriter
@@ -73,12 +74,13 @@ class Subgraph:
         )
         return result
 
+    def shape(self, x: Array, rank: int) -> Array:
+        builtin = Builtin("SHAPE", [x], "ShapeOptions", out_type=TensorType["INT32"])
+        return self.add(builtin, Array(dtypes.int32, (rank,)))
+
     def copy(self, x: Array) -> Array:
         """The same value in a tensor of its own."""
-        if x.is_static and x.static_size() <= dtypes.INT32_MAX:
-            shape = self.ints(x.shape)
-        else:
-            shape = self.add(Builtin("SHAPE", [x], "ShapeOptions", out_type=2), Array(dtypes.int32, (x.rank,)))
+        shape = self.ints(x.shape) if x.is_static and x.static_size() <= dtypes.INT32_MAX else self.shape(x, x.rank)
         result = Array(x.dtype, x.shape, name=x.name)
         result.quantization = x.quantization
         return self.add(Builtin("RESHAPE", [x, shape]), result)

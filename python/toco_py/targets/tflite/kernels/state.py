@@ -67,8 +67,7 @@ def emit_read(w: Subgraph, op: ReadVariable) -> Builtin:
     value = w.add(read, Array(stored, ()))
     if stored != dtype:
         value = w.add(Builtin("BITCAST", [value]), Array(dtype, ()))
-    shape = Array(dtypes.int32, (len(op.variable.shape),))
-    return Builtin("RESHAPE", [value, w.add(Builtin("SHAPE", [value], "ShapeOptions", out_type=2), shape)])
+    return Builtin("RESHAPE", [value, w.shape(value, len(op.variable.shape))])
 
 
 @emits(AssignVariable, accepts=_holds_numbers)
