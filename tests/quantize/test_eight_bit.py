@@ -72,3 +72,15 @@ def test_within_one_step_of_tensorflow(name):
         errors = np.abs(run(result, runtime, [[X]])[0][0] - want) / step
         assert errors.max() < 1.02
         assert np.median(errors) < 0.02
+
+
+def test_quantized_dropout_at_a_keep_rate_of_one_keeps_everything():
+    def mask(keep):
+        def real(wide):
+            return tf.quantization.dequantize(*narrowed(wide), mode="MIN_FIRST")
+
+        uniform = real(binary(gen_math.quantized_mul, tf.random.uniform([5000]), tf.constant(1.0)))
+        return tf.floor(real(binary(gen_math.quantized_add, keep, uniform)))
+
+    [[kept]] = run(Case(mask, np.float32(1)).convert(), "interpreter", [[np.float32(1)]])
+    assert (kept != 1).sum() <= 1  # float32 itself rounds the sum up to 2 once in 2 ** 24

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from toco_py.ir.dtypes import DType, float32, int32
 from toco_py.ir.model import Array
 from toco_py.ops.base import normalize_axis, require
 from toco_py.ops.builder import Builder
+from toco_py.ops.state import Random
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
 LARGEST_INT32_FLOAT = 2.0**31 - 128
@@ -45,6 +46,30 @@ def _zero(b: Builder, dtype: DType, low: Array, high: Array) -> Array:
 
 def _steps_from_zero(b: Builder, x: Array, low: Array, high: Array) -> Array:
     return b.cast(x, float32) - _zero(b, x.dtype, low, high)
+
+
+def _noise(b: Builder, x: Array) -> Array | None:
+    """The unrounded random numbers that x stands for, if it does.
+
+    Rounded, floor(keep rate + uniform) would now and then drop a unit even at a keep rate of 1.
+    """
+    return x if x.made_by(Random) else b.scope.find((_noise, x))
+
+
+def _noted(b: Builder, outputs: Sequence[Array], noise: Array | None) -> Sequence[Array]:
+    if noise is not None:
+        b.scope.results[_noise, outputs[0]] = noise
+    return outputs
+
+
+def _combined_noise(
+    b: Builder, combine: Callable[..., Array], x: Array, y: Array, ends: Sequence[Array]
+) -> Array | None:
+    """Of random numbers and a scalar."""
+    for noisy, other, of_other in ((x, y, ends[2:]), (y, x, ends[:2])):
+        if other.rank == 0 and (noise := _noise(b, noisy)):
+            return combine(noise, _real(b, other, *of_other))
+    return None
 
 
 def _real(b: Builder, x: Array, low: Array, high: Array) -> Array:
@@ -93,14 +118,17 @@ def ConvertQuantizeOperator(b: Builder, node: Node, x: Array, low: Array, high: 
         low, high = first / scale, last / scale
         steps = b.minimum(b.maximum(x, low), high) * scale
         steps = b.round(steps) if node.attr("round_mode") == "HALF_TO_EVEN" else _round_away(b, steps)
-    return _saturated(b, steps, dtype), b.reshape(low, shape), b.reshape(high, shape)
+    outputs = _saturated(b, steps, dtype), b.reshape(low, shape), b.reshape(high, shape)
+    return _noted(b, outputs, _noise(b, x) and b.minimum(b.maximum(x, low), high))
 
 
 @converts("Dequantize")
 def ConvertDequantizeOperator(b: Builder, node: Node, x: Array, low: Array, high: Array) -> Array:
     mode, (first, last) = node.attr("mode"), _limits(x.dtype)
     low, high = _along_axis(b, node, x, low), _along_axis(b, node, x, high)
-    if mode == "MIN_FIRST":
+    if mode == "MIN_FIRST" and (noise := _noise(b, x)):
+        real = _noted(b, [noise], noise)[0]
+    elif mode == "MIN_FIRST":
         real = b.select(b.equal(low, high), low, _real(b, x, low, high))
     elif mode == "MIN_COMBINED":
         real = (b.cast(x, float32) - first) * _step(x.dtype, low, high) + low
@@ -123,7 +151,8 @@ def ConvertRequantizeOperator(
     new_low, new_high = wanted or ConvertRequantizationRangeOperator(b, node, x, low, high)
     dtype = node.dtype("out_type")
     steps = (_real(b, x, low, high) - new_low) / b.maximum(_step(dtype, new_low, new_high), 1e-30)
-    return _saturated(b, b.floor(steps + 0.5) + _limits(dtype)[0], dtype), new_low, new_high
+    outputs = _saturated(b, b.floor(steps + 0.5) + _limits(dtype)[0], dtype), new_low, new_high
+    return _noted(b, outputs, None if new_high.constant else _noise(b, x))
 
 
 @converts("QuantizedConv2D", "QuantizedMatMul", "QuantizedMul")
@@ -131,13 +160,15 @@ def ConvertQuantizedProductOperator(b: Builder, node: Node, x: Array, y: Array, 
     of_x, of_y = ends[:2], ends[2:]
     product = _in_float(b, node, _steps_from_zero(b, x, *of_x), _steps_from_zero(b, y, *of_y))
     step = _step(x.dtype, *of_x) * _step(y.dtype, *of_y)
-    return _saturated(b, product, int32), *(step * limit for limit in _limits(int32))
+    outputs = _saturated(b, product, int32), *(step * limit for limit in _limits(int32))
+    return _noted(b, outputs, _combined_noise(b, b.mul, x, y, ends))
 
 
 @converts("QuantizedAdd", "QuantizedBiasAdd")
 def ConvertQuantizedAddOperator(b: Builder, node: Node, x: Array, y: Array, *ends: Array) -> Sequence[Array]:
     reach = functools.reduce(b.maximum, map(b.abs, ends)) * (2**14 if node.op == "QuantizedAdd" else 2**17)
-    return _stored(b, _real(b, x, *ends[:2]) + _real(b, y, *ends[2:]), int32, -reach, reach)
+    outputs = _stored(b, _real(b, x, *ends[:2]) + _real(b, y, *ends[2:]), int32, -reach, reach)
+    return _noted(b, outputs, _combined_noise(b, b.add, x, y, ends))
 
 
 @converts("QuantizedRelu", "QuantizedRelu6")
