@@ -48,6 +48,10 @@ def _stripped(descriptor: Any, data: Any, start: int, end: int, depth: int) -> b
     pieces, kept, at = [], start, start
     while at < end:
         field_start = at
+        tag, size = data[at], data[min(at + 1, end - 1)]
+        if tag < 128 and tag & 7 == DELIMITED and size < 128:  # most fields are short, and need no more thought
+            at += 2 + size
+            continue
         tag, at = read_varint(data, at)
         kind = tag & 7
         if kind in (FIXED64, FIXED32):

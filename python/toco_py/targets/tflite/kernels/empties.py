@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 
 from toco_py.ir import dims, dtypes
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, active_builder
 from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
@@ -20,10 +20,11 @@ MOST_STEPS = 64
 
 def _depends_on_data(x: Array) -> bool:
     """Whether an open size of x seems to come from values, and not only from the sizes of the model's inputs."""
+    from_inputs: set[dims.Dim] = active_builder.get().scope.results.setdefault(_depends_on_data, set())
     pending, seen = [x], {x}
     for array in pending:
         producer = array.producer
-        if producer is None or array.is_static:
+        if producer is None or all(type(size) is int or size in from_inputs for size in array.shape):
             continue
         if isinstance(producer.op, indexing.Where | indexing.Unique | ControlFlow):
             return True
@@ -32,6 +33,7 @@ def _depends_on_data(x: Array) -> bool:
         fresh = [operand for operand in producer.inputs if operand not in seen and len(seen) < MOST_STEPS]
         seen.update(fresh)
         pending += fresh
+    from_inputs.update(x.shape)  # so that the next layer need not search again
     return False
 
 
