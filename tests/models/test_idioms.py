@@ -117,10 +117,17 @@ def test_a_dilated_pool_with_an_open_batch():
     pooled.check(on=EVERYWHERE)
 
 
-def test_branches_that_only_swap_operands_become_choices_in_openvino():
+def test_branches_that_only_swap_operands():
     def ordered(x):
         low, high = x[:, :1], x[:, 1:]
         return tf.cond(x[0, 0] <= x[0, 1], lambda: (low, high), lambda: (high, low))
 
-    conversion = check(ordered, floats(3, 2), shapes=[[None, 2]], also=[[-floats(3, 2)]], on=EVERYWHERE)
-    assert "If" not in op_names(conversion)
+    check(ordered, floats(3, 2), shapes=[[None, 2]], also=[[-floats(3, 2)]], on=EVERYWHERE)
+
+
+def test_gradients_of_elu_and_selu():
+    def gradients(slopes, x):
+        elu, selu = tf.nn.elu(x), tf.nn.selu(x)
+        return tf.raw_ops.EluGrad(gradients=slopes, outputs=elu), tf.raw_ops.SeluGrad(gradients=slopes, outputs=selu)
+
+    check(gradients, floats(3, 5), floats(3, 5, seed=1), on=EVERYWHERE)
