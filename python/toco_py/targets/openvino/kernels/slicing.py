@@ -89,7 +89,9 @@ def update_axis_by_axis(b: Builder, op: Op, x: Array, update: Array, begin: Arra
 
 def _has_plain_value(op: Op, x: Array, paddings: Array, value: Array) -> bool:
     """The kernel reads the value once, when the model is compiled, and as a float."""
-    return value.is_constant and (x.dtype.kind == "f" or float(np.float32(value.splat)) == value.splat)
+    if not value.is_constant or x.dtype.hasobject:
+        return False
+    return x.dtype.kind == "f" or float(np.float32(value.splat)) == value.splat
 
 
 @emits(slicing.Pad, dtypes=MOVABLE, accepts=_has_plain_value)
