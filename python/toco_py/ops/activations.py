@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toco_py.ir.model import Array, Type
+from toco_py.ir.model import Array, Operator, Type
 from toco_py.ops.base import Op
 from toco_py.ops.elementwise import Binary, Unary
 from toco_py.ops.error_function import Erfc
@@ -41,6 +41,11 @@ class Activated(Op):
 
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
         return self.clamp.evaluate(self.inner.evaluate(*operands))
+
+
+def core_op(operator: Operator) -> Op:
+    """The op without its fused activation."""
+    return operator.op.inner if type(operator.op) is Activated else operator.op
 
 
 class Tanh(Unary):

@@ -9,7 +9,7 @@ import numpy as np
 
 from toco_py.errors import Invalid
 from toco_py.ir.dtypes import DType
-from toco_py.ir.model import Array, Graph
+from toco_py.ir.model import Array, Graph, Type
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -70,6 +70,11 @@ class Op:
     def __repr__(self) -> str:
         shown = [f"{name}={value}" for name, value in self.attributes().items() if not isinstance(value, Graph)]
         return type(self).__name__ + (f"({', '.join(shown)})" if shown else "")
+
+    def output_types(self, *inputs: Array) -> list[Type]:
+        """What `infer` gives, as a list whatever the number of outputs."""
+        inferred = self.infer(*inputs)
+        return inferred if type(inferred) is list else [inferred]
 
     def attributes(self) -> dict[str, Any]:
         return dict(zip(self.fields, self._key[1:]))

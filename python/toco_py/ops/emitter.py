@@ -97,8 +97,7 @@ class Emitter:
         return found
 
     def _derive(self, op: Op, inputs: Sequence[Array]) -> Sequence[Array]:
-        inferred = op.infer(*inputs)
-        types = inferred if type(inferred) is list else [inferred]
+        types = op.output_types(*inputs)
         for x in inputs:
             if x.constant is None:
                 break

@@ -32,9 +32,8 @@ def _converted(
     back: Callable[[Array, DType], Array],
 ) -> list[Array]:
     """The op on data that `there` has converted. `back` restores the results whose type that changed."""
-    data, inferred = range(len(inputs))[op.data], op.infer(*inputs)
+    data, types = range(len(inputs))[op.data], op.output_types(*inputs)
     outputs = b.apply(op, [there(x) if at in data else x for at, x in enumerate(inputs)])
-    types = inferred if type(inferred) is list else [inferred]
     return [y if y.dtype == dtype else back(y, dtype) for y, (dtype, _) in zip(outputs, types)]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Graph, Operator
-from toco_py.ops.activations import Clamp, LeakyRelu, PRelu
+from toco_py.ops.activations import Clamp, LeakyRelu, PRelu, core_op
 from toco_py.ops.elementwise import Add, Mul, Sub
 from toco_py.ops.emitter import deferred
 from toco_py.ops.image import Pool, Resize
@@ -19,7 +19,7 @@ from toco_py.ops.linear import Conv, Layer
 from toco_py.ops.reductions import Mean
 from toco_py.ops.slicing import Pad
 from toco_py.quantize.calibration import run_calls
-from toco_py.quantize.kernels import clamp_of, core_op
+from toco_py.quantize.kernels import clamp_of
 
 # A channel goes halfway, in ratio, to the strongest one: the other half is room for data that calibration did not see.
 STRENGTH = 0.5

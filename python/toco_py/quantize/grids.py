@@ -9,7 +9,7 @@ import numpy as np
 
 from toco_py.errors import ConversionError, listed
 from toco_py.ir.model import Array, Graph, Operator
-from toco_py.ops.activations import Clamp, HardSwish, Sigmoid, Tanh
+from toco_py.ops.activations import Clamp, HardSwish, Sigmoid, Tanh, core_op
 from toco_py.ops.elementwise import Add, Mul, Sub
 from toco_py.ops.image import AvgPool, MaxPool
 from toco_py.ops.linear import Layer, MatMul
@@ -17,7 +17,7 @@ from toco_py.ops.quantization import RoundToGrid
 from toco_py.ops.reductions import Mean
 from toco_py.options import Options
 from toco_py.quantize import scales
-from toco_py.quantize.kernels import FREE, SAME, IntegerKernels, clamp_of, core_op
+from toco_py.quantize.kernels import FREE, SAME, IntegerKernels, clamp_of
 from toco_py.quantize.regions import is_real
 from toco_py.quantize.scales import Grid
 

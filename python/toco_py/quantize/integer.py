@@ -11,6 +11,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Graph, Operator
+from toco_py.ops.activations import core_op
 from toco_py.ops.elementwise import Maximum, Minimum
 from toco_py.ops.linear import ConvTranspose, Layer
 from toco_py.ops.quantization import Recode, RoundToGrid
@@ -18,7 +19,7 @@ from toco_py.quantize import scales
 from toco_py.quantize.calibration import Statistics
 from toco_py.quantize.equalization import per_input_channel
 from toco_py.quantize.grids import Grids
-from toco_py.quantize.kernels import SAME, core_op
+from toco_py.quantize.kernels import SAME
 from toco_py.quantize.regions import is_real
 from toco_py.quantize.scales import Grid
 

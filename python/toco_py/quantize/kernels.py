@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from toco_py.ir.model import Operator
 from toco_py.ops.activations import Activated, Clamp
-from toco_py.ops.base import Op
 from toco_py.quantize.scales import Grid
 
 FREE = "free"  # the kernel rescales, so its output has any grid
@@ -18,11 +17,6 @@ class IntegerKernels(NamedTuple):
     rule: Callable[[Operator], str | Grid | None]  # FREE, SAME, the output's fixed grid, or None for no kernel
     is_hybrid: Callable[[Operator], bool]  # whether a layer takes int8 weights with float data
     per_channel: Callable[[Operator], bool]  # whether its int8 weights may have a scale for each channel
-
-
-def core_op(operator: Operator) -> Op:
-    """The op without its fused activation."""
-    return operator.op.inner if type(operator.op) is Activated else operator.op
 
 
 def clamp_of(operator: Operator) -> Clamp | None:

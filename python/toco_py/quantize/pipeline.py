@@ -13,6 +13,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Graph, Model, Signature
+from toco_py.ops.activations import core_op
 from toco_py.ops.linear import Layer
 from toco_py.ops.quantization import RoundToGrid
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
@@ -22,7 +23,7 @@ from toco_py.quantize.calibration import Call
 from toco_py.quantize.equalization import equalize
 from toco_py.quantize.grids import Grids
 from toco_py.quantize.integer import IntegerGraph
-from toco_py.quantize.kernels import IntegerKernels, core_op
+from toco_py.quantize.kernels import IntegerKernels
 from toco_py.quantize.scales import Grid
 from toco_py.samples import Samples
 

@@ -6,13 +6,14 @@ from collections.abc import Collection, Mapping
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator
+from toco_py.ops.activations import core_op
 from toco_py.ops.elementwise import Add, Sub
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.quantization import Recode, RoundToGrid
 from toco_py.ops.shapes import Shape
 from toco_py.ops.slicing import Concat, Pad
 from toco_py.quantize.calibration import Statistics
-from toco_py.quantize.kernels import IntegerKernels, core_op
+from toco_py.quantize.kernels import IntegerKernels
 from toco_py.quantize.scales import Grid
 
 MASK_MAGNITUDE = 1e4  # a constant this large stands for infinity, and would swallow every other value

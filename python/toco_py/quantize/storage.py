@@ -10,11 +10,12 @@ import numpy as np
 from toco_py.ir import dtypes
 from toco_py.ir.constants import Deferred
 from toco_py.ir.model import Array, Graph, Operator
+from toco_py.ops.activations import core_op
 from toco_py.ops.indexing import Gather
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.quantization import Recode
 from toco_py.quantize import scales
-from toco_py.quantize.kernels import IntegerKernels, core_op
+from toco_py.quantize.kernels import IntegerKernels
 
 FLOAT16_MAX = 65504.0
 LEAST_ELEMENTS = 1024  # smaller tensors save little, and are often the sensitive ones

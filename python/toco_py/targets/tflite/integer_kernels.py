@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from toco_py.ir.model import Operator
 from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing
+from toco_py.ops.activations import core_op
 from toco_py.ops.quantization import RoundToGrid
 from toco_py.options import Options
-from toco_py.quantize.kernels import FREE, SAME, IntegerKernels, core_op
+from toco_py.quantize.kernels import FREE, SAME, IntegerKernels
 from toco_py.quantize.scales import Grid
 from toco_py.targets.tflite.runtimes import is_older
 

@@ -8,7 +8,7 @@ from toco_py.ir import dims
 from toco_py.ir.dtypes import bool_
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops import windows
-from toco_py.ops.activations import Activated
+from toco_py.ops.activations import core_op
 from toco_py.ops.image import Pool
 from toco_py.ops.linear import Conv
 from toco_py.targets.tflite.subgraph import Subgraph
@@ -33,7 +33,7 @@ def _least_sizes(operators: Sequence[Operator]) -> dict[dims.Dim, int]:
     """The least value of each open size with which every window fits."""
     least: dict[dims.Dim, int] = {}
     for operator in reversed(operators):
-        op = operator.op.inner if type(operator.op) is Activated else operator.op
+        op = core_op(operator)
         if isinstance(op, Pool):
             extents = list(op.window)
         elif isinstance(op, Conv):

@@ -10,7 +10,7 @@ import numpy as np
 from toco_py.ir import dims, dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Graph, Operator
-from toco_py.ops.activations import Activated
+from toco_py.ops.activations import core_op
 from toco_py.ops.emitter import deferred
 from toco_py.ops.quantization import Recode
 from toco_py.ops.shapes import Range, Transpose
@@ -36,13 +36,11 @@ class Subgraph:
 
     def add_operators(self, operators: Sequence[Operator]) -> None:
         for operator in operators:
-            self.operator, op = operator, operator.op
-            fused = type(op) is Activated
-            inner = op.inner if fused else op
-            builtin = TFLITE.kernels[type(inner)].emit(self, inner, *operator.inputs)
+            self.operator, op = operator, core_op(operator)
+            builtin = TFLITE.kernels[type(op)].emit(self, op, *operator.inputs)
             if builtin is not None:
-                if fused:
-                    builtin.options["fused_activation_function"] = FUSED_ACTIVATIONS[op.clamp]
+                if op is not operator.op:
+                    builtin.options["fused_activation_function"] = FUSED_ACTIVATIONS[operator.op.clamp]
                 self.steps.append((builtin, operator.outputs))
         if self._widened_unordered:
             unread = self._widened_unordered.difference(self.outputs, *(builtin.inputs for builtin, _ in self.steps))
