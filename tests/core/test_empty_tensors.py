@@ -56,3 +56,37 @@ def test_attention_over_an_open_length_makes_no_copies():
 
 def test_nothing_can_be_divided_by_zero():
     check(lambda x: tf.boolean_mask(x, x > 9) % 0, np.int32([1, 2]))
+
+
+@pytest.mark.parametrize("layers", [15, 80])
+def test_an_empty_selection_passes_through_a_deep_head(layers):
+    def head(x, mask):
+        x = tf.boolean_mask(x, mask)
+        for seed in range(layers):
+            x = tf.tanh(tf.nn.conv2d(x, floats(1, 1, 4, 4, seed=seed) / 4, 1, "SAME") + x)
+        return tf.nn.max_pool2d(x, 2, 1, "SAME")
+
+    x = floats(2, 2, 2, 4)
+    check(head, x, [False, False], also=[[x, [True, False]], [x, [False, False]]], tolerance=1e-4)
+
+
+def test_an_empty_selection_passes_into_loops_and_branches():
+    def repeated(x, mask, trips):
+        x = tf.boolean_mask(x, mask)
+        x = tf.while_loop(lambda i, x: i < trips, lambda i, x: (i + 1, region_head(x) / 9), [0, x])[1]
+        return tf.cond(trips > 1, lambda: tf.nn.avg_pool2d(x, 2, 1, "SAME"), lambda: region_head(x))
+
+    x, none, some = floats(2, 2, 2, 4), [False, False], [False, True]
+    check(
+        repeated, x, none, np.int32(2), also=[[x, mask, np.int32(trips)] for mask in (some, none) for trips in (1, 2)]
+    )
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_no_frames_are_selected_along_time(padding):
+    def layers(x, mask):
+        x = tf.boolean_mask(x, mask, axis=1)
+        return tf.nn.conv1d(tf.nn.relu(tf.nn.conv1d(x, floats(1, 4, 4), 1, padding)), floats(3, 4, 2), 2, "SAME")
+
+    x = floats(2, 3, 4)
+    check(layers, x, [False] * 3, also=[[x, [True] * 3], [x, [False] * 3]])

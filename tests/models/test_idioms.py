@@ -57,6 +57,18 @@ def test_an_image_too_small_for_a_window_is_an_error(dtype):
             run(conversion, "xnnpack", [[small]])
 
 
+@pytest.mark.parametrize("place", ["branch", "after a crop"])
+def test_an_image_too_small_for_a_window_is_an_error_wherever_it_is_made(place):
+    def network(x, rows):
+        if place == "branch":
+            return tf.cond(rows > 0, lambda: tf.nn.max_pool(x, 3, 1, "VALID"), lambda: x)
+        return tf.nn.max_pool(x[:, :rows], 3, 1, "VALID")
+
+    conversion = check(network, floats(1, 5, 5, 3), np.int32(4), shapes=[*OPEN_IMAGE, []])
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        run(conversion, "xnnpack", [[floats(1, 5 if place == "after a crop" else 1, 5, 3), np.int32(1)]])
+
+
 def test_arithmetic_on_sizes_rounds_as_in_tensorflow():
     def function(x):
         size = tf.shape(x)[1]

@@ -128,7 +128,9 @@ def _as_type(given: Any, dtype: DType | None) -> np.ndarray:
 
 
 def _array(dtype: DType, shape: Sizes, name: str = "") -> Array:
-    return Array(dtype, tuple(dims.fresh() if size is None else size for size in shape), name=name)
+    return Array(
+        dtype, tuple(dims.fresh(dims.FROM_INPUT_SHAPES) if size is None else size for size in shape), name=name
+    )
 
 
 def _show(shape: Sizes) -> str:

@@ -1,6 +1,7 @@
 """Dimensions: integers, or polynomials in sizes that only the run knows.
 
 Two dimensions compare equal only when they are certainly equal; `!=` means "not known to be equal".
+Each unknown size records its origin, as its id modulo the number of origins.
 """
 
 from __future__ import annotations
@@ -15,6 +16,12 @@ from toco_py.errors import Invalid
 
 Terms: TypeAlias = "dict[tuple[int, ...], int]"  # from a sorted product of unknown sizes to its coefficient
 MOST_TERMS = 16  # a longer polynomial becomes a new unknown, so that no graph makes the algebra slow
+
+# A size that follows from several others has the highest of their origins.
+FROM_INPUT_SHAPES = 0
+FROM_VALUES = 1  # such as a size computed in floats, or one that a loop changes
+FROM_SELECTION = 2  # a count of selected elements, which is often 0
+_ORIGINS = 3
 
 _ONLY_INT = frozenset([int])
 _unknowns = itertools.count()
@@ -76,15 +83,31 @@ Dim: TypeAlias = "int | Symbol"
 Shape: TypeAlias = "tuple[Dim, ...]"
 
 
-def fresh() -> Symbol:
+def fresh(origin: int = FROM_VALUES) -> Symbol:
     """A size that is related to no other."""
-    return Symbol({(next(_unknowns),): 1})
+    return Symbol({(_ORIGINS * next(_unknowns) + origin,): 1})
+
+
+def fresh_from(causes: Iterable[object]) -> Symbol:
+    """A new size that follows from other sizes in a way that is not recorded. None stands for a run-time value."""
+    return fresh(max((FROM_VALUES if cause is None else origin(cause) for cause in causes), default=FROM_INPUT_SHAPES))
+
+
+def origin(dim: object) -> int:
+    if not isinstance(dim, Symbol):
+        return FROM_INPUT_SHAPES
+    return max(unknown % _ORIGINS for product in dim.terms for unknown in product)
+
+
+def depends_on_data(dim: Dim) -> bool:
+    """Whether the size can differ between two runs on inputs of the same shapes."""
+    return origin(dim) != FROM_INPUT_SHAPES
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def derived(*recipe: object) -> Symbol:
     """A size that the algebra cannot express; the same recipe gives the same symbol."""
-    return fresh()
+    return fresh_from(recipe)
 
 
 def _signed_unknown(operation: str, a: Dim, b: Dim) -> Dim:
@@ -101,7 +124,8 @@ def _polynomial(terms: Terms) -> Dim:
     if not any(terms):
         return terms.get((), 0)
     if len(terms) > MOST_TERMS or any(len(product) > MOST_TERMS for product in terms):
-        return fresh() if min(terms.values()) > 0 else fresh() - fresh()
+        causes = [Symbol(terms)]
+        return fresh_from(causes) if min(terms.values()) > 0 else fresh_from(causes) - fresh_from(causes)
     return Symbol(terms)
 
 
@@ -174,7 +198,7 @@ def unify(a: Shape, b: Shape) -> Shape:
 
 def either(a: Shape, b: Shape) -> Shape:
     """What is known of a shape that is one of the two, which have the same rank."""
-    return tuple(x if x == y else fresh() for x, y in zip(a, b))
+    return tuple(x if x == y else fresh_from([x, y, None]) for x, y in zip(a, b))
 
 
 def broadcast(a: Shape, b: Shape) -> Shape:
@@ -200,8 +224,8 @@ def _broadcast_symbols(a: Symbol, b: Symbol) -> Symbol:
     """Either may be 1 at run time, so the result is a third size."""
     parts = (a.broadcast_of or frozenset([a])) | (b.broadcast_of or frozenset([b]))
     if len(parts) > MOST_TERMS:
-        return fresh()
-    size = derived("broadcast", parts)
+        return fresh_from(parts)
+    size = derived("broadcast", *sorted(parts, key=hash))
     size.broadcast_of = parts
     return size
 

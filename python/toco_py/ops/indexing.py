@@ -47,7 +47,7 @@ class Where(Op):
 
     def infer(self, mask: Array) -> Type:
         require(mask.rank, "the condition must have rank 1 or more")
-        return dtypes.int64, (dims.fresh(), mask.rank)
+        return dtypes.int64, (dims.fresh(dims.FROM_SELECTION), mask.rank)
 
     def evaluate(self, mask: np.ndarray) -> np.ndarray:
         return kernels.where(mask)
@@ -128,7 +128,7 @@ class Unique(Op):
 
     def infer(self, x: Array) -> list[Type]:
         require(x.rank == 1, "the data must be a vector")
-        return [(x.dtype, (dims.fresh(),)), (dtypes.int32, x.shape)]
+        return [(x.dtype, (dims.fresh(dims.FROM_SELECTION),)), (dtypes.int32, x.shape)]
 
     def evaluate(self, x: np.ndarray) -> list[np.ndarray]:
         places: dict[object, int] = {}

@@ -90,7 +90,7 @@ class Reshape(Reshaping):
             raise Invalid(f"cannot reshape {dims.show(x.shape)} to {dims.show(wanted)}")
         for axis in unknown:
             if len(unknown) > 1:
-                sizes[axis] = dims.fresh()
+                sizes[axis] = dims.fresh_from([total, *wanted])
             else:
                 sizes[axis] = dims.derived("//", total, given) if rest is None else rest
         return x.dtype, tuple(sizes)
@@ -200,7 +200,7 @@ class Range(Op):
         (first,), (last,), (stride,) = start.elements(), limit.elements(), step.elements()
         if dtypes.is_integer(dtype) and None not in (first, last) and type(stride) is int and stride > 0:
             return dtype, (dims.maximum(dims.ceil_div(last - first, stride), 0),)
-        return dtype, (dims.fresh(),)
+        return dtype, (dims.fresh_from([first, last, stride]),)
 
     def evaluate(self, start: np.ndarray, limit: np.ndarray, step: np.ndarray) -> np.ndarray:
         return start + np.arange(self._length(start, limit, step)).astype(start.dtype) * step

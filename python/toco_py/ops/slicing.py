@@ -56,7 +56,7 @@ class Slice(Op):
                 length = whole - start
                 length = length if type(length) is int or dims.is_nonnegative(length) else dims.maximum(length, 0)
             elif length is None or length == -1 or (type(length) is not int and not dims.is_nonnegative(length)):
-                length = dims.fresh()
+                length = dims.fresh_from([whole, start, length])
             if any(type(n) is int and n < 0 for n in (start, length, whole - (start or 0) - length)):
                 raise Invalid(f"a slice of {dims.show(lengths)} at {dims.show(starts)} is outside {dims.show(x.shape)}")
             shape.append(length)
@@ -118,7 +118,7 @@ def _slice_length(whole: Any, start: Any, stop: Any, stride: int) -> Dim:
     if dims.is_static((whole, start, stop)):
         return len(range(*slice(start, stop, stride).indices(whole)))
     if start is None or stop is None:
-        return dims.fresh()
+        return dims.fresh_from([whole, start, stop])
     if (start, stop) in ([(0, INT32_MAX), (0, whole)] if stride > 0 else [(INT32_MAX, -INT32_MAX), (-1, -INT32_MAX)]):
         return dims.ceil_div(whole, abs(stride))
     if start == 0 and stride == 1 and dims.is_nonnegative(stop):

@@ -29,7 +29,7 @@ class NonMaxSuppression(Op):
     def infer(self, boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array) -> list[Type]:
         check_operands(boxes, scores, limit, max_overlap, min_score)
         require(boxes.dtype == scores.dtype == float32, "boxes and scores must be floats")
-        count = 0 if scores.shape == (0,) or limit.splat == 0 else dims.fresh()
+        count = 0 if scores.shape == (0,) or limit.splat == 0 else dims.fresh(dims.FROM_SELECTION)
         return [(int32, (count,)), (float32, (count,))]
 
     def evaluate(self, boxes: np.ndarray, scores: np.ndarray, limit: Any, max_overlap: Any, min_score: Any) -> Any:

@@ -15,6 +15,7 @@ from toco_py.ops.emitter import deferred
 from toco_py.ops.quantization import Recode
 from toco_py.ops.shapes import Range, Transpose
 from toco_py.targets.tflite.fusion import FUSED_ACTIVATIONS
+from toco_py.targets.tflite.small_images import check_image_sizes, least_image_sizes
 from toco_py.targets.tflite.table import TFLITE, Builtin
 from toco_py.third_party.tflite_schema import TensorType
 
@@ -35,6 +36,8 @@ class Subgraph:
         self._widened_unordered: set[Array] = set()  # weights that were widened again, in a kernel's order
 
     def add_operators(self, operators: Sequence[Operator]) -> None:
+        unchecked = least_image_sizes(operators)
+        check_image_sizes(self, self.inputs, unchecked)
         for operator in operators:
             self.operator, op = operator, core_op(operator)
             builtin = TFLITE.kernels[type(op)].emit(self, op, *operator.inputs)
@@ -42,6 +45,8 @@ class Subgraph:
                 if op is not operator.op:
                     builtin.options["fused_activation_function"] = FUSED_ACTIVATIONS[operator.op.clamp]
                 self.steps.append((builtin, operator.outputs))
+            if unchecked:
+                check_image_sizes(self, operator.outputs, unchecked)
         if self._widened_unordered:
             unread = self._widened_unordered.difference(self.outputs, *(builtin.inputs for builtin, _ in self.steps))
             self.steps = [step for step in self.steps if unread.isdisjoint(step[1])]

@@ -16,7 +16,6 @@ from toco_py.ir.model import Array, Graph, Model, Quantization
 from toco_py.targets.tflite import versions
 from toco_py.targets.tflite.packer import ALIGNMENT, Packer
 from toco_py.targets.tflite.sharing import protect_shared_tensors
-from toco_py.targets.tflite.small_images import check_image_sizes
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin
 from toco_py.third_party.tflite_schema import BuiltinOperator, BuiltinOptions, TensorType
@@ -44,7 +43,6 @@ class ModelWriter:
         self.shared: dict[object, Any] = {}  # for kernels that keep something for the whole file
         self.subgraphs = [Subgraph(self, signature.graph, signature.key) for signature in model]
         for subgraph, signature in zip(self.subgraphs, model):
-            check_image_sizes(subgraph, signature.graph)
             subgraph.add_operators(signature.graph.operators)
             subgraph.name_ends(signature.input_names, signature.output_names)
         for subgraph in self.subgraphs:

@@ -25,7 +25,7 @@ class PaddedSuppression(Op):
 
     def infer(self, boxes: Array, scores: Array, limit: Array, min_overlap: Array, min_score: Array) -> list[Type]:
         (length,) = limit.elements()
-        return [(int32, (dims.fresh() if length is None else length,)), (int32, ())]
+        return [(int32, (dims.fresh(dims.FROM_SELECTION) if length is None else length,)), (int32, ())]
 
     def evaluate(
         self, boxes: np.ndarray, scores: np.ndarray, limit: np.ndarray, min_overlap: np.ndarray, min_score: np.ndarray

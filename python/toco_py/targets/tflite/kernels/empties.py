@@ -6,41 +6,19 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 
 from toco_py.ir import dims, dtypes
-from toco_py.ir.model import Array, active_builder
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing
+from toco_py.ir.model import Array
+from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
-from toco_py.ops.control import ControlFlow
 from toco_py.passes.legalize import Legalizer, once
 from toco_py.passes.rank_lowerings import broadcast_sizes
 from toco_py.targets.tflite.table import lowers
-
-MOST_STEPS = 64
-
-
-def _depends_on_data(x: Array) -> bool:
-    """Whether an open size of x seems to come from values, and not only from the sizes of the model's inputs."""
-    from_inputs: set[dims.Dim] = active_builder.get().scope.results.setdefault(_depends_on_data, set())
-    pending, seen = [x], {x}
-    for array in pending:
-        producer = array.producer
-        if producer is None or all(type(size) is int or size in from_inputs for size in array.shape):
-            continue
-        if isinstance(producer.op, indexing.Where | indexing.Unique | ControlFlow):
-            return True
-        if all(operand.is_static and operand.known is None for operand in producer.inputs):
-            return True
-        fresh = [operand for operand in producer.inputs if operand not in seen and len(seen) < MOST_STEPS]
-        seen.update(fresh)
-        pending += fresh
-    from_inputs.update(x.shape)  # so that the next layer need not search again
-    return False
 
 
 def _risky(x: Array, axes: Iterable[int]) -> list[int]:
     """The axes to extend. Attention over an open length is left alone: the copies would slow every run."""
     found = [axis for axis in axes if not dims.is_nonnegative(x.shape[axis] - 1)]
-    return found if found and (x.rank <= 2 or 0 in x.shape or _depends_on_data(x)) else []
+    return found if x.rank <= 2 or 0 in x.shape else [axis for axis in found if dims.depends_on_data(x.shape[axis])]
 
 
 def _extended(b: Builder, x: Array, axes: Collection[int], value: float = 0) -> Array:
@@ -95,6 +73,23 @@ def _with_spare_image(b: Builder, x: Array) -> Array:
 def process_no_images(b: Builder, op: Op, x: Array, *others: Array) -> Array | None:
     """For an empty batch, XNNPACK leaves the other sizes of the result unset."""
     return _trimmed(b, b.emit(op, _with_spare_image(b, x), *others), [-x.rank]) if _risky(x, [0]) else None
+
+
+@lowers(linear.Conv, image.Pool)
+@once
+def slide_over_too_few(b: Builder, op: linear.Conv | image.Pool, x: Array, *others: Array) -> Array | None:
+    """A selection along a spatial axis may leave less than one window. XNNPACK then fails, or makes up a row."""
+    if all(dims.origin(size) != dims.FROM_SELECTION for size in x.shape[1:-1]):
+        return None
+    extents = op.window if isinstance(op, image.Pool) else windows.dilated(b.dims(others[0])[:-2], op.dilations)
+    if isinstance(op.padding, str):
+        needed = [1] * len(extents)
+    else:
+        needed = [extent - sum(sides) for extent, sides in zip(extents, op.padding)]
+    sizes = b.dims(x)[1:-1]
+    spare = [(0, b.maximum(b.maximum(least, 1) - size, 0)) for size, least in zip(sizes, needed)]
+    counts = [b.maximum(size - least + stride, 0) // stride for size, least, stride in zip(sizes, needed, op.strides)]
+    return b.slice(b.emit(op, b.pad(x, [(0, 0), *spare, (0, 0)]), *others), [0] * x.rank, [-1, *counts, -1])
 
 
 @lowers(elementwise.Binary)
