@@ -8,12 +8,13 @@ from toco_py.errors import ConversionError, UsageError
 from toco_py.folders import import_all
 from toco_py.ir.model import Model
 from toco_py.options import Options
+from toco_py.passes.keep_nan import keep_nan
 from toco_py.passes.layout import arrange
 from toco_py.passes.legalize import legalize
 from toco_py.targets.openvino.fusion import fuse_normalizations
 from toco_py.targets.openvino.limits import check_ends, check_integer_constants
 from toco_py.targets.openvino.overflow import check_overflow
-from toco_py.targets.openvino.table import CHANNELS_FIRST, OPENVINO
+from toco_py.targets.openvino.table import CHANNELS_FIRST, LOSING_NAN, OPENVINO
 from toco_py.targets.openvino.variables import thread_variables
 from toco_py.targets.openvino.writer import Prepared, write
 
@@ -23,7 +24,8 @@ __all__ = ["paths", "prepare", "write"]
 def prepare(model: Model, options: Options) -> Model:
     import_all(f"{__name__}.kernels")
     check_ends(model[0])
-    model = check_overflow(fuse_normalizations(thread_variables(model)))
+    model = keep_nan(fuse_normalizations(thread_variables(model)), LOSING_NAN)
+    model = check_overflow(model)
     (signature,) = legalize(model, OPENVINO, options)
     check_integer_constants(signature.graph)
     if options.quantize_to_float16:

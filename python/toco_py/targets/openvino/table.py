@@ -7,6 +7,7 @@ from typing import Any
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ops import activations, elementwise, image, reductions, segments
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Elementwise
@@ -17,6 +18,12 @@ emits, lowers = OPENVINO.emits, OPENVINO.lowers
 
 # The ops whose kernels are given their first operand, and give their first result, with the channels on axis 1.
 CHANNELS_FIRST: set[type[Op]] = set()
+
+# The ops whose kernels do not give NaN where TensorFlow's do.
+LOSING_NAN = (
+    *(activations.Clamp, activations.Softmax, activations.LogSoftmax, elementwise.Maximum, elementwise.Minimum),
+    *(reductions.Max, reductions.Min, segments.SegmentMax, segments.SegmentMin, image.ResizeBilinear),
+)
 
 # Narrower types saturate or round differently in arithmetic kernels, so they are widened.
 FLOAT = frozenset([dtypes.float32])

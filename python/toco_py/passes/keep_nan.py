@@ -1,0 +1,132 @@
+"""Keeping NaN alive on its way to a test for it.
+
+Fast kernels turn NaN into a number: ReLU gives 0, a maximum skips it. A graph that fills in or counts missing values
+would then find none. Only operators upstream of such a test are repaired, so other graphs pay nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array, Kinds, Model, Operator, Type
+from toco_py.ops.activations import LogSoftmax, Softmax
+from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
+from toco_py.ops.control import If, While
+from toco_py.ops.elementwise import Abs, Comparison, Elementwise, Select, Sub
+from toco_py.ops.reductions import Max, Reduce
+from toco_py.ops.segments import SegmentReduce, SegmentSum
+from toco_py.ops.state import AssignVariable, ReadVariable, Variable
+from toco_py.passes.driver import Rewriter, Rules, each_graph
+
+Value = Array | Variable
+
+
+def keep_nan(model: Model, losing: Kinds) -> Model:
+    """`losing` lists the ops whose kernels do not give NaN where TensorFlow does.
+
+    Elementwise ops, reductions and softmaxes get their NaNs put back. Any other op is replaced by its expansion.
+    """
+    operators = [operator for signature in model for operator in signature.graph.walk()]
+    tested = _upstream(_tested_arrays(operators), operators)
+    nodes = {each.source for each in operators if isinstance(each.op, losing) and each.outputs[0] in tested}
+    return each_graph(model, lambda graph: _NanRestorer(losing, nodes).sweep(graph)) if nodes else model
+
+
+def _tested_arrays(operators: Sequence[Operator]) -> list[Array]:
+    """The floats that are compared with themselves (IsNan) or with infinity (IsFinite, IsInf)."""
+    tests = [
+        each
+        for each in operators
+        if isinstance(each.op, Comparison)
+        and dtypes.is_float(each.inputs[0].dtype)
+        and (each.inputs[0] is each.inputs[1] or any(x.size == 1 and _is_infinite(x) for x in each.inputs))
+    ]
+    ignored = set(map(_logsumexp_test, operators)) if tests else set()
+    return [x for test in tests if test not in ignored for x in test.inputs]
+
+
+def _is_infinite(x: Array) -> bool:
+    return x.splat in (math.inf, -math.inf)
+
+
+def _logsumexp_test(operator: Operator) -> Operator | None:
+    """The test in x - where(is_finite(max(x)), max(x), 0). It only keeps an exponential in range."""
+    choice = operator.inputs[1].made_by(Select) if isinstance(operator.op, Sub) else None
+    if choice is None:
+        return None
+    test, peak = choice.inputs[0].producer, choice.inputs[1].made_by(Max)
+    size = test.inputs[0].made_by(Abs) if test and isinstance(test.op, Comparison) else None
+    is_match = peak and size and peak.inputs[0] is operator.inputs[0] and size.inputs[0] is choice.inputs[1]
+    return test if is_match and choice.inputs[0].readers == 1 else None
+
+
+def _upstream(arrays: Sequence[Array], operators: Sequence[Operator]) -> set[Value]:
+    """The arrays, and every float from which a NaN can reach one."""
+    if not arrays:
+        return set()
+    origins: dict[Value, list[Value]] = defaultdict(list)
+    for operator in operators:
+        for value, origin in _flows(operator):
+            if isinstance(origin, Variable) or dtypes.is_float(origin.dtype):
+                origins[value].append(origin)
+    found: set[Value] = set()
+    pending: list[Value] = list(arrays)
+    while pending:
+        value = pending.pop()
+        if value not in found:
+            found.add(value)
+            pending += origins[value]
+    return found
+
+
+def _flows(operator: Operator) -> Iterator[tuple[Value, Value]]:
+    """Pairs of a value and one that it is computed from."""
+    op = operator.op
+    if isinstance(op, ReadVariable):
+        yield operator.outputs[0], op.variable
+    elif isinstance(op, AssignVariable):
+        yield op.variable, operator.inputs[0]
+    elif isinstance(op, If):
+        for branch in op.subgraphs:
+            yield from zip(operator.outputs, branch.outputs)
+            yield from zip(branch.inputs, operator.inputs[1:])
+    elif isinstance(op, While):
+        for readers in (operator.outputs, op.condition.inputs):
+            yield from zip(readers, op.body.inputs)
+        for writers in (operator.inputs, op.body.outputs):
+            yield from zip(op.body.inputs, writers)
+    else:
+        yield from ((y, x) for y in operator.outputs for x in operator.inputs)
+
+
+class _NanRestorer(Rewriter):
+    def __init__(self, losing: Kinds, nodes: Collection[str]) -> None:
+        super().__init__(Rules())
+        self.losing, self.nodes = losing, nodes
+
+    def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
+        if self.source not in self.nodes or not isinstance(op, self.losing) or not dtypes.is_float(types[0][0]):
+            return super().place(op, inputs, types)
+        is_nan = _gives_nan(self, op, inputs)
+        if is_nan is not None:
+            return self.checked(self.select(is_nan, math.nan, super().place(op, inputs, types)[0]), types, keep_nan)
+        expanded = op.expand(self, *inputs) if op.expand else None
+        return super().place(op, inputs, types) if expanded is None else self.checked(expanded, types, op)
+
+
+def _gives_nan(b: Builder, op: Op, inputs: Sequence[Array]) -> Array | None:
+    if isinstance(op, Elementwise):
+        return functools.reduce(b.logical_or, [b.not_equal(x, x) for x in inputs])
+    x = inputs[0]
+    if isinstance(op, Reduce):
+        return b.any(b.not_equal(x, x), op.axes, op.keep_dims)
+    if isinstance(op, SegmentReduce):
+        return b.emit(SegmentSum(), b.cast(b.not_equal(x, x), dtypes.float32), *inputs[1:]) > 0
+    if isinstance(op, Softmax | LogSoftmax):  # a row that is wholly masked with -inf has no answer either
+        return ~(b.all(x < math.inf, [op.axis], True) & b.any(x > -math.inf, [op.axis], True))
+    return None
