@@ -9,8 +9,9 @@ from toco_py import ConversionError, output
 
 EARLIER = b"an earlier model"
 WRITER = """
-import resource, sys
+import resource, signal, sys
 from toco_py import output
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits an ignored SIGINT
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[3]),) * 2)
 with output.replacing([sys.argv[1]]) as (file,):
     file.write(sys.argv[2].encode() * 1_000_000)
@@ -55,6 +56,14 @@ def test_two_writers_give_one_whole_file(path):
         child.communicate()
         assert child.returncode == 0
     assert path.read_bytes() == b"b" * 2_000_000
+
+
+def test_the_whole_file_is_synced_before_the_rename(path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append((os.fstat(file).st_size, path.read_bytes())))
+    with output.replacing([str(path)]) as (file,):
+        file.write(b"new")
+    assert synced == [(3, EARLIER)]
 
 
 def test_a_link_and_permissions_are_kept(path):

@@ -91,7 +91,8 @@ class Conversion:
         """The same source converted to the same format with other options."""
         other = copy.copy(self)
         other.options, other.seconds = options, {}
-        other._convert()
+        with self._reading_source():
+            other._convert()
         return other
 
     def save(self, path: Path) -> None:
@@ -102,13 +103,13 @@ class Conversion:
             raise UsageError(f"the name {name} means {implied}, not {own}. Convert with output_format={implied!r}.")
         paths = self.target.paths(name)
         destinations.check(paths, self._inputs, self.options.checkpoint)
-        with self._stage("write"), output.replacing(paths) as files:
+        with self._stage("write"), output.replacing(paths) as files, self._reading_source():
             self.operators_written = self.target.write(self.model, files)
 
     def to_bytes(self) -> bytes:
         """The content of the file, for formats that have only one."""
         file = io.BytesIO()
-        with self._stage("write"):
+        with self._stage("write"), self._reading_source():
             self.target.write(self.model, [file])
         return file.getvalue()
 
@@ -119,7 +120,7 @@ class Conversion:
         self._require_model("validated")
         data = None if validation_data is None else read("validation_data", values.samples, validation_data)
         tolerance = None if tolerance is None else read("validation_tolerance", values.positive, tolerance)
-        with self._stage("validate", pause_collector=False):
+        with self._stage("validate", pause_collector=False), self._reading_source():
             self.validation = validation = validate(self, data, tolerance)
         vars(self).pop("report", None)
         if not validation.passed:
@@ -134,7 +135,7 @@ class Conversion:
         from toco_py.reports import make_report
 
         self._require_model("reported on")
-        with self._stage("report", pause_collector=False):
+        with self._stage("report", pause_collector=False), self._reading_source():
             return make_report(self)
 
     def _require_model(self, done: str) -> None:
@@ -147,6 +148,12 @@ class Conversion:
         with only_conversion_errors(), collector_paused if pause_collector else contextlib.nullcontext():
             yield
         self.seconds[name] = time.perf_counter() - started
+
+    @contextlib.contextmanager
+    def _reading_source(self) -> Iterator[None]:
+        self.source.check_unchanged()
+        yield
+        self.source.check_unchanged()
 
     def _drawn(self, stage: str, model: Model) -> Model:
         if folder := self.options.dump_graphviz:

@@ -11,7 +11,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.control import If, While
 from toco_py.ops.emitter import evaluate
-from toco_py.ops.state import AssignVariable, ReadVariable, Variable
+from toco_py.ops.state import AssignVariable, ReadVariable, Stateful, Variable
 
 
 class Interpreter:
@@ -67,6 +67,11 @@ class Interpreter:
         if isinstance(op, AssignVariable):
             self.variables[op.variable] = operands[0]
             return []
+        if isinstance(op, Stateful):
+            state = self.variables.get(op.variable, op.variable.initial.value)
+            types = [*(y.dtype for y in operator.outputs), state.dtype]
+            *outputs, self.variables[op.variable] = evaluate(op, [*operands, state], types)
+            return outputs
         if not any(x.quantization for x in (*operator.inputs, *operator.outputs)):
             return evaluate(op, operands, [y.dtype for y in operator.outputs])
         reals = [x.quantization.real(value) if x.quantization else value for x, value in zip(operator.inputs, operands)]

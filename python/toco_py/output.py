@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 from toco_py.errors import ConversionError
 
 BATCH_BYTES = 1 << 19
-MOST_WAITING_BATCHES = 2
+WRITEBACK_BYTES = 1 << 22
+MAX_WAITING_BATCHES = 2
 
 
 def _is_stream(path: str) -> bool:
@@ -27,7 +28,8 @@ class _BackgroundFile:
         self._file = file
         self._batch: list[Any] = []
         self._batch_bytes = 0
-        self._batches: queue.Queue[list[Any] | None] = queue.Queue(MOST_WAITING_BATCHES)
+        self._written_back = 0
+        self._batches: queue.Queue[list[Any] | None] = queue.Queue(MAX_WAITING_BATCHES)
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._drain, daemon=True)
 
@@ -49,6 +51,7 @@ class _BackgroundFile:
             try:
                 self._reserve(sum(map(len, batch)))
                 self._file.writelines(batch)
+                self._start_writeback()
             except Exception as error:
                 self._error = error
 
@@ -57,6 +60,14 @@ class _BackgroundFile:
         if size and hasattr(os, "posix_fallocate"):
             with contextlib.suppress(OSError):  # a pipe has no space, and the write will report a full disk
                 os.posix_fallocate(self._file.fileno(), self._file.tell(), size)
+
+    def _start_writeback(self) -> None:
+        """Has the disk work while we compute, which leaves little for the final sync. Unwritten pages stay cached."""
+        if hasattr(os, "posix_fadvise") and self._file.seekable():
+            start, end = self._written_back, self._file.tell()
+            if end - start >= WRITEBACK_BYTES:
+                os.posix_fadvise(self._file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+                self._written_back = end
 
     def __exit__(self, failure: object, *details: object) -> None:
         self._batches.put(self._batch)
@@ -83,7 +94,12 @@ def replacing(paths: Sequence[str]) -> Iterator[list[BinaryIO]]:
                 files.append(stack.enter_context(open(temporary, "xb")))
                 if os.path.exists(final):
                     os.chmod(temporary, os.stat(final).st_mode)
-            yield [stack.enter_context(_BackgroundFile(file)) for file in files]
+            with contextlib.ExitStack() as writers:
+                yield [writers.enter_context(_BackgroundFile(file)) for file in files]
+            for path, file in zip(paths, files):
+                if not _is_stream(path):  # else a power failure could keep the rename and lose the data
+                    file.flush()
+                    os.fsync(file.fileno())
         for temporary, final in reversed(renames):
             os.replace(temporary, final)
     except OSError as error:

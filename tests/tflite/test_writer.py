@@ -86,14 +86,6 @@ def test_weights_past_the_flatbuffer_limit_are_addressed_by_offset(tmp_path, mon
     np.testing.assert_allclose(got, CASE.expected(CASE.inputs)[0], rtol=1e-4)
 
 
-def test_a_source_changed_before_saving_is_noticed(tmp_path):
-    (tmp_path / "graph.pb").write_bytes(CASE.data)
-    result = toco_py.convert(tmp_path / "graph.pb")
-    (tmp_path / "graph.pb").write_bytes(b"something else")
-    with pytest.raises(toco_py.ConversionError, match="changed"):
-        result.to_bytes()
-
-
 def test_our_schema_table_agrees_with_litert():
     for enum in ("BuiltinOperator", "TensorType", "BuiltinOptions"):
         assert getattr(tflite_schema, enum).items() <= vars(getattr(schema, enum)).items()

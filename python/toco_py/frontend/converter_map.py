@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ COMMON_FAMILIES = ["basics", "arithmetic", "activations", "shapes", "slicing", "
 COMMON_FAMILIES += ["normalization", "pooling", "products", "indexing", "resizing", "variables", "control", "lists"]
 
 _converters: dict[str, Converter] = {}
+_loading = threading.RLock()  # a converter is registered before the rest of its file has run
 
 
 def converts(*ops: str) -> Callable[[C], C]:
@@ -27,18 +29,20 @@ def converts(*ops: str) -> Callable[[C], C]:
 
 def find_converter(op: str) -> Converter | None:
     """Loading every family takes a tenth of a small conversion, so the rest wait until these lack an operator."""
-    if op not in _converters:
-        for family in COMMON_FAMILIES:
-            importlib.import_module(f"{__package__}.converters.{family}")
-            if op in _converters:
-                break
-        else:
-            converter_map()
-    return _converters.get(op)
+    with _loading:
+        if op not in _converters:
+            for family in COMMON_FAMILIES:
+                importlib.import_module(f"{__package__}.converters.{family}")
+                if op in _converters:
+                    break
+            else:
+                converter_map()
+        return _converters.get(op)
 
 
 def converter_map() -> dict[str, Converter]:
-    import_all(f"{__package__}.converters")
+    with _loading:
+        import_all(f"{__package__}.converters")
     return _converters
 
 

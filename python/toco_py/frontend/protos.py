@@ -17,20 +17,28 @@ def _table(name: str) -> bytes:
         return zlib.decompress(file.read())
 
 
-def _pool() -> Any:
+def _message_types() -> dict[str, Any]:
+    """Every class is made once, here, and kept.
+
+    protobuf makes a class at its first use and remembers it weakly. Two threads can each make one, and collecting
+    either then leaves the messages of the other with a dangling pointer.
+    """
     pool, data, at = descriptor_pool.DescriptorPool(), _table("tensorflow_descriptors.bin"), 0
+    descriptors = []
     while at < len(data):
         end = at + 4 + int.from_bytes(data[at : at + 4], "little")
-        pool.AddSerializedFile(data[at + 4 : end])
+        descriptors += pool.AddSerializedFile(data[at + 4 : end]).message_types_by_name.values()
         at = end
-    return pool
+    for descriptor in descriptors:
+        descriptors += descriptor.nested_types
+    return {descriptor.full_name: message_factory.GetMessageClass(descriptor) for descriptor in descriptors}
 
 
-_POOL = _pool()
+_MESSAGE_TYPES = _message_types()
 
 
 def message_type(name: str) -> Any:
-    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"tensorflow.{name}"))
+    return _MESSAGE_TYPES[f"tensorflow.{name}"]
 
 
 @functools.cache

@@ -98,6 +98,15 @@ class Source:
                 readers.setdefault(tensor, []).append((node, position))
         return readers
 
+    def check_unchanged(self) -> None:
+        """Any constant may be a view of one of the model's files."""
+        for file in self.tensors.mapped_files:
+            file.check_unchanged()
+
+    def is_checkpoint_in_place(self) -> bool:
+        """Whether the checkpoint's paths still lead to the files that were read."""
+        return all(file.is_at_path() for file in self.tensors.mapped_files if file is not self.tensors.file)
+
     def weight_bytes(self) -> int:
         """The size of the checkpoint's tensors."""
         return self.checkpoint.total_bytes() if self.checkpoint else 0

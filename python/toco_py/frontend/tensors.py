@@ -11,8 +11,9 @@ import numpy as np
 from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.scanner import LARGE, read_varint
 from toco_py.ir import dims, dtypes
-from toco_py.ir.constants import Constant, MappedFile
+from toco_py.ir.constants import Constant
 from toco_py.ir.dtypes import DType
+from toco_py.ir.mapped_file import MappedFile
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.emitter import check_size
@@ -54,6 +55,7 @@ class TensorReader:
 
     def __init__(self, data: Any = b"", file: MappedFile | None = None) -> None:
         self.data, self.file = data, file
+        self.mapped_files = [file] if file else []  # the graph's, and those of its checkpoint
         self._by_ends: dict[object, Array] = {}
 
     def constant(self, b: Builder, proto: Any) -> Array:

@@ -2,41 +2,14 @@
 
 from __future__ import annotations
 
-import mmap
-import os
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from toco_py import kernels
-from toco_py.errors import ConversionError
+from toco_py.ir.mapped_file import MappedFile
 
 CHUNK_BYTES = 1 << 22
-
-
-class MappedFile:
-    """A read-only file in memory, whose pages can be given back."""
-
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = os.path.abspath(path)
-        with open(path, "rb") as file:
-            self._stat = os.fstat(file.fileno())
-            self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-    def release(self) -> None:
-        """Stop counting the pages read so far as our memory. Views stay valid."""
-        if hasattr(mmap, "MADV_DONTNEED"):
-            self.data.madvise(mmap.MADV_DONTNEED)
-
-    def check_unchanged(self) -> None:
-        """A mapping shows later writes to its file, which would become wrong weights."""
-        try:
-            now = os.stat(self.path)
-        except OSError:
-            return  # removed or renamed: the mapping keeps the old content
-        then = self._stat
-        if os.path.samestat(now, then) and (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
-            raise ConversionError(f"{self.path} changed after it was read. Convert it again.")
 
 
 class Constant:

@@ -52,6 +52,13 @@ class AssignVariable(Impure):
         return []
 
 
+class Stateful(Impure):
+    """Has a variable of its own. `evaluate` takes its value as a last operand, and gives the next as a last result."""
+
+    variable: Variable
+    has_effects = True
+
+
 class Random(Impure):
     """float32 numbers, in the shape that the operand gives."""
 

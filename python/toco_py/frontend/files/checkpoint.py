@@ -19,8 +19,9 @@ from toco_py.frontend.files.folder import Folder
 from toco_py.frontend.files.graph_file import contents
 from toco_py.frontend.scanner import read_varint
 from toco_py.ir import dims, dtypes
-from toco_py.ir.constants import Constant, Deferred, MappedFile
+from toco_py.ir.constants import Constant, Deferred
 from toco_py.ir.dtypes import DType
+from toco_py.ir.mapped_file import MappedFile
 from toco_py.ir.model import Array
 from toco_py.ops.emitter import check_size
 
@@ -56,8 +57,13 @@ class Checkpoint:
     def damaged(self, problem: object) -> ConversionError:
         return ConversionError(f"the checkpoint {self.prefix} is damaged: {problem}. Copy or export it again.")
 
-    def table(self, path: str) -> tuple[dict[bytes, memoryview], MappedFile | None]:
+    def contents(self, path: str) -> tuple[Any, MappedFile | None]:
         data, file = contents(path)
+        self.reader.mapped_files += [file] if file else []
+        return data, file
+
+    def table(self, path: str) -> tuple[dict[bytes, memoryview], MappedFile | None]:
+        data, file = self.contents(path)
         try:
             return dict(sorted_table.entries(data, file)), file
         except DAMAGE as error:
@@ -126,7 +132,7 @@ class Bundle(Checkpoint):
     def load(self, place: Any, dtype: DType, shape: tuple[int, ...]) -> tuple[np.ndarray, MappedFile | None]:
         path = f"{self.name}.data-{place.shard_id:05}-of-{self.header.num_shards:05}"
         if place.shard_id not in self.shards:
-            self.shards[place.shard_id] = contents(self.folder.file(path))
+            self.shards[place.shard_id] = self.contents(self.folder.file(path))
         data, file = self.shards[place.shard_id]
         content = memoryview(data)[max(place.offset, 0) : place.offset + place.size]
         if len(content) != place.size:

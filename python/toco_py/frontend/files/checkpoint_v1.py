@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError
 from toco_py.frontend import protos, tensors
 from toco_py.frontend.files.checkpoint import DAMAGE, Checkpoint, Stored, box_of
 from toco_py.frontend.scanner import DELIMITED, VARINT, parse_without_weights, read_varint
-from toco_py.ir.constants import MappedFile
 from toco_py.ir.dtypes import DType
+from toco_py.ir.mapped_file import MappedFile
 
 # Field numbers of SavedTensorSlices, and of the messages in it.
 META, DATA = 1, 2

@@ -12,7 +12,7 @@ from toco_py.errors import ConversionError
 from toco_py.frontend import protos
 from toco_py.frontend.scanner import parse_without_weights
 from toco_py.frontend.tensors import TensorReader
-from toco_py.ir.constants import MappedFile
+from toco_py.ir.mapped_file import MappedFile
 
 KINDS = ("GraphDef", "MetaGraphDef", "SavedModel")
 MOST_COPIED_BYTES = 1 << 23  # a SavedModel is mostly nodes, and searching them for weights is slower than a copy

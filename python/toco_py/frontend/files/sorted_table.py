@@ -10,7 +10,8 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from toco_py.frontend.scanner import read_varint
-from toco_py.ir.constants import Constant, MappedFile
+from toco_py.ir.constants import Constant
+from toco_py.ir.mapped_file import MappedFile
 
 MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 FOOTER_BYTES = 48

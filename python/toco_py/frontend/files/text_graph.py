@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 
 from toco_py.frontend import protos
 from toco_py.frontend.files.graph_file import KINDS, holds_graph
-from toco_py.ir.constants import MappedFile
+from toco_py.ir.mapped_file import MappedFile
 
 LEAST_LISTED_FLOATS = 64
 _FIRST_FIELD = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*\n)*(\w*)")

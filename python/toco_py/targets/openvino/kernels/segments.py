@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from toco_py.ir.model import Array, Type
 from toco_py.ops import segments
 from toco_py.ops.base import Op
@@ -20,6 +22,12 @@ class ScatterRows(Op):
 
     def infer(self, x: Array, places: Array, updates: Array) -> Type:
         return x.type
+
+    def evaluate(self, x: np.ndarray, places: np.ndarray, updates: np.ndarray) -> np.ndarray:
+        result = x.copy()
+        combine = {"prod": np.multiply, "max": np.maximum, "min": np.minimum}[self.reduction]
+        combine.at(result, places[..., 0], updates)
+        return result
 
 
 @lowers(*REDUCTIONS)

@@ -9,7 +9,7 @@ from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Type
 from toco_py.ops.builder import Builder
 from toco_py.ops.recurrent import SequenceLstm, SequenceRnn, Svdf
-from toco_py.ops.state import AssignVariable, Impure, ReadVariable
+from toco_py.ops.state import AssignVariable, ReadVariable, Stateful
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import FLOAT, Builtin, emits, lowers
 
@@ -38,22 +38,24 @@ def sequence_lstm(w: Subgraph, op: SequenceLstm, *operands: Array) -> Builtin:
     return Builtin("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, "UnidirectionalSequenceLSTMOptions", **options)
 
 
-class RememberingSvdf(Impure):
+class RememberingSvdf(Stateful):
     """Svdf with its memory inside."""
 
     rank: int
-    has_effects = True
 
     def infer(self, x: Array, features: Array, times: Array, bias: Array) -> Type:
         return x.dtype, (x.shape[0], bias.shape[0])
+
+    def evaluate(self, *operands: np.ndarray) -> list[np.ndarray]:
+        return Svdf(self.rank).evaluate(*operands)
 
 
 @lowers(Svdf)
 def keep_memory_inside(b: Builder, op: Svdf, *operands: Array) -> list[Array] | None:
     *others, memory = operands
-    if memory.dtype != dtypes.float32 or not memory.made_by(ReadVariable):
+    if memory.dtype != dtypes.float32 or not (read := memory.made_by(ReadVariable)):
         return None
-    return [b.emit(RememberingSvdf(op.rank), *others), memory]
+    return [b.emit(RememberingSvdf(read.op.variable, op.rank), *others), memory]
 
 
 @lowers(AssignVariable)
