@@ -87,6 +87,19 @@ def test_tables_from_assets(tmp_path, version):
         toco_py.convert(folder)
 
 
+@pytest.mark.parametrize(
+    ("key", "value"), [(tf.int32, tf.int32), (tf.int32, tf.float32), (tf.int64, tf.int32), (tf.int64, tf.int64)]
+)
+def test_the_offset_applies_to_int32_columns(tmp_path, key, value):
+    (tmp_path / "pairs.txt").write_text("1,10\n2,20\n4,40\n")
+    pairs = tf.lookup.TextFileInitializer(
+        str(tmp_path / "pairs.txt"), key, 0, value, 1, delimiter=",", value_index_offset=3
+    )
+    table = tf.lookup.StaticHashTable(pairs, -1)
+    folder = save_function(tmp_path / "saved", lambda x: table.lookup(x), tf.TensorSpec([9], key, "x"), table=table)
+    check_saved(folder, {"x": np.arange(9, dtype=key.as_numpy_dtype)})
+
+
 def test_a_frozen_graph_reads_its_file_only_from_its_own_folder(tmp_path):
     (path := tmp_path / "vocabulary.txt").write_text("dog,1\ncat,2\n")
     (tmp_path / "model").mkdir()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from toco_py.errors import ConversionError, Invalid
+from toco_py.frontend.index_checks import drop_proven_checks
 from toco_py.frontend.values import Composite, Failure, Sizes, required
 from toco_py.ir import dtypes
 from toco_py.ir.dims import Dim, Symbol
@@ -164,7 +165,10 @@ def loop(
         carried = dict.fromkeys(at for at, x in enumerate(state) if at not in fixed and _is_carried(x))
         start = _arrays(state[at] for at in carried)
         try:
-            return with_arrays(control.while_loop(b, lambda *arrays: condition(with_arrays(arrays)), step, start))
+            final = control.while_loop(b, lambda *arrays: condition(with_arrays(arrays)), step, start)
+            if b.scope.operators and isinstance(b.scope.operators[-1].op, control.While):
+                drop_proven_checks(b.scope.operators[-1])
+            return with_arrays(final)
         except _Peel:
             b.source = source
             return branch(b, condition(initial), peeled, lambda: initial)

@@ -15,6 +15,7 @@ from toco_py.ir.dtypes import DType, int32
 from toco_py.ir.model import Array
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
+from toco_py.ops.indexing import CheckIndex
 from toco_py.ops.reductions import Cumsum
 from toco_py.ops.segments import extent, last_writers
 from toco_py.ops.shapes import Range
@@ -38,6 +39,7 @@ class TensorList(Composite):
         self.rows: Array | None = None
         self.shapes: Array | None = None
         self.ragged: frozenset[int] = frozenset()
+        self.counted: dims.Dim | None = None  # the size of `rows` that was allocated from `count`
         self.grows = False  # on a write past the end
         self.origin: TensorList | None = None  # of a TensorArray: what a flow that is a plain number stands for
 
@@ -78,6 +80,12 @@ class TensorList(Composite):
     def length(self, b: Builder) -> Array:
         return self.count if self.rows is None else b.array(b.dim(self.rows, 0), int32)
 
+    def _checked(self, b: Builder, indices: Array, grows: bool) -> Array:
+        """A write outside the list must fail, as in TensorFlow. A loop's bound is often `count` itself."""
+        is_counted = self.rows is not None and self.rows.shape[0] == self.counted and self.count.elements() == [None]
+        length = b.constant(dtypes.INT32_MAX, int32) if grows else self.count if is_counted else self.length(b)
+        return b.emit(CheckIndex(), b.vector(indices), length)
+
     def _zeros(self, b: Builder, shape: Sequence[Any]) -> Array:
         return b.full(shape, 0, self.dtype)
 
@@ -88,7 +96,7 @@ class TensorList(Composite):
         rows = self._zeros(b, [self.count, *(low if size is None else size for low, size in zip(least, element))])
         ragged = frozenset(axis for axis, size in enumerate(element) if size is None)
         shapes = b.full([b.dim(rows, 0), len(element)], UNWRITTEN, int32) if ragged else None
-        return self.replace(rows=rows, shapes=shapes, ragged=ragged)
+        return self.replace(rows=rows, shapes=shapes, ragged=ragged, counted=rows.shape[0])
 
     def _with_ragged(self, b: Builder, axes: frozenset[int]) -> TensorList:
         if axes <= self.ragged or self.rows is None:
@@ -138,7 +146,7 @@ class TensorList(Composite):
         if self.rows is None:
             rows = self._zeros(b, [self.count, *wanted])
             shapes = other.shapes and b.full([b.dim(rows, 0), len(wanted)], UNWRITTEN, int32)
-            return self.replace(rows=rows, shapes=shapes, ragged=other.ragged)
+            return self.replace(rows=rows, shapes=shapes, ragged=other.ragged, counted=rows.shape[0])
         if self.rows.rank != other.rows.rank:
             raise Unsupported(f"{self} gets an element of rank {other.rows.rank - 1}; all must have the same rank")
         differing = frozenset(
@@ -165,8 +173,9 @@ class TensorList(Composite):
         whole = self.at_least(b, index + 1) if grows else self
         length = whole.length(b).splat
         require(not index.constant or length is None or 0 <= index.splat < length, "the index is outside the list")
-        if length == 1:
-            return one
+        index = self._checked(b, index, grows)
+        if length == 1:  # something must read a checked index, and OpenVINO removes a Gather from one row
+            return one if index.constant else one._mapped(lambda x: b.gather(b.concat([x, x], 0), b.vector([index])))
         whole = whole._fitting(b, one)
         assert whole.rows and one.rows
         rows = b.emit(UpdateSlice(), whole.rows, one.rows, b.vector([index] + [0] * value.rank))
@@ -179,7 +188,14 @@ class TensorList(Composite):
         """Of equal indices, the last wins."""
         new = self.holding(b, value)
         if _counts_up(indices) and self.rows is None:
-            return new if self.count.elements() == [value.shape[0]] else new.at_least(b, self.count)
+            if self.count.elements() == [value.shape[0]]:
+                return new
+            if grows:
+                return new.at_least(b, self.count)
+            spare = self.count - new.length(b)
+            require(not spare.constant or spare.splat >= 0, "the list is shorter than the rows written to it")
+            return new.joined(b, self.replace(count=self._checked(b, spare, grows=True)))
+        indices = self._checked(b, indices, grows)
         whole = self.at_least(b, extent(b, indices)) if grows else self
         sources = last_writers(b, indices, whole.length(b))
         return whole.joined(b, new)._mapped(lambda x: b.gather(x, sources))

@@ -168,7 +168,7 @@ def while_loop(
         step.outputs = [step.outputs[at] for at in varying]
         for graph in (test, step):
             kept = [graph.inputs[at] for at in varying]
-            _substitute(graph, dict(zip(graph.inputs, _replaced(initial, varying, kept))))
+            substitute(graph, dict(zip(graph.inputs, _replaced(initial, varying, kept))))
             graph.inputs = kept
     results = b.apply(While(test, step), [*(initial[at] for at in varying), *capture([test, step])])
     return _replaced(initial, varying, results)
@@ -182,7 +182,7 @@ def capture(graphs: Sequence[Graph]) -> list[Array]:
         for x, parameter in parameters.items():
             parameter.known = x.known
         graph.inputs += parameters.values()
-        _substitute(graph, parameters)
+        substitute(graph, parameters)
     return list(outer)
 
 
@@ -192,7 +192,7 @@ def outer_arrays(graph: Graph) -> list[Array]:
     return list({x: None for x in read if x.constant is None and x not in inner})
 
 
-def _substitute(graph: Graph, replacements: Mapping[Array, Array]) -> None:
+def substitute(graph: Graph, replacements: Mapping[Array, Array]) -> None:
     graph.outputs = [replacements.get(x, x) for x in graph.outputs]
     for operator in graph.operators:
         operator.inputs = [replacements.get(x, x) for x in operator.inputs]

@@ -42,6 +42,28 @@ def inside_shape(b: Builder, indices: Array, shape: Array) -> tuple[Array, Array
     return b.select(fits, indices, 0), b.all(fits, [-1])
 
 
+class CheckIndex(Op):
+    """The int32 indices. The run fails unless each is in [0, length), where the length is a scalar."""
+
+    def infer(self, indices: Array, length: Array) -> Type:
+        return indices.type
+
+    def evaluate(self, indices: np.ndarray, length: np.ndarray) -> np.ndarray:
+        _check_range(indices, int(length))
+        return indices
+
+    def simplify(self, b: Builder, indices: Array, length: Array) -> Array | None:
+        if indices.rank or (index := indices.elements()[0]) is None or not dims.is_nonnegative(index):
+            return None
+        (size,) = length.elements()
+        fits = size == dtypes.INT32_MAX or (size is not None and dims.is_nonnegative(size - index - 1))
+        return indices if fits else None
+
+    def expand(self, b: Builder, indices: Array, length: Array) -> Array:
+        """The quotient is 0 only for an index in range, and a Gather checks it."""
+        return indices + b.gather(b.constant([0], indices.dtype), indices // length)
+
+
 class Where(Op):
     """Coordinates of the non-zero elements, one row each, in row-major order."""
 

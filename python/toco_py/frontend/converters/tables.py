@@ -70,9 +70,12 @@ def _column(node: Node, lines: list[bytes], index: int, dtype: DType) -> np.ndar
     try:
         fields = lines if index == WHOLE_LINE else [line.split(delimiter)[index] for line in lines]
         number = float if dtypes.is_float(dtype) else int
-        return np.array(fields if dtype == dtypes.string else [number(field) for field in fields], dtype)
+        column = np.array(fields if dtype == dtypes.string else [number(field) for field in fields], dtype)
     except (IndexError, ValueError, OverflowError):
         raise Invalid(f"its file does not have a value of type {dtypes.name(dtype)} on every line") from None
+    if dtype == dtypes.int32:  # TensorFlow adds the offset to no other type of column
+        column += np.int64(node.attr("offset")).astype(dtype)
+    return column
 
 
 def _fill(b: Builder, table: TableHandle, keys: np.ndarray, values: np.ndarray) -> None:
