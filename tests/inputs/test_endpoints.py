@@ -1,10 +1,13 @@
 """Finding and naming inputs and outputs, and their shapes."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import toco_py
+from control_flow_forms import version_1
 from inputs.exporting import graph_bytes, interpret, v1
 from oracle import floats
 from toco_py import ConversionError
@@ -60,6 +63,57 @@ def test_a_training_graph_offers_what_does_not_need_labels():
 
     with pytest.raises(ConversionError, match=r"--output_arrays.*classes,scores$"):
         toco_py.convert(graph_bytes(build))
+
+
+def doubling(x):
+    return tf.while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, y * 2 + x), [0, x])[1]
+
+
+@pytest.mark.parametrize("form", [version_1, contextlib.nullcontext])
+@pytest.mark.parametrize(
+    "function", [doubling, lambda x: tf.map_fn(tf.sin, x), lambda x: tf.scan(tf.add, x), lambda x: tf.foldl(tf.add, x)]
+)
+def test_the_spare_variables_of_a_loop_are_no_outputs(form, function):
+    with form():
+        model = graph_bytes(lambda: tf.identity(function(placeholder([None, 4])), "y"))
+    assert ends(model)[1] == ["y"]
+
+
+@pytest.mark.parametrize(("form", "name"), [(version_1, "while/Exit"), (contextlib.nullcontext, "while/Identity_2")])
+def test_a_loop_that_ends_the_graph_gives_its_variables(form, name):
+    def build():
+        x = placeholder([4])
+        tf.while_loop(lambda y: y[0] < 9, lambda y: [y * 2 + x], [x])
+        tf.negative(x, "other")
+
+    with form():
+        assert ends(graph_bytes(build))[1] == [name, "other"]
+
+
+@pytest.mark.parametrize(
+    ("style", "expected"), [("table", ["table", "masks"]), ("boxes", ["kept", "masks"]), ("shown", ["shown", "masks"])]
+)
+def test_detections_that_a_mask_head_reads_are_outputs(style, expected):
+    def build():
+        boxes, scores = placeholder([9, 4], "boxes"), placeholder([9], "scores")
+        chosen = tf.image.non_max_suppression(boxes, scores, 3)
+        kept = tf.gather(boxes, chosen, name="kept")
+        if style == "table":
+            kept = tf.concat([kept, tf.gather(scores, chosen)[:, None]], 1, "table")[:, :4]
+        if style == "shown":
+            tf.identity(kept, "shown")
+        crops = tf.image.crop_and_resize(placeholder([1, 8, 8, 2]), kept, tf.zeros_like(chosen), [2, 2])
+        tf.sigmoid(crops, "masks")
+
+    assert ends(graph_bytes(build))[1] == expected
+
+
+def test_a_lone_placeholder_keeps_its_default():
+    model = graph_bytes(lambda: tf.negative(v1.placeholder_with_default([1.0, 2.0], [None], "x"), "y"))
+    assert ends(model) == ({}, ["y"])
+    assert interpret(toco_py.convert(model))[0].tolist() == [-1, -2]
+    assert ends(model, input_arrays="x")[0] == {"x": "float32[?]"}
+    assert ends(model, input_shapes="3")[0] == {"x": "float32[3]"}
 
 
 def test_an_input_pipeline_is_cut_off():

@@ -32,6 +32,8 @@ def _ends(result: Conversion, most: int | None) -> Iterator[str]:
         if len(result.model) > 1:
             yield f"Signature {key}"
         width = min(max(map(len, input_names[:most] + output_names[:most]), default=0), 40)
+        if not input_names:
+            yield "No inputs. A placeholder with a default keeps it unless --input_arrays names it."
         for side, names, arrays in (("input ", input_names, graph.inputs), ("output", output_names, graph.outputs)):
             yield from [f"{side}  {name.ljust(width)}  {typed(x)}" for name, x in zip(names[:most], arrays)]
             if most and len(names) > most:

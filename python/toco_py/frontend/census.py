@@ -12,10 +12,12 @@ from toco_py.frontend.ordering import ancestors
 from toco_py.frontend.source import Source
 
 
-def needed_nodes(source: Source, outputs: Sequence[Tensor], fed: Container[Tensor]) -> Iterator[Any]:
+def needed_nodes(
+    source: Source, outputs: Sequence[Tensor], fed: Container[Tensor], controls: bool = False
+) -> Iterator[Any]:
     """NodeDefs, with those of each called function once."""
     library, seen = Library(source.functions), set()
-    pending = [node.proto for node in ancestors(source.nodes, [y[0] for y in outputs if y not in fed], fed)]
+    pending = [node.proto for node in ancestors(source.nodes, [y[0] for y in outputs if y not in fed], fed, controls)]
     for node in pending:
         yield node
         for name in library.callees(node):

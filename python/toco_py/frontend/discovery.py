@@ -6,11 +6,14 @@ import re
 from collections.abc import Container, Iterable, Sequence
 
 from toco_py.errors import ConversionError
-from toco_py.frontend import protos
+from toco_py.frontend import protos, tensors
+from toco_py.frontend.detector_outputs import MEASURES, hidden_detections
 from toco_py.frontend.effects import EFFECTS, OPTIMIZERS
+from toco_py.frontend.functions import Library
 from toco_py.frontend.node import Node, Tensor, tensor_name
 from toco_py.frontend.ordering import ancestors
 from toco_py.frontend.source import Source
+from toco_py.frontend.structure import skip_identities
 
 PLACEHOLDERS = frozenset(["Placeholder", "PlaceholderV2", "LegacyFedInput", "_Arg"])
 PIPELINE_ENDS = frozenset(
@@ -27,8 +30,8 @@ _BOOKKEEPING = (
     r"|MakeIterator|.*Dataset|IteratorToStringHandle|(Var)?Is(Variable)?Initialized|TensorArrayClose|StackPush"
 )
 _SCAFFOLDING = frozenset(["Switch", "RefSwitch", "Enter", "LoopCond", "TensorArraySizeV3", "TensorArrayV3"])
-_MEASURES = frozenset(["Shape", "ShapeN", "Size", "Rank"])
-_LEFT_OVERS = _MEASURES | {"QuantizeV2", "RequantizationRange", "Requantize", "Exit"}
+_LEFT_OVERS = MEASURES | {"QuantizeV2", "RequantizationRange", "Requantize"}
+_LOOPS = frozenset(["While", "StatelessWhile"])
 _LAYER = r"(Conv[23]D|DepthwiseConv2dNative|MatMul|BatchMatMul(V\d)?|Einsum)$"
 _GRADIENT_SCOPE = r"(^|/)gradient(s(_\d+)?|_tape)/"
 _SINGLE_RESULT = r"FusedBatchNorm|_FusedBatchNorm|Merge|Quantize|Requantize"  # the rest are by-products
@@ -40,10 +43,16 @@ def likely_inputs(source: Source, outputs: Sequence[Tensor], known: Iterable[Ten
     ends = {tensor for node in source.nodes.values() if node.op in PIPELINE_ENDS for tensor in outputs_of(source, node)}
     read = tensors_read(source, outputs, {*known, *ends})
     found = {tensor for tensor in read if tensor in ends or source.nodes[tensor[0]].op in PLACEHOLDERS}
-    if not found and not known:
-        found = {tensor for tensor in read if source.nodes[tensor[0]].op == "PlaceholderWithDefault"}
     position = {name: at for at, name in enumerate(source.nodes)}
     return sorted(found - set(known), key=lambda tensor: (position[tensor[0]], tensor[1]))
+
+
+def with_defaults(source: Source, outputs: Sequence[Tensor]) -> list[Tensor]:
+    """The placeholders that the outputs read, but that need not be fed."""
+    read = tensors_read(source, outputs, ())
+    return [
+        (name, 0) for name, node in source.nodes.items() if node.op == "PlaceholderWithDefault" and (name, 0) in read
+    ]
 
 
 def tensors_read(source: Source, outputs: Sequence[Tensor], fed: Container[Tensor]) -> set[Tensor]:
@@ -104,16 +113,17 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
         if node.op in ignored_kinds or (has_gradients and re.search(_GRADIENT_SCOPE, node.name))
     }
     checks = {node.name for node in nodes.values() if node.op == "Assert" or "/AssertGuard" in node.name}
-    ignored = _descendants(source, ignored, () if has_gradients else EFFECTS) | checks
+    ignored = source.descendants(ignored, () if has_gradients else EFFECTS) | checks
     starts = [name for name, _ in inputs] or [
         node.name for node in nodes.values() if node.op in PLACEHOLDERS or node.op in PIPELINE_ENDS
     ]
     starts = starts or [node.name for node in nodes.values() if node.op == "PlaceholderWithDefault"]
-    live = (_descendants(source, starts) - set(starts) if starts else set(nodes)) - ignored
+    live = (source.descendants(starts) - set(starts) if starts else set(nodes)) - ignored
     read = {tensor[0] for tensor in source.readers} | {name for node in nodes.values() for name in node.controls}
     model = [node for node in nodes.values() if node.name in live and not _is_scaffolding(source, node)]
     ends = [node for node in model if node.name not in read]
-    ends = [node for node in ends if node.op not in _LEFT_OVERS] or ends
+    unused = _unused_loop_results(source, model, read)
+    ends = [node for node in ends if node.op not in _LEFT_OVERS and node.name not in unused] or ends
     if has_gradients:
         ends = _predictions(source, model) or ends
     if not ends:  # the outputs feed a loss or a summary, or are the new state
@@ -124,7 +134,42 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
         for node in ends
         for tensor in ([(node.name, 0)] if re.match(_SINGLE_RESULT, node.op) else outputs_of(source, node))
     ]
+    found = [tensor for tensor in found if not _is_handle(source, tensor)]
+    found = [*hidden_detections(source, found), *found]
     return found, 0 < len(found) <= MOST_OUTPUTS and (len(found) == 1 or not has_gradients)
+
+
+def _unused_loop_results(source: Source, model: Sequence[Node], read: Container[str]) -> set[str]:
+    """Every variable leaves its loop. If the graph goes on from some, the others were only the means to them."""
+    loops: dict[Tensor, list[Node]] = {}
+    unused, library = set(), Library(source.functions)
+    for node in model:
+        before = source.nodes.get(node.inputs[0][0]) if node.op in ("Exit", "Identity") and node.inputs else None
+        if before and node.op == "Exit" and before.inputs:
+            loops.setdefault(before.inputs[-1], []).append(node)  # by the Switch's predicate
+        elif before and before.op in _LOOPS and node.name.startswith(f"{before.name}/Identity"):
+            if _is_added_variable(library, before, node.inputs[0][1]):
+                unused.add(node.name)
+            else:
+                loops.setdefault((before.name, 0), []).append(node)
+    for results in loops.values():
+        if any(node.name in read for node in results):
+            unused.update(node.name for node in results)
+    return unused
+
+
+def _is_added_variable(library: Library, loop: Node, index: int) -> bool:
+    """tf.while_loop puts a count of trips and its limit before the user's variables, and captures after them."""
+    if index < 2 or (function := loop.attr("body", None)) is None or function.name not in library.definitions:
+        return True
+    body = library.function(function.name)
+    returned = [skip_identities(body.nodes, result, ()) for result in body.results[index : index + 1]]
+    return returned == body.parameters[index : index + 1]
+
+
+def _is_handle(source: Source, tensor: Tensor) -> bool:
+    types = source.nodes[tensor[0]].output_types()[tensor[1] : tensor[1] + 1]
+    return types in ([tensors.RESOURCE], [tensors.VARIANT])
 
 
 def _predictions(source: Source, model: Sequence[Node]) -> list[Node]:
@@ -133,8 +178,8 @@ def _predictions(source: Source, model: Sequence[Node]) -> list[Node]:
     behind = ancestors(source.nodes, [tensor[0] for name in layers for tensor in source.nodes[name].inputs], ())
     features = {node.name for node in behind}
     labels = [node.name for node in source.nodes.values() if node.op in PLACEHOLDERS and node.name not in features]
-    free = _descendants(source, layers - features, _MEASURES) - _descendants(source, labels)
-    last = _last(node for node in model if node.name in free and node.op not in _MEASURES)
+    free = source.descendants(layers - features, MEASURES) - source.descendants(labels)
+    last = _last(node for node in model if node.name in free and node.op not in MEASURES)
     last = [node for node in last if not _only_read_by(source, node, EFFECTS)]
     return [node for node in last if (node.name, 0) not in source.readers] or last  # the rest are parts of the loss
 
@@ -143,21 +188,6 @@ def _last(nodes: Iterable[Node]) -> list[Node]:
     nodes = list(nodes)
     read = {tensor[0] for node in nodes for tensor in node.inputs}
     return [node for node in nodes if node.name not in read]
-
-
-def _descendants(source: Source, roots: Iterable[str], dead_ends: Container[str] = ()) -> set[str]:
-    following: dict[str, list[str]] = {}
-    for (name, _), readers in source.readers.items():
-        following.setdefault(name, []).extend(reader.name for reader, _ in readers)
-    found = set(roots)
-    pending = list(found)
-    while pending:
-        name = pending.pop()
-        if source.nodes[name].op not in dead_ends:
-            fresh = set(following.get(name, ())) - found
-            found |= fresh
-            pending += fresh
-    return found
 
 
 def _is_scaffolding(source: Source, node: Node) -> bool:

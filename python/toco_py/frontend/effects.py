@@ -26,3 +26,8 @@ OPTIMIZERS = frozenset(
     f"{kind}Apply{rule}" for kind in ("", "Sparse", "Resource", "ResourceSparse") for rule in _UPDATE_RULES
 )
 EFFECTS = REFERENCE_WRITES | RESOURCE_WRITES | TABLE_INITIALIZERS | TABLE_WRITES | OPTIMIZERS
+
+# These act outside the model. A file that is not written is lost data, so those operators are never dropped.
+FILE_WRITES = frozenset(["Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints", "WriteFile"])
+FILE_READS = frozenset(["Restore", "RestoreV2", "RestoreSlice", "ReadFile"])
+DROPPED_EFFECTS = r"Print(V2)?$|Write.*Summary|FlushSummaryWriter|(Eager)?PyFunc|Queue(Enqueue|Close)|.*Stage$"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from toco_py.errors import ConversionError, Invalid, UsageError, did_you_mean, listed
 from toco_py.frontend import discovery, input_types
+from toco_py.frontend.census import needed_nodes
+from toco_py.frontend.effects import DROPPED_EFFECTS, FILE_WRITES
 from toco_py.frontend.importer import Importer
 from toco_py.frontend.node import Tensor, parse_tensor, tensor_name
 from toco_py.frontend.references import with_explicit_reads
@@ -23,6 +26,7 @@ from toco_py.options import Options, RnnState
 from toco_py.passes.unseen_state import without_unseen_state
 
 __all__ = ["Endpoints", "choose", "import_model"]
+LEAVE_OUT = "Choose other signatures with --saved_model_signature_key."
 
 
 def import_model(source: Source, options: Options) -> Model:
@@ -97,7 +101,17 @@ def _signature(source: Source, options: Options, ends: Endpoints, inputs: Sequen
             except Invalid as error:
                 raise ConversionError(f"--rnn_states: {error}.", [variable.name]) from None
         graph = b.finish(inputs, values[: len(ends.outputs)])
+    if not graph.operators and ends.key in source.signatures:
+        _refuse_if_only_effects(source, ends)
     return Signature(ends.key, graph, ends.input_names, ends.output_names)
+
+
+def _refuse_if_only_effects(source: Source, ends: Endpoints) -> None:
+    """A signature that computes nothing is called for what else it does."""
+    for node in needed_nodes(source, ends.outputs, {*ends.inputs, *ends.frozen}, controls=True):
+        if node.op in FILE_WRITES or re.match(DROPPED_EFFECTS, node.op):
+            problem = f"the signature {ends.key!r} only has node {node.name!r} ({node.op}), which is dropped"
+            raise ConversionError(f"{problem}, so a call would do nothing. {LEAVE_OUT}", [node.name])
 
 
 def _output(b: Builder, tensor: Tensor, value: Any) -> Array:
@@ -124,7 +138,7 @@ def _rnn_state(
 
 
 def _advice(source: Source, ends: Endpoints, inputs: Sequence[Array], error: ConversionError) -> str:
-    """What about the inputs may have caused an error."""
+    """What about the inputs or the signature may have caused an error."""
     cuts = discovery.decoded(source, error.nodes)
     if cuts:
         cuts = [*cuts, *discovery.likely_inputs(source, ends.outputs, [*cuts, *ends.frozen])]
@@ -132,4 +146,6 @@ def _advice(source: Source, ends: Endpoints, inputs: Sequence[Array], error: Con
     scalars = [x.name for x, t in zip(inputs, ends.inputs) if not x.rank and input_types.is_assumed_scalar(source, t)]
     if scalars and isinstance(error.__cause__, Invalid):
         return f"The empty shape of {listed(scalars)} was read as a scalar; if it is not, pass --input_shapes."
+    if len(source.signatures) > 1 and ends.key in source.signatures:
+        return f"This is in the signature {ends.key!r}. {LEAVE_OUT}"
     return ""

@@ -9,7 +9,7 @@ from typing import Any
 from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend import protos, tensors
 from toco_py.frontend.converter_map import Converter
-from toco_py.frontend.effects import EFFECTS
+from toco_py.frontend.effects import EFFECTS, FILE_WRITES
 from toco_py.frontend.functions import CALLERS
 from toco_py.frontend.node import Node, parse_tensor
 from toco_py.frontend.ordering import NEXT_ITERATIONS
@@ -123,8 +123,12 @@ def _node_def(node: Node) -> bytes:
 
 
 def _custom(b: Builder, node: Node, *inputs: Array) -> list[Array]:
+    return custom(b, node, inputs, _declared_results(node, inputs))
+
+
+def custom(b: Builder, node: Node, inputs: Sequence[Array], results: Sequence[Result]) -> list[Array]:
     settings = tuple((name, _setting(node, name)) for name in sorted(node.proto.attr) if name[:1] != "_")
-    return _kept(b, Custom, node, inputs, _declared_results(node, inputs), settings)
+    return _kept(b, Custom, node, inputs, results, settings)
 
 
 def _setting(node: Node, name: str) -> Any:
@@ -144,6 +148,8 @@ def _setting(node: Node, name: str) -> Any:
 
 
 def _declared_results(node: Node, inputs: Sequence[Array]) -> list[Result]:
+    if node.op in FILE_WRITES:
+        return []
     numbers = node.attr("_output_types", None) or node.output_types() or node.attr("Tout", None)
     if numbers:
         types = [tensors.dtype_of(number) for number in (numbers if isinstance(numbers, list) else [numbers])]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from toco_py.errors import ConversionError, Invalid
 from toco_py.frontend import protos
 from toco_py.frontend.converter_map import find_converter
-from toco_py.frontend.effects import EFFECTS
+from toco_py.frontend.effects import EFFECTS, FILE_WRITES
 from toco_py.frontend.node import Node, Tensor, index_nodes
 
 MOST_NESTED_CALLS = 100
@@ -118,7 +118,9 @@ class Library:
 
 
 def _writes(op: str) -> bool:
-    """An operator without a converter counts if it may change a variable: skipping it would give wrong results."""
+    """An operator without a converter counts if it may change a variable or a file: skipping it would be wrong."""
+    if op in FILE_WRITES:
+        return True
     if op in EFFECTS or find_converter(op):
         return op in EFFECTS
     definition = protos.op_defs().get(op)

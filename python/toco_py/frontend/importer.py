@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from toco_py.errors import ConversionError, Invalid, Unsupported
+from toco_py.frontend import composite_functions
 from toco_py.frontend.converter_map import Converter, find_converter
 from toco_py.frontend.functions import CALLERS, MOST_INLINED_NODES, Library
 from toco_py.frontend.node import Node, Tensor, tensor_name
@@ -103,7 +104,20 @@ class Importer:
         attributes: Mapping[str, Any] | None = None,
         wanted: Sequence[int] | None = None,
     ) -> list[Any]:
-        """Inline a function of the graph's library: all of it, or only what the `wanted` results need."""
+        """The results of a function of the graph's library: all of them, or only the `wanted` ones."""
+        if wanted is None and name in self.library.definitions:
+            results = composite_functions.replacement(self, name, arguments)
+            if results is not None:
+                return list(results)
+        return self.inline(name, arguments, attributes, wanted)
+
+    def inline(
+        self,
+        name: str,
+        arguments: Sequence[Any],
+        attributes: Mapping[str, Any] | None = None,
+        wanted: Sequence[int] | None = None,
+    ) -> list[Any]:
         function = self.library.function(name, attributes)
         if len(function.parameters) != len(arguments):
             raise Invalid(f"the function {name!r} takes {len(function.parameters)} arguments, not {len(arguments)}")

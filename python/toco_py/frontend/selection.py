@@ -81,6 +81,9 @@ def _endpoints(source: Source, options: Options, key: str) -> Endpoints:
     inputs = [resolve(source, name, ports.inputs) for name in input_names]
     output_names = list(options.output_arrays or ports.outputs)
     outputs = [resolve(source, name, ports.outputs) for name in output_names]
+    if not outputs and key in source.signatures:
+        advice = "Have its function return a tensor, or leave it out with --saved_model_signature_key."
+        raise ConversionError(f"the signature {key!r} has no outputs, so a call would do nothing. {advice}")
     if not outputs:
         outputs = discovery.find_outputs(source, inputs)
         outputs = [tensor for tensor in outputs if tensor not in back_edges] or outputs
@@ -88,6 +91,8 @@ def _endpoints(source: Source, options: Options, key: str) -> Endpoints:
     if not inputs:
         supplied = [*frozen, *states]
         named = _found_inputs(source, ports, outputs + back_edges, supplied, whole=not options.output_arrays)
+        if not named and options.input_shapes:  # only what is fed needs a shape
+            named = {t: tensor_name(t) for t in discovery.with_defaults(source, outputs) if t not in supplied}
         input_names, inputs = list(named.values()), list(named)
     seen = dict.fromkeys(frozen, "--freeze") | dict.fromkeys(states, "--rnn_states")
     for name, tensor in zip(input_names, inputs):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, Any
 
 from toco_py.errors import ConversionError
@@ -97,6 +98,21 @@ class Source:
             for position, tensor in enumerate(node.inputs):
                 readers.setdefault(tensor, []).append((node, position))
         return readers
+
+    def descendants(self, roots: Iterable[str], dead_ends: Container[str] = ()) -> set[str]:
+        """The roots and all that reads them, not going on from the operators in `dead_ends`."""
+        following: dict[str, list[str]] = {}
+        for (name, _), readers in self.readers.items():
+            following.setdefault(name, []).extend(reader.name for reader, _ in readers)
+        found = set(roots)
+        pending = list(found)
+        while pending:
+            name = pending.pop()
+            if self.nodes[name].op not in dead_ends:
+                fresh = set(following.get(name, ())) - found
+                found |= fresh
+                pending += fresh
+        return found
 
     def check_unchanged(self) -> None:
         """Any constant may be a view of one of the model's files."""

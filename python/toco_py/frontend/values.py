@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from toco_py.errors import ConversionError, Invalid
+from toco_py.frontend.effects import FILE_READS, FILE_WRITES
 from toco_py.frontend.node import Tensor
 from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array
@@ -77,6 +78,8 @@ class Failure(Exception):
             return origins[0][0]
         named = ", ".join(f"{op} (node {names[0]!r})" for op, names in sorted(unknown.items()))
         advice = "Cut them off with --input_arrays or --output_arrays, or pass --allow_custom_ops."
+        if unknown.keys() & (FILE_READS | FILE_WRITES):
+            advice = "Only TensorFlow's own kernels use files: pass --enable_select_tf_ops, or convert without them."
         if "XlaCallModule" in unknown:
             advice = (
                 "XlaCallModule holds a program that JAX compiled; export the model with Keras's TensorFlow backend."

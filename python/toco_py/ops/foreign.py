@@ -21,6 +21,10 @@ class Foreign(Op):
     foldable = False
     pure = False
 
+    @property
+    def has_effects(self) -> bool:  # type: ignore[override]
+        return not self.results
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name})"
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from toco_py.frontend import protos
+from toco_py.frontend.composite_functions import implemented
 from toco_py.frontend.converter_map import converter_map
 from toco_py.frontend.functions import Library
 from toco_py.frontend.node import Tensor, parse_tensor, tensor_name
@@ -84,6 +85,8 @@ class Surgery:
             for name in [node.op, *functions_named(node)]:
                 if name in self.functions and name not in seen:
                     seen.add(name)
+                    if (operator := implemented(self.library, name)) and operator.is_stub:
+                        raise Unsafe(f"it has only a stub for {operator.name}")
                     pending += self.functions[name].node_def
                     yield self.functions[name]
 

@@ -12,7 +12,7 @@ from toco_py.frontend import endpoints, initializers, tensors
 from toco_py.frontend.node import Tensor, parse_tensor, tensor_name
 from toco_py.ops.builder import Builder
 from toco_py.ops.state import ReadVariable
-from toco_py.validate.graph_surgery import Surgery
+from toco_py.validate.graph_surgery import Surgery, Unsafe
 from toco_py.validate.runtimes import Call, Step
 
 if TYPE_CHECKING:
@@ -65,6 +65,8 @@ class Session:
         meta, source = self.source.meta_graph, self.source
         assets = dict(self._assets())
         if source.checkpoint_prefix:
+            if not source.is_checkpoint_in_place():
+                raise Unsafe("the checkpoint was removed or replaced after it was read")
             saver = meta.saver_def
             self._check_shards()
             path = self._path(saver.filename_tensor_name or "save/Const", source.checkpoint_prefix, "checkpoint")
