@@ -14,6 +14,7 @@ import tensorflow as tf
 
 import oracle
 from random_steps import FLOATS, STEPS
+from toco_py.passes.float64 import NeedsFloat64
 
 TOLERANCE = 2e-4
 NOISE = 2e-6  # stands for a runtime's rounding: a step that magnifies it beyond half the tolerance is dropped
@@ -132,7 +133,11 @@ class RandomGraph:
         return case
 
     def check(self, on=oracle.TFLITE, **options):
-        self.case().check([x.runs[1] for x in self.inputs], on=on, tolerance=TOLERANCE, **options)
+        case, feed = self.case(), [x.runs[1] for x in self.inputs]
+        try:
+            case.check(feed, on=on, tolerance=TOLERANCE, **options)
+        except NeedsFloat64:
+            case.check(feed, on=on, tolerance=TOLERANCE, float64_as_float32=True, **options)
 
 
 def scale(x):

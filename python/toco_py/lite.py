@@ -76,6 +76,7 @@ class TFLiteConverter(_Strict):
     reorder_across_fake_quant: bool = False
     dump_graphviz_dir: str | None = None
     min_runtime: str | None = None
+    float64_as_float32: bool = False
 
     # These choose between two ways in TensorFlow to reach the same results.
     experimental_new_converter: bool = True
@@ -172,6 +173,7 @@ class TFLiteConverter(_Strict):
             "reorder_across_fake_quant": self.reorder_across_fake_quant,
             "dump_graphviz": self.dump_graphviz_dir,
             "min_runtime": self.min_runtime,
+            "float64_as_float32": self.float64_as_float32,
         }
         keywords |= self._quantization(is_trained=any(op.startswith(TRAINED_RANGES) for op in every_operator(loaded)))
         if self.quantized_input_stats:

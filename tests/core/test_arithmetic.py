@@ -132,10 +132,11 @@ def test_integer_division_rounds_as_tensorflow_does():
     check(each("Div FloorDiv"), *i64(list(itertools.product([0, *edges], edges))).T)
 
 
-def test_float64_constant_beyond_float32_is_refused():
+def test_float64_constant_beyond_float32_is_not_narrowed():
     case = Case(lambda x: tf.cast(tf.cast(x, tf.float64) * 1e200 / 1e199, tf.float32), floats(3))
     with pytest.raises(toco_py.ConversionError, match=r"1e.200, which float32 cannot hold"):
-        case.convert()
+        case.convert(float64_as_float32=True)
+    case.check()
 
 
 def test_float64_that_only_moves_keeps_every_bit():

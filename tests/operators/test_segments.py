@@ -220,5 +220,6 @@ def test_histogram_of_values_on_the_edges(dtype, low, high, count):
 @pytest.mark.parametrize("reduce", [tf.math.unsorted_segment_max, tf.math.unsorted_segment_min])
 def test_an_empty_float64_segment_holds_the_limit_of_float64(reduce):
     case = Case(lambda x: reduce(x, [0, 2], 3), np.array([1.0, 2.0]))
+    conversion = case.convert(float64_as_float32=True)
     for runtime in TFLITE:
-        np.testing.assert_array_equal(run(case.convert(), runtime, [case.inputs])[0], case.expected(case.inputs))
+        np.testing.assert_array_equal(run(conversion, runtime, [case.inputs])[0], case.expected(case.inputs))

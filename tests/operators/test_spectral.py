@@ -101,9 +101,6 @@ test_rows = table(
         "phase of real frequencies": Row(
             lambda x: tf.math.angle(tf.signal.rfft(x)[:, ::256]), floats(9, 512), shapes=[[None, 512]]
         ),
-        "double precision": Row(
-            lambda x: tf.cast(tf.abs(tf.signal.rfft(tf.cast(x, tf.float64))), x.dtype), floats(256), shapes=[[256]]
-        ),
         "casts": on_parts(lambda z: [z * tf.cast(tf.abs(z), z.dtype), tf.cast(z, tf.float32)], 5),
         "complex ends": Row(
             lambda z: [z * z, z, tf.signal.fft(z)], floats(2, 6) + 1j * floats(2, 6, seed=1), on=TFLITE

@@ -39,6 +39,7 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("output_format", "FORMAT", "TFLITE (default), OPENVINO or GRAPHVIZ_DOT"),
         Flag("layout", "NCHW", "OpenVINO: image inputs and outputs are channels first (default: NHWC)"),
         Flag("fuse_detection", "", "use the runtime's fused operator for Object Detection API post-processing"),
+        Flag("float64_as_float32", "", "compute float64 in float32, also where that loses digits that matter"),
         Flag("min_runtime", "VERSION", "write only what this TensorFlow Lite release can load"),
         Flag("allow_custom_ops", "", "write unknown operators as custom operators"),
         Flag("enable_select_tf_ops", "", "write operators that have no builtin as Flex operators"),

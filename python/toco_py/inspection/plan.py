@@ -22,8 +22,10 @@ from toco_py.inspection import cuts
 from toco_py.ir import dtypes
 from toco_py.options import Options
 from toco_py.options.checks import make_options
+from toco_py.passes.float64 import NeedsFloat64
 
 KEEPS_ALL = re.compile(r"keep[_-]?prob|keep_rate", re.IGNORECASE)
+SWITCHES = ("allow_custom_ops", "float64_as_float32")
 TRAINS = re.compile(r"train|phase", re.IGNORECASE)
 
 
@@ -88,11 +90,11 @@ class Plan:
 
     def lines(self) -> Iterator[str]:
         yield from self.advice
+        yield f"\n{self._verdict()}"
         stem = os.path.splitext(os.path.basename(os.path.abspath(self.path)))[0]
         words = ["toco-py", "--input_file", self.path, "--output_file", f"{stem}.tflite"]
         for name, text in self.flags.items():
-            words += [f"--{name}"] if name == "allow_custom_ops" else [f"--{name}", text]
-        yield f"\n{self._verdict()}"
+            words += [f"--{name}"] if name in SWITCHES else [f"--{name}", text]
         yield f"  {shlex.join(words if 'allow_custom_ops' in self.flags else [*words, '--validate'])}"
 
     def _verdict(self) -> str:
@@ -100,6 +102,9 @@ class Plan:
             return "The graph does not give every input's rank. Put sizes such as 1,224,224,3 in place of SHAPE:"
         try:
             api.Conversion(self.path, make_options(self.flags))
+        except NeedsFloat64 as error:
+            self.flags["float64_as_float32"] = "true"
+            return f"float32 may lose digits that matter in {listed(error.nodes, 3)}.\n{self._verdict()}"
         except ConversionError as error:
             return f"This command is a start, but it fails: {error}"
         return "This command converts it:"
@@ -125,6 +130,7 @@ def _given_flags(o: Options) -> dict[str, str]:
     flags = {name: ",".join(getattr(o, name) or ()) for name in lists} | {
         "input_shapes": ":".join(map(_shape_text, o.input_shapes or ())),
         "freeze": ",".join(f"{name}={json.dumps(value)}" for name, value in (o.freeze or {}).items()),
+        "float64_as_float32": "true" if o.float64_as_float32 else "",
         "checkpoint": o.checkpoint or "",
         "rnn_states": ",".join(states),
     }

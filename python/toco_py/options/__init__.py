@@ -28,6 +28,7 @@ class Options(NamedTuple):
     output_format: str = "TFLITE"  # or OPENVINO, GRAPHVIZ_DOT
     layout: str = "NHWC"  # or NCHW
     fuse_detection: bool = False
+    float64_as_float32: bool = False
     allow_custom_ops: bool = False
     enable_select_tf_ops: bool = False
     force_select_tf_ops: bool = False

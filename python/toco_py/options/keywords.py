@@ -28,6 +28,7 @@ class Keywords(TypedDict, total=False):
     output_format: Literal["TFLITE", "OPENVINO", "GRAPHVIZ_DOT"]
     layout: Literal["NHWC", "NCHW"]
     fuse_detection: bool
+    float64_as_float32: bool
     allow_custom_ops: bool
     enable_select_tf_ops: bool
     force_select_tf_ops: bool

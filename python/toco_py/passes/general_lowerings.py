@@ -46,6 +46,8 @@ def in_other_type(available: Collection[DType]) -> Rule:
             as_bits = _as_int64(b, op, inputs)
             if as_bits is not None:
                 return as_bits
+        if dtype == dtypes.float64 and op.moves and op.expand and dtypes.int64 not in available:
+            return None  # its expansion can keep every bit
         if dtypes.is_float(dtype):
             return in_float32(b, op, *inputs) if dtypes.float32 in available else None
         for wide in (dtypes.int32, dtypes.int64):

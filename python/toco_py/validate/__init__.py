@@ -34,6 +34,8 @@ def validate(conversion: Conversion, data: Any = None, tolerance: float | None =
             f"TensorFlow was not used ({reference.why_not_tensorflow}), so a fault in importing would not show."
         )
     checker.check()
+    if options.float64_as_float32 and not validation.passed:
+        checker.note("With --float64_as_float32, the cause may be digits that float32 lacks. Try without it.")
     if exact is not conversion:
         if not validation.passed:
             checker.note("This is the model before it is quantised.")

@@ -11,7 +11,7 @@ from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node, constant_ints
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import activations, complex_numbers, elementary
+from toco_py.ops import activations, complex_numbers, elementary, exact
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
 
@@ -97,7 +97,7 @@ def ConvertL2LossOperator(b: Builder, node: Node, x: Array) -> Array:
 @converts("EuclideanNorm")
 def ConvertEuclideanNormOperator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
     total = b.sum(x * complex_numbers.conjugate(b, x), constant_ints(axes, "the axes"), node.attr("keep_dims"))
-    return b.cast(b.sqrt(b.cast(total, dtypes.float64)), x.dtype) if dtypes.is_integer(x.dtype) else b.sqrt(total)
+    return exact.integer_root(b, total) if dtypes.is_integer(x.dtype) else b.sqrt(total)
 
 
 @converts("SoftmaxCrossEntropyWithLogits")

@@ -10,12 +10,12 @@ import numpy as np
 
 from toco_py.frontend.converter_map import converts
 from toco_py.frontend.node import Node
-from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import segments
 from toco_py.ops.base import require
 from toco_py.ops.builder import Builder
 from toco_py.ops.doubling import search_sorted
+from toco_py.ops.histogram import HistogramBin
 from toco_py.ops.segments import SegmentSum, along_rows, count_segments, extent, reduce_segments
 
 MOST_EXACT_BINS = 1 << 16
@@ -88,8 +88,5 @@ def ConvertHistogramOperator(b: Builder, node: Node, values: Array, limits: Arra
         edges = b.constant(_bin_edges(limits.value, count.splat)[None])
         bins = search_sorted(b, edges, b.reshape(values, [1, -1]), after_equal=True)
     else:
-        real = values.dtype if dtypes.is_float(values.dtype) else dtypes.float64
-        low, high = (b.cast(b.pick(limits, at), real) for at in (0, 1))
-        places = (b.cast(values, real) - low) * b.cast(count, real) / (high - low)
-        bins = b.cast(b.minimum(b.maximum(places, 0), b.cast(count - 1, real)), dtypes.int32)
+        bins = b.emit(HistogramBin(), values, b.pick(limits, 0), b.pick(limits, 1), count)
     return b.cast(count_segments(b, bins, count), node.dtype("dtype"))

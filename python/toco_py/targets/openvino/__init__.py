@@ -8,6 +8,7 @@ from toco_py.errors import ConversionError, UsageError
 from toco_py.folders import import_all
 from toco_py.ir.model import Model
 from toco_py.options import Options
+from toco_py.passes.float64 import lower_float64
 from toco_py.passes.keep_nan import keep_nan
 from toco_py.passes.layout import arrange
 from toco_py.passes.legalize import legalize
@@ -24,6 +25,7 @@ __all__ = ["paths", "prepare", "write"]
 def prepare(model: Model, options: Options) -> Model:
     import_all(f"{__name__}.kernels")
     check_ends(model[0])
+    model = lower_float64(model, options, has_64_bits=False)
     model = keep_nan(fuse_normalizations(thread_variables(model)), LOSING_NAN)
     model = check_overflow(model)
     (signature,) = legalize(model, OPENVINO, options)

@@ -6,6 +6,7 @@ from toco_py.folders import import_all
 from toco_py.ir.model import Model
 from toco_py.options import Options
 from toco_py.passes.driver import each_graph, rewrite
+from toco_py.passes.float64 import lower_float64
 from toco_py.passes.legalize import legalize
 from toco_py.passes.rules.quantization import for_integers, reorderings
 from toco_py.targets.tflite.blocking import write_in_blocks
@@ -20,6 +21,7 @@ __all__ = ["paths", "prepare", "write"]
 
 def prepare(model: Model, options: Options) -> Model:
     import_all(f"{__name__}.kernels")
+    model = lower_float64(model, options, has_64_bits=True)
     model = write_in_blocks(each_graph(model, keep_channels_last))
     if options.inference_type != "FLOAT":
         model = rewrite(model, for_integers)
