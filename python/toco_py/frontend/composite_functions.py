@@ -126,7 +126,7 @@ def replacement(importer: Importer, name: str, arguments: Sequence[Any]) -> Sequ
         shapes = _result_shapes(importer, name, arguments, operator.is_stub)
         outputs = foreign.custom(b, node, inputs, [(tensors.dtype_of(y.type), n) for y, n in zip(results, shapes)])
     elif op == EMBEDDING and len(inputs) == 2:
-        outputs = b.gather(*inputs)
+        outputs = b.gather(inputs[0], inputs[1])
     else:
         advice = "pass --allow_custom_ops" if may_be_custom else "export it with a body that computes it"
         problem = f"its function is only a stub for {operator.name}, which toco-py does not have"

@@ -8,6 +8,7 @@ import zlib
 from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor import Descriptor
 
 from toco_py.third_party import __file__ as tables
 
@@ -24,7 +25,7 @@ def _message_types() -> dict[str, Any]:
     either then leaves the messages of the other with a dangling pointer.
     """
     pool, data, at = descriptor_pool.DescriptorPool(), _table("tensorflow_descriptors.bin"), 0
-    descriptors = []
+    descriptors: list[Descriptor] = []
     while at < len(data):
         end = at + 4 + int.from_bytes(data[at : at + 4], "little")
         descriptors += pool.AddSerializedFile(data[at + 4 : end]).message_types_by_name.values()
