@@ -57,7 +57,8 @@ def _litert(runtime, path, feeds, signature):
 def _openvino(runtime, path, feeds, signature):
     import openvino
 
-    model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    # With one stream on one core, infer() would drop errors.
+    model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": 0})
     request = model.create_infer_request()
     for feed in feeds:
         result = request.infer(dict(enumerate(feed)))

@@ -111,3 +111,16 @@ def test_the_name_must_end_in_xml(tmp_path):
 def test_a_complex_input_is_refused():
     with pytest.raises(toco_py.ConversionError, match="'in0' is complex64"):
         Case(lambda z: z, np.complex64([1j])).convert(output_format="OPENVINO")
+
+
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize("head", [lambda x, e: tf.matmul(x, e, transpose_b=True), lambda x, e: x @ tf.transpose(e) + 1])
+def test_a_tied_embedding_is_stored_once(head, half, tmp_path):
+    table = floats(500, 32)
+
+    def function(ids):
+        embedding = tf.constant(table)
+        return head(tf.tanh(tf.gather(embedding, ids)), embedding)
+
+    conversion = check(function, np.int32([[3, 499, 0]]), on=ON, tolerance=1e-3, quantize_to_float16=half)
+    assert len(saved(conversion, tmp_path)[1]) < 1.1 * table.nbytes / (1 + half)

@@ -21,6 +21,7 @@ STEPS = {
     "softmax": tf.nn.softmax,
     "masked softmax": lambda x: tf.nn.log_softmax(tf.where(x[..., :1] > 0, x, -np.inf)),
     "fake quantisation": tf.quantization.fake_quant_with_min_max_args,
+    "resize": lambda x: tf.image.resize(x, [7, 7]),
     "a branch": lambda x: tf.cond(x[0, 2, 2, 2] < 9, lambda: tf.nn.relu(x), lambda: x),
     "a loop": lambda x: tf.while_loop(
         lambda i, y, z: i < x[0, 2, 2, 2] * 0 + 2, lambda i, y, z: [i + 1, z, tf.nn.relu(z)], [0.0, x, x]

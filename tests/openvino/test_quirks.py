@@ -44,6 +44,15 @@ def test_a_whole_quotient_does_not_fall_below_itself():
     )
 
 
+def test_a_quotient_is_exact_where_it_is_compared():
+    def function(x, y):
+        ratio = x / y
+        moved = tf.transpose(tf.minimum(ratio, 3.0))
+        return ratio >= 0.5, tf.equal(moved, 1.0), tf.floor(x / 255 * 255), tf.argmax(tf.stack([ratio, y * 0 + 1]))
+
+    check(function, *np.float32(np.mgrid[1:200, 1:100]), on=ON, tolerance=1e-7)
+
+
 def test_reductions_reach_infinity_and_nan():
     lowest = np.finfo(np.float32).min
     x = np.float32([[-np.inf, -np.inf], [lowest, -np.inf], [np.inf, np.inf]])

@@ -136,6 +136,15 @@ class ResizeBilinear(Resize):
             x = low + (high - low) * (at - np.floor(at)).reshape(-1, *[1] * (3 - axis))
         return x
 
+    def expand(self, b: Builder, x: Array, size: Array) -> Array:
+        for axis in (2, 1):
+            old = b.dim(x, axis)
+            at = self.positions(b, old, b.pick(size, axis - 1)) - 0.5 * self.half_pixel
+            edges = (b.minimum(b.maximum(b.cast(edge, int32), 0), old - 1) for edge in (b.floor(at), b.ceil(at)))
+            low, high = (b.gather(x, edge, axis) for edge in edges)
+            x = low + (high - low) * b.cast(b.reshape(at - b.floor(at), [-1, *[1] * (3 - axis)]), x.dtype)
+        return x
+
 
 class ResizeNearest(Resize):
     moves = slice(0, 1)

@@ -8,22 +8,18 @@ from __future__ import annotations
 
 import functools
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Kinds, Model, Operator, Type
 from toco_py.ops.activations import LogSoftmax, Softmax
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
-from toco_py.ops.control import If, While
 from toco_py.ops.elementwise import Abs, Comparison, Elementwise, Select, Sub
 from toco_py.ops.reductions import Max, Reduce
 from toco_py.ops.segments import SegmentReduce, SegmentSum
-from toco_py.ops.state import AssignVariable, ReadVariable, Variable
+from toco_py.passes.dataflow import upstream
 from toco_py.passes.driver import Rewriter, Rules, each_graph
-
-Value = Array | Variable
 
 
 def keep_nan(model: Model, losing: Kinds) -> Model:
@@ -32,7 +28,7 @@ def keep_nan(model: Model, losing: Kinds) -> Model:
     Elementwise ops, reductions and softmaxes get their NaNs put back. Any other op is replaced by its expansion.
     """
     operators = [operator for signature in model for operator in signature.graph.walk()]
-    tested = _upstream(_tested_arrays(operators), operators)
+    tested = upstream(_tested_arrays(operators), operators, lambda _, x: dtypes.is_float(x.dtype))
     nodes = {each.source for each in operators if isinstance(each.op, losing) and each.outputs[0] in tested}
     return each_graph(model, lambda graph: _NanRestorer(losing, nodes).sweep(graph)) if nodes else model
 
@@ -63,45 +59,6 @@ def _logsumexp_test(operator: Operator) -> Operator | None:
     size = test.inputs[0].made_by(Abs) if test and isinstance(test.op, Comparison) else None
     is_match = peak and size and peak.inputs[0] is operator.inputs[0] and size.inputs[0] is choice.inputs[1]
     return test if is_match and choice.inputs[0].readers == 1 else None
-
-
-def _upstream(arrays: Sequence[Array], operators: Sequence[Operator]) -> set[Value]:
-    """The arrays, and every float from which a NaN can reach one."""
-    if not arrays:
-        return set()
-    origins: dict[Value, list[Value]] = defaultdict(list)
-    for operator in operators:
-        for value, origin in _flows(operator):
-            if isinstance(origin, Variable) or dtypes.is_float(origin.dtype):
-                origins[value].append(origin)
-    found: set[Value] = set()
-    pending: list[Value] = list(arrays)
-    while pending:
-        value = pending.pop()
-        if value not in found:
-            found.add(value)
-            pending += origins[value]
-    return found
-
-
-def _flows(operator: Operator) -> Iterator[tuple[Value, Value]]:
-    """Pairs of a value and one that it is computed from."""
-    op = operator.op
-    if isinstance(op, ReadVariable):
-        yield operator.outputs[0], op.variable
-    elif isinstance(op, AssignVariable):
-        yield op.variable, operator.inputs[0]
-    elif isinstance(op, If):
-        for branch in op.subgraphs:
-            yield from zip(operator.outputs, branch.outputs)
-            yield from zip(branch.inputs, operator.inputs[1:])
-    elif isinstance(op, While):
-        for readers in (operator.outputs, op.condition.inputs):
-            yield from zip(readers, op.body.inputs)
-        for writers in (operator.inputs, op.body.outputs):
-            yield from zip(op.body.inputs, writers)
-    else:
-        yield from ((y, x) for y in operator.outputs for x in operator.inputs)
 
 
 class _NanRestorer(Rewriter):

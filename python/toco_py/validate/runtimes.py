@@ -37,7 +37,8 @@ def litert(path: str, names: Sequence[Names], calls: Sequence[Call]) -> list[Val
 def openvino(path: str, names: Sequence[Names], calls: Sequence[Call]) -> list[Values]:
     import openvino as ov
 
-    model = ov.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    # With one stream on one core, infer() would drop errors.
+    model = ov.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": 0})
     request = model.create_infer_request()
     results = []
     for _, inputs in calls:

@@ -13,6 +13,7 @@ from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Operator
 from toco_py.ops.base import Op
 from toco_py.ops.emitter import EAGER_BYTES, deferred
+from toco_py.ops.shapes import Shape
 from toco_py.passes.layout import ChannelsFirst
 from toco_py.targets.openvino import aliasing, markup, registers
 from toco_py.targets.openvino.table import OPENVINO, Layer
@@ -31,6 +32,7 @@ class Network:
         self.ports: dict[Array, str] = {}  # where each array comes from, as an edge spells it
         self.names: dict[Array, str] = {}  # of the model's inputs and outputs
         self.labels: dict[Array, str] = {}  # their runtime information
+        self.given: set[Array] = set()  # the parameters, and what is computed from their values
         self.source = ""
         self.operator: Operator  # the one being written
 
@@ -45,6 +47,8 @@ class Network:
             inputs = operator.inputs
             if operator in cuts:
                 inputs = [self.copy(x) if x in cuts[operator] else x for x in inputs]
+            if type(op) is not Shape and not self.given.isdisjoint(operator.inputs):
+                self.given.update(operator.outputs)
             layer = kernels[type(op)].emit(self, op, *inputs)
             if layer is not None:
                 self.add(layer, *operator.outputs)
@@ -86,7 +90,16 @@ class Network:
         layer = Layer("GatherND", 8, [self.unsqueezed(x, [0]), zero or self.ints([0])], batch_dims=0)
         return self.add(layer, into or Array(*x.type))
 
+    def as_weights(self, x: Array) -> Array:
+        """The runtime takes weights that come from states alone for constants, but not those that a draw has chosen."""
+        if x.constant is not None or x in self.given:
+            return x
+        bounds = [self.ints([1]), self.ints(0), self.ints(1)]
+        draw = Layer("RandomUniform", 8, bounds, output_type=dtypes.int32, global_seed=1, op_seed=1)
+        return self.copy(x, zero=self.add(draw, Array(dtypes.int32, (1,))))
+
     def parameter(self, x: Array, name: str = "") -> int:
+        self.given.add(x)
         self.add(Layer("Parameter", 1, [], shape=x.shape, element_type=x.dtype), x, name=name)
         return len(self.layers) - 1
 

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
+
 import numpy as np
 
-from toco_py.ir import dtypes
+from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import float32, int32, int64, uint32, uint64
 from toco_py.ir.model import Array, Graph, Model, Operator, Type
-from toco_py.ops import elementwise, reductions
+from toco_py.ops import elementwise, reductions, segments
 from toco_py.ops.base import Op
 from toco_py.ops.bitwise import BitwiseOr, LeftShift
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Cast
+from toco_py.ops.indexing import ScatterNd, Where
+from toco_py.ops.linear import MatMul
 from toco_py.ops.shapes import Reshaping
 from toco_py.ops.slicing import Slice
 from toco_py.ops.state import RandomUniform
+from toco_py.passes.dataflow import downstream
 from toco_py.passes.driver import Rewriter, Rules, each_graph
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import Layer, emits, native
 
-SMALL_STEP = 1 << 16  # adding no more than this, as counters and offsets do, is not checked
+SMALL_STEP = 1 << 16  # adding no more than this to an index cannot overflow
 ROUNDING = 2.0**20  # an estimate in float32 is closer than this to a result that did not wrap
 MOST_STEPS = 12
+
+_EXTREMES = (reductions.Max, reductions.Min, segments.SegmentMax, segments.SegmentMin)
+_SHIFTING = (elementwise.Add, elementwise.Sub, elementwise.Mul, elementwise.Maximum, elementwise.Minimum)
 
 checks = Rules()
 
@@ -52,6 +60,7 @@ def check_overflow(model: Model) -> Model:
 
 
 def _with_checks(graph: Graph) -> Graph:
+    graph = _with_checked_extremes(graph)
     if any(_may_overflow(operator) for operator in graph.walk()):
         graph = Rewriter(checks).sweep(graph)
     # A cast to float reads an input before it is narrowed.
@@ -65,6 +74,52 @@ def _with_checks(graph: Graph) -> Graph:
             b.source = x.name
             checked[x] = _checked(b, x, _is_far(b, x, b.cast(x, float32)))
         return b.finish(graph.inputs, b.inline(graph, [checked.get(x, x) for x in graph.inputs]))
+
+
+def _with_checked_extremes(graph: Graph) -> Graph:
+    """The int64 extreme of nothing is held as that of int32. It compares rightly, but must not be cast or returned."""
+    operators = list(graph.walk())
+    extremes = [each.outputs[0] for each in operators if _may_be_extreme_of_nothing(each)]
+    suspects = downstream(extremes, operators, _keeps_magnitude)
+    casts = {each.source for each in operators if type(each.op) is Cast and each.inputs[0] in suspects}
+    if not casts and suspects.isdisjoint(graph.outputs):
+        return graph
+    with _CastChecker(casts) as b:
+        outputs = b.inline(graph, graph.inputs)
+        for at, y in enumerate(graph.outputs):
+            if y in suspects:
+                b.source = y.name
+                outputs[at] = _below_extremes(b, outputs[at])
+        return b.finish(graph.inputs, outputs)
+
+
+def _may_be_extreme_of_nothing(operator: Operator) -> bool:
+    op = operator.op
+    if not isinstance(op, _EXTREMES) or operator.inputs[0].dtype != int64:
+        return False
+    sizes = operator.inputs[0].shape
+    return isinstance(op, segments.SegmentReduce) or not all(dims.is_nonnegative(sizes[axis] - 1) for axis in op.axes)
+
+
+def _keeps_magnitude(operator: Operator, x: Array) -> bool:
+    op = operator.op
+    return x in operator.inputs[op.data] and bool(op.moves or isinstance(op, _EXTREMES + _SHIFTING))
+
+
+def _below_extremes(b: Builder, x: Array) -> Array:
+    return _checked(b, x, b.abs(b.cast(_bits(b, x), float32)) > 2.0**31 - SMALL_STEP)
+
+
+class _CastChecker(Builder):
+    def __init__(self, nodes: Collection[str]) -> None:
+        super().__init__()
+        self.nodes = nodes
+
+    def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
+        if type(op) is Cast and inputs[0].dtype == int64 and self.source in self.nodes:
+            nodes, self.nodes = self.nodes, ()  # the check has casts of its own
+            inputs, self.nodes = [_below_extremes(self, inputs[0])], nodes
+        return super().place(op, inputs, types)
 
 
 def _may_overflow(operator: Operator) -> bool:
@@ -91,15 +146,18 @@ def _is_far(b: Builder, y: Array, estimate: Array) -> Array:
 
 
 @checks(elementwise.Add, elementwise.Sub, elementwise.Mul, elementwise.Square, elementwise.Pow, LeftShift)
-@checks(reductions.Sum, reductions.Prod, reductions.Cumsum)
+@checks(reductions.Sum, reductions.Prod, reductions.Cumsum, reductions.Mean, elementwise.SquaredDifference)
+@checks(MatMul, ScatterNd, segments.SegmentSum, segments.SegmentProd)
 def check_arithmetic(b: Builder, op: Op, *inputs: Array) -> Array | None:
-    if inputs[0].dtype != int64 or all(x.constant or x.known is not None for x in inputs):  # sizes always fit
+    data = inputs[op.data]
+    if data[0].dtype != int64 or all(x.constant or x.known is not None for x in data):  # sizes always fit
         return None
-    if isinstance(op, elementwise.Add | elementwise.Sub) and any(map(_is_small_step, inputs)):
+    is_step = isinstance(op, elementwise.Add | elementwise.Sub) and any(map(_is_small_step, data))
+    if is_step and any(map(_is_index, data)):
         return None
     if _is_random_bits(inputs[0]):
         return None
-    y, reals = native(b, op, *inputs), [b.cast(x, float32) for x in inputs]
+    y, reals = native(b, op, *inputs), [b.cast(x, float32) if x.dtype == int64 and x in data else x for x in inputs]
     estimate = reals[0] * b.pow(2.0, reals[1]) if isinstance(op, LeftShift) else b.emit(op, *reals)
     return _checked(b, y, _is_far(b, y, estimate))
 
@@ -112,6 +170,12 @@ def _is_random_bits(x: Array) -> bool:
             break
         x = step.inputs[0]
     return x.made_by(RandomUniform) is not None
+
+
+def _is_index(x: Array) -> bool:
+    while step := x.made_by((Reshaping, Slice)):
+        x = step.inputs[0]
+    return x.made_by((Where, reductions.ArgReduce)) is not None
 
 
 def _is_small_step(x: Array) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, BinaryIO
@@ -41,6 +42,11 @@ class ModelWriter:
         self.computing_layers = 0
         self._name_counts = dict.fromkeys(self.signature.input_names, 1)
         self._descriptions: dict[object, str] = {}
+
+    @functools.cached_property
+    def is_static(self) -> bool:
+        graph = self.signature.graph
+        return all(x.is_static for operator in graph.walk() for x in (*operator.inputs, *operator.outputs))
 
     def unique_name(self, name: str) -> str:
         count = self._name_counts.get(name, 0)

@@ -44,7 +44,7 @@ def non_max_suppression(w: Network, op: Op, *inputs: Array) -> None:
 def suppress_as_a_batch(
     b: Builder, op: Op, boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array
 ) -> Sequence[Array]:
-    batch = [b.with_rank(x, 3) for x in (boxes, scores)]
+    batch = [b.reshape(boxes, [1, b.dim(boxes, 0), 4]), b.with_rank(scores, 3)]  # the 4 may have been open
     limit, min_overlap = b.minimum(limit, b.dim(scores, 0)), suppression.inclusive_overlap(b, max_overlap)
     kept = b.gather(b.emit(SuppressionRows(), *batch, limit, min_overlap, min_score), 2, 1)
     return kept, b.gather(scores, kept)

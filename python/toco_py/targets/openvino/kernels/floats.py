@@ -30,11 +30,16 @@ def _remainder(x: Array, quotient: Array, y: Array) -> Array:
     return x
 
 
-def _rounded_quotient(b: Builder, x: Array, y: Array) -> Array:
-    """x / y to the last bit. The runtime multiplies by 1 / y, which makes 41 / 41 less than 1."""
+def rounded_quotient(b: Builder, x: Array, y: Array) -> Array:
+    """x / y to the last bit."""
     rough = x / y
     correction = _remainder(x, rough, y) / y
     return b.select(b.abs(correction) < math.inf, rough + correction, rough)
+
+
+def is_rough_divisor(y: Array) -> bool:
+    """The reciprocal of a power of two is exact."""
+    return y.dtype == dtypes.float32 and (y.splat is None or abs(math.frexp(y.splat)[0]) != 0.5)
 
 
 def _with_exact_division(b: Builder, value: Array) -> Array | None:
@@ -44,16 +49,12 @@ def _with_exact_division(b: Builder, value: Array) -> Array | None:
         exact = _with_exact_division(b, x) if y.constant and x.made_by(elementwise.Div) else None
         return None if exact is None else b.emit(shift.op, exact, y)
     division = value.made_by(elementwise.Div)
-    if division is None or value.dtype != dtypes.float32:
-        return None
-    divisor = division.inputs[1].splat
-    return (
-        None if divisor is not None and abs(math.frexp(divisor)[0]) == 0.5 else _rounded_quotient(b, *division.inputs)
-    )
+    return rounded_quotient(b, *division.inputs) if division and is_rough_divisor(division.inputs[1]) else None
 
 
 @lowers(elementwise.Floor, elementwise.Ceil, elementwise.Round, elementwise.Cast)
 def divide_exactly_before_a_step(b: Builder, op: Op, x: Array) -> Array | None:
+    """For the quotients that expansions make; `correct_quotients` has seen to the graph's own."""
     if isinstance(op, elementwise.Cast) and not dtypes.is_integer(op.dtype):
         return None
     exact = _with_exact_division(b, x)

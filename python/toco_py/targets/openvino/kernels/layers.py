@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from toco_py.errors import Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array
@@ -23,7 +24,7 @@ CHANNELS_FIRST |= {image.ResizeBilinear, image.ResizeNearest}
 
 @emits(linear.MatMul, dtypes=FLOAT)
 def matmul(w: Network, op: linear.MatMul, x: Array, y: Array) -> Layer:
-    return Layer("MatMul", 1, [x, y], transpose_a=op.transpose_x, transpose_b=op.transpose_y)
+    return Layer("MatMul", 1, [x, w.as_weights(y)], transpose_a=op.transpose_x, transpose_b=op.transpose_y)
 
 
 def _with_bias(w: Network, layer: Layer, bias: Array, axis: int) -> Layer:
@@ -59,7 +60,13 @@ def _apart_from_padding(w: Network, x: Array) -> Array:
     return w.copy(x) if source.made_by(Pad) else x
 
 
-@emits(linear.Conv, dtypes=FLOAT, accepts=lambda op, x, weights, bias: op.groups == 1 or weights.is_static)
+@lowers(linear.Conv)
+def refuse_open_window(b: Builder, op: Op, x: Array, weights: Array, bias: Array) -> None:
+    if not dims.is_static(weights.shape[:-2]):
+        raise Unsupported(f"a convolution whose filter {dims.show(weights.shape)} has open sizes; give --input_shapes")
+
+
+@emits(linear.Conv, dtypes=FLOAT, accepts=lambda op, x, weights, bias: weights.is_static)
 def conv(w: Network, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Layer:
     spatial = x.rank - 2
     filters = w.apply(Transpose((spatial + 1, spatial, *range(spatial))), weights)
@@ -72,11 +79,13 @@ def conv(w: Network, op: linear.Conv, x: Array, weights: Array, bias: Array) -> 
 
 def _margins(op: linear.ConvTranspose, old: Sequence[Dim], weights: Array, sizes: Array) -> list[Any] | None:
     """For each spatial axis: what is cut before and after, and what is added after, if that is the same on all runs."""
+    if not weights.is_static:
+        return None
     margins = []
     extents = windows.dilated(weights.shape[:-2], op.dilations)
     for axis, (count, size, extent, stride) in enumerate(zip(old, sizes.elements(), extents, op.strides)):
         last = None if size is None else size - (count - 1) * stride  # what is left from the last window's start
-        if type(last) is not int or type(extent) is not int:
+        if type(last) is not int:
             return None
         before = max(extent - last, 0) // 2 if isinstance(op.padding, str) else op.padding[axis][0]
         margins.append((before, max(extent - last - before, 0), max(last + before - extent, 0)))
@@ -121,7 +130,7 @@ def conv_transpose(w: Network, op: linear.ConvTranspose, x: Array, weights: Arra
 @once
 def pool_at_least_one_image(b: Legalizer, op: Op, x: Array) -> Array | None:
     """The kernels fail on an empty batch, which a graph that selects its images can make."""
-    if x.dtype not in FLOAT or type(x.shape[0]) is int or any(x.shape[0] in given.shape for given in b.inputs):
+    if x.dtype not in FLOAT or type(x.shape[0]) is int or not dims.depends_on_data(x.shape[0]):
         return None
     count = b.dim(x, 0)
     padded = b.pad(x, [(0, b.maximum(1 - count, 0)), *[(0, 0)] * (x.rank - 1)])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import blocks, reductions, shapes, slicing
@@ -14,7 +16,6 @@ CHANNELS_FIRST |= {blocks.DepthToSpace, blocks.SpaceToDepth}
 
 plain(shapes.Shape, "ShapeOf", 3, None, output_type=dtypes.int32)
 plain(shapes.Reshape, "Reshape", 1, None, special_zero=False)
-plain(shapes.BroadcastTo, "Broadcast", 3, MOVABLE, mode="numpy")
 plain(shapes.Tile, "Tile", 1, MOVABLE)
 
 
@@ -29,12 +30,30 @@ def make_empty(b: Builder, op: Op, x: Array) -> Array | None:
 
 @lowers(shapes.Reshape)
 def spell_out_the_rest(b: Builder, op: Op, x: Array, shape: Array) -> Array | None:
-    """Beside a size that turns out to be 0, the kernel takes -1 for 0 too."""
-    if shape.constant is not None or shape.known is None or -1 not in (sizes := shape.elements()):
+    """Beside a size that turns out to be 0, the kernel takes -1 for 0 too. TensorFlow leaves the zeros out."""
+    wanted, result = shape.elements(), op.infer(x, shape)[1]
+    rests = [axis for axis, size in enumerate(wanted) if size is None or size == -1]
+    may_be_zero = [axis for axis, size in enumerate(wanted) if size != -1 and (type(size) is not int or size == 0)]
+    if not any(rest != zero for rest in rests for zero in may_be_zero):
         return None
-    axis = sizes.index(-1)
-    rest = op.infer(x, shape)[1][axis]
-    return b.reshape(x, shape + [(rest + 1) * (at == axis) for at in range(len(sizes))]) if type(rest) is int else None
+    sizes: list[Any] = b.unstack(shape)
+    if len(rests) == 1 and wanted[rests[0]] == -1 and (type(size := result[rests[0]]) is int or size in x.shape):
+        sizes[rests[0]] = size if type(size) is int else b.dim(x, x.shape.index(size))
+    else:
+        least = b.cast(b.any(b.equal(shape, 0)), dtypes.int32)
+        rest = b.prod(b.maximum(b.shape(x), least)) // b.prod(b.maximum(shape, 1))
+        for axis in rests:
+            sizes[axis] = b.select(sizes[axis] < 0, rest, sizes[axis])
+    return Builder.place(b, op, [x, b.vector(sizes)], [(x.dtype, result)])[0]
+
+
+@emits(shapes.BroadcastTo, dtypes=MOVABLE)
+def broadcast(w: Network, op: Op, x: Array, shape: Array) -> Layer:
+    """In NumPy's mode, the runtime moves it past arithmetic and joins the sizes by their maximum: 0 and 1 give 1."""
+    rank = shape.static_size()
+    if rank == 0 or w.model.is_static:
+        return Layer("Broadcast", 3, [x, shape], mode="numpy")
+    return Layer("Broadcast", 3, [w.unsqueezed(x, range(rank - x.rank)), shape, w.ints(range(rank))], mode="explicit")
 
 
 @emits(shapes.Squeeze)

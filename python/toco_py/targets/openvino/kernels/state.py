@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from toco_py.ir.dtypes import float32, int32, int64
+from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array
 from toco_py.ops import state
 from toco_py.ops.builder import Builder
@@ -22,17 +22,26 @@ def _variable_id(w: Network, variable: state.Variable) -> str:
     return w.model.shared[variable]
 
 
+def _is_held_as_int32(x: Array) -> bool:
+    """The runtime computes these types so, but fails to narrow their states."""
+    return x.dtype.kind in "iu" and x.dtype.itemsize > 1 and x.dtype != int32
+
+
 @emits(state.ReadVariable, accepts=lambda op: op.variable.initial.dtype.kind != "c")
 def read_value(w: Network, op: state.ReadVariable) -> Layer:
     initial, name = op.variable.initial, _variable_id(w, op.variable)
-    kept = w.folded(Cast(int32), initial) if initial.dtype == int64 else initial
+    kept = w.folded(Cast(int32), initial) if _is_held_as_int32(initial) else initial
     layer = Layer("ReadValue", 6, [kept], variable_id=name, variable_type=kept.dtype, variable_shape=kept.shape)
-    return layer if kept is initial else Layer("Convert", 1, [w.like(kept, layer)], destination_type=int64)
+    if kept.dtype == float32:
+        return layer
+    # The runtime merges a cast into the state itself, after which the other readers get that type too.
+    value = w.copy(w.like(kept, layer))
+    return Layer("Convert", 1, [value], destination_type=initial.dtype)
 
 
 @emits(state.AssignVariable)
 def assign(w: Network, op: state.AssignVariable, value: Array) -> None:
-    if value.dtype == int64:  # the runtime computes with 32 bits, and fails to narrow some variables
+    if _is_held_as_int32(value):
         value = w.add(Layer("Convert", 1, [value], destination_type=int32), Array(int32, value.shape))
     w.like(value, Layer("Assign", 6, [value], variable_id=_variable_id(w, op.variable)))
 

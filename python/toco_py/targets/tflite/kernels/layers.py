@@ -104,6 +104,15 @@ def _is_plain_transpose(op: linear.ConvTranspose, x: Array, *others: Array) -> b
     return x.rank in (4, 5) and set(op.dilations) == {1}
 
 
+def _size_of(w: Subgraph, x: Array, axis: int) -> Array:
+    """As a vector of one element."""
+    if type(x.shape[axis]) is int:
+        return w.ints([x.shape[axis]])
+    shape = Builtin("SHAPE", [x], "ShapeOptions", out_type=tensor_type(dtypes.int32))
+    operands = [w.add(shape, Array(dtypes.int32, (x.rank,))), w.ints([axis]), w.ints([axis + 1]), w.ints([1])]
+    return w.add(Builtin("STRIDED_SLICE", operands, "StridedSliceOptions"), Array(dtypes.int32, (1,)))
+
+
 @emits(linear.ConvTranspose, dtypes=FLOAT, accepts=_is_plain_transpose)
 def transpose_conv(
     w: Subgraph, op: linear.ConvTranspose, x: Array, weights: Array, bias: Array, sizes: Array
@@ -112,11 +121,7 @@ def transpose_conv(
     if result.is_static:
         shape = w.ints(result.shape)
     else:
-        whole = w.add(
-            Builtin("SHAPE", [x], "ShapeOptions", out_type=tensor_type(dtypes.int32)), Array(dtypes.int32, (x.rank,))
-        )
-        first = Builtin("STRIDED_SLICE", [whole, w.ints([0]), w.ints([1]), w.ints([1])], "StridedSliceOptions")
-        parts = [w.add(first, Array(dtypes.int32, (1,))), sizes, w.ints(result.shape[-1:])]
+        parts = [_size_of(w, x, 0), sizes, _size_of(w, weights, x.rank - 1)]
         shape = w.add(Builtin("CONCATENATION", parts, "ConcatenationOptions"), Array(dtypes.int32, (x.rank,)))
     others = [x] if bias.splat == 0 else [x, bias]
     if x.rank == 5:
