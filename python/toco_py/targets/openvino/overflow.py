@@ -37,6 +37,7 @@ checks = Rules()
 class Checked(Op):
     """The data. The run fails if the second operand, a bool, is true."""
 
+    problem: str = "does not fit in int32"  # the runtime's message shows it
     foldable = False
 
     def infer(self, x: Array, is_wrong: Array) -> Type:
@@ -47,10 +48,10 @@ class Checked(Op):
 
 
 @emits(Checked)
-def fail_if(w: Network, op: Op, x: Array, is_wrong: Array) -> None:
+def fail_if(w: Network, op: Checked, x: Array, is_wrong: Array) -> None:
     """The IR has no assertion, but ScatterUpdate checks its indices (not those of a vector) and keeps shapes static."""
     row, zeros = w.unsqueezed(w.apply(Cast(int32), is_wrong), [0]), w.ints([[0]])
-    name = w.model.unique_name(f"{w.source} does not fit in int32")
+    name = w.model.unique_name(f"{w.source} {op.problem}")
     zero = w.add(Layer("ScatterUpdate", 3, [zeros, row, zeros, w.ints(0)]), Array(int32, (1, 1)), name=name)
     w.copy(x, w.operator.outputs[0], w.reshaped(zero, [1]))
 

@@ -12,4 +12,4 @@ from toco_py.targets.openvino.table import lowers
 @lowers(CheckIndex)
 def fail_outside(b: Builder, op: CheckIndex, index: Array, length: Array) -> Array:
     is_inside = b.all(b.reshape((index >= 0) & (index < length), [-1]), [0])
-    return b.emit(Checked(), index, ~is_inside)
+    return b.emit(Checked("has an index outside its list"), index, ~is_inside)
