@@ -67,5 +67,11 @@ def test_the_maximum_of_nothing_may_be_bounded():
     check(lambda x: tf.maximum(tf.reduce_max(x[x > 0]) + 1, 0), HALF, also=[[-HALF]], on=ON)
 
 
+def test_an_empty_segment_has_no_int64_extreme():
+    check(lambda x: tf.math.segment_max(x, [0, 2]), HALF, on=ON)
+    with pytest.raises(RuntimeError, match="does not fit in int32"):
+        check(lambda x: tf.math.unsorted_segment_max(x, [0, 2], 3), HALF, on=ON)
+
+
 def test_scalars_and_empty_arrays_pass():
     check(lambda x, y: x * y, np.int64(3), np.int64([4]), shapes=[[], [None]], also=[[np.int64(3), EDGES[:0]]], on=ON)

@@ -8,10 +8,10 @@ import toco_py
 from oracle import assert_close, floats, run
 
 
-def check_calls(folder, initial, step, x):
+def check_calls(folder, initial, step, x, shape=None):
     """`step(variable, x)` gives the outputs, and assigns the variable."""
     module = tf.Module()
-    module.state = tf.Variable(initial)
+    module.state = tf.Variable(initial, shape=shape)
     module.call = tf.function(lambda x: {f"y{at}": y for at, y in enumerate(tf.nest.flatten(step(module.state, x)))})
     tf.saved_model.save(module, str(folder), module.call.get_concrete_function(tf.constant(x)))
     conversion = toco_py.convert(folder, output_format="OPENVINO")
@@ -58,6 +58,30 @@ def test_a_state_keeps_its_type_and_digits(dtype, is_output, tmp_path):
 
     large = 123456789 if np.dtype(dtype).itemsize >= 4 else 101
     check_calls(tmp_path, np.array([large, 7], dtype), step, np.int32([1, 2]))
+
+
+STEPS = {
+    "an input is assigned": lambda state, x: [x @ state, state.assign(x)],
+    "a constant is assigned": lambda state, x: [x * state, state.assign(tf.ones([4, 4]))],
+    "a window slides": lambda state, x: [state[0], state.assign(tf.concat([state[1:], x[:1]], 0))],
+    "the state is cast": lambda state, x: [tf.cast(state, tf.int32), state * x, state.assign_add(x)],
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_state_has_memory_of_its_own(name, tmp_path):
+    check_calls(tmp_path, floats(4, 4, seed=1) * 3, STEPS[name], floats(4, 4))
+
+
+@pytest.mark.parametrize("rows", [floats(2, 4), np.int64([[123456789]])])
+def test_a_state_may_grow(rows, tmp_path):
+    shape = [None, rows.shape[1]]
+    check_calls(tmp_path, rows[:0], lambda state, x: state.assign(tf.concat([state, x], 0)), rows, shape)
+
+
+def test_a_string_state_is_refused(tmp_path):
+    with pytest.raises(toco_py.ConversionError, match="OpenVINO cannot run: ReadVariable"):
+        check_calls(tmp_path, ["a"], lambda state, x: [state.read_value(), state.assign(x)], ["b"])
 
 
 def test_a_bool_state(tmp_path):

@@ -91,9 +91,11 @@ class Network:
         return self.add(layer, into or Array(*x.type))
 
     def as_weights(self, x: Array) -> Array:
-        """The runtime takes weights that come from states alone for constants, but not those that a draw has chosen."""
-        if x.constant is not None or x in self.given:
-            return x
+        """The runtime takes weights that come from states alone for constants."""
+        return x if x.constant is not None or x in self.given else self.copy_on_every_run(x)
+
+    def copy_on_every_run(self, x: Array) -> Array:
+        """A copy that the runtime cannot fold, since its index is drawn at random from [0, 1)."""
         bounds = [self.ints([1]), self.ints(0), self.ints(1)]
         draw = Layer("RandomUniform", 8, bounds, output_type=dtypes.int32, global_seed=1, op_seed=1)
         return self.copy(x, zero=self.add(draw, Array(dtypes.int32, (1,))))

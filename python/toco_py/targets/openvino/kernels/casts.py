@@ -19,6 +19,7 @@ from toco_py.ops.indexing import Gather
 from toco_py.ops.quantization import Recode
 from toco_py.ops.shapes import Bitcast, BroadcastTo
 from toco_py.ops.slicing import Concat, Pad
+from toco_py.ops.state import ReadVariable
 from toco_py.passes.general_lowerings import in_float32
 from toco_py.targets.openvino.kernels.floats import is_signed
 from toco_py.targets.openvino.network import Network
@@ -27,6 +28,8 @@ from toco_py.targets.openvino.table import MOST_ELEMENTWISE_RANK, Layer, emits, 
 
 @emits(Cast, max_rank=MOST_ELEMENTWISE_RANK, accepts=lambda op, x: not {x.dtype.kind, op.dtype.kind} & set("Oc"))
 def cast(w: Network, op: Cast, x: Array) -> Layer:
+    if x.made_by(ReadVariable) and x.dtype == float32:  # the runtime would merge it into the state, and round
+        x = w.copy(x)
     return Layer("Convert", 1, [x], destination_type=op.dtype)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Type
 from toco_py.ops import segments
 from toco_py.ops.base import Op
@@ -32,7 +33,8 @@ class ScatterRows(Op):
 
 @lowers(*REDUCTIONS)
 def scatter_over_identity(b: Builder, op: segments.SegmentReduce, x: Array, ids: Array, count: Array) -> Array:
-    start = b.full([count + 1, *b.dims(x)[1:]], op.identity(x.dtype), x.dtype)
+    identity = op.identity(dtypes.int32 if x.dtype == dtypes.int64 else x.dtype)  # as the runtime holds it
+    start = b.full([count + 1, *b.dims(x)[1:]], identity, x.dtype)
     return b.narrow(
         b.emit(ScatterRows(REDUCTIONS[type(op)]), start, segments.places_after_spare_row(b, ids), x), 0, 1, count
     )

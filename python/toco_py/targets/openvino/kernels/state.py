@@ -27,20 +27,23 @@ def _is_held_as_int32(x: Array) -> bool:
     return x.dtype.kind in "iu" and x.dtype.itemsize > 1 and x.dtype != int32
 
 
-@emits(state.ReadVariable, accepts=lambda op: op.variable.initial.dtype.kind != "c")
+@emits(state.ReadVariable, accepts=lambda op: op.variable.initial.dtype.kind not in "cO")
 def read_value(w: Network, op: state.ReadVariable) -> Layer:
     initial, name = op.variable.initial, _variable_id(w, op.variable)
     kept = w.folded(Cast(int32), initial) if _is_held_as_int32(initial) else initial
-    layer = Layer("ReadValue", 6, [kept], variable_id=name, variable_type=kept.dtype, variable_shape=kept.shape)
-    if kept.dtype == float32:
+    shape = w.operator.outputs[0].shape
+    layer = Layer("ReadValue", 6, [kept], variable_id=name, variable_type=kept.dtype, variable_shape=shape)
+    if kept.dtype == float32:  # a float state is copied only where it is cast
         return layer
     # The runtime merges a cast into the state itself, after which the other readers get that type too.
-    value = w.copy(w.like(kept, layer))
+    value = w.copy(w.add(layer, Array(kept.dtype, shape)))
     return Layer("Convert", 1, [value], destination_type=initial.dtype)
 
 
 @emits(state.AssignVariable)
 def assign(w: Network, op: state.AssignVariable, value: Array) -> None:
+    # The state's memory must not be an input's or an output's too, and a constant would be assigned only once.
+    value = w.copy(value) if value in w.given else w.copy_on_every_run(value)
     if _is_held_as_int32(value):
         value = w.add(Layer("Convert", 1, [value], destination_type=int32), Array(int32, value.shape))
     w.like(value, Layer("Assign", 6, [value], variable_id=_variable_id(w, op.variable)))
