@@ -12,7 +12,7 @@ import numpy as np
 
 from toco_py.errors import ConversionError, did_you_mean, listed
 from toco_py.ir import dims, dtypes
-from toco_py.ir.model import Array, Model, Signature
+from toco_py.ir.model import Array, Graph, Model, Signature
 from toco_py.options.values import repeatable
 
 Sample = list[np.ndarray]  # a value for each input, in order
@@ -22,7 +22,8 @@ UNREADABLE = (OSError, ValueError, EOFError, SyntaxError, NotImplementedError, z
 class Samples:
     """`data` is a .npz or .npy file, a folder of them, a dict or array like one, an iterable, or a function giving one.
 
-    An iterable's item is a dict by name, a list in order, a lone array, or (signature key, dict).
+    An iterable's item is a dict by name, a list in order, a lone array, or (signature key, dict). An item, or a
+    file of a folder, that fits the inputs as it stands is one sample.
     """
 
     def __init__(self, data: Any, model: Model, flag: str, finite: bool = True) -> None:
@@ -32,9 +33,9 @@ class Samples:
     def of(self, signature: Signature) -> Iterator[Sample]:
         """One sample at a time, at least one, with the inputs' types and shapes. May be called again."""
         empty = True
-        for label, item in self._items():
+        for label, item, is_one_of_many in self._items():
             try:
-                for sample in self._split(item, signature):
+                for sample in self._split(item, signature, is_one_of_many):
                     empty = False
                     yield sample
             except _Misfit as error:
@@ -42,14 +43,15 @@ class Samples:
         if empty:
             raise ConversionError(f"{self.flag} holds no samples for the inputs {listed(signature.input_names)}.")
 
-    def _items(self) -> Iterator[tuple[str, Any]]:
+    def _items(self) -> Iterator[tuple[str, Any, bool]]:
+        """Each with a label, and whether it is one item of a folder or an iterable."""
         data = self.data() if callable(self.data) else self.data
         if isinstance(data, str | os.PathLike):
-            yield from ((f" {path}", self._load(path)) for path in _files(os.fspath(data)))
+            yield from ((f" {path}", self._load(path), os.path.isdir(data)) for path in _files(os.fspath(data)))
         elif isinstance(data, Mapping) or hasattr(data, "__array__"):
-            yield "", data
+            yield "", data, False
         elif isinstance(data, Iterable):
-            yield from ((f", item {index}", item) for index, item in enumerate(data))
+            yield from ((f", item {index}", item, True) for index, item in enumerate(data))
         else:
             raise ConversionError(f"{self.flag} gave {type(data).__name__}; it must give an iterable of samples.")
 
@@ -66,7 +68,7 @@ class Samples:
                 f"{self.flag} {path}: {why}. Write it with numpy.savez, with an array of numbers for each input."
             ) from error
 
-    def _split(self, item: Any, signature: Signature) -> Iterator[Sample]:
+    def _split(self, item: Any, signature: Signature, is_one_of_many: bool) -> Iterator[Sample]:
         if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str) and isinstance(item[1], Mapping):
             if item[0] not in (keys := [other.key for other in self.model]):
                 raise _Misfit(f"there is no signature {item[0]!r}, only {listed(keys)}")
@@ -75,7 +77,11 @@ class Samples:
             item = item[1]
         names, inputs = signature.input_names, signature.graph.inputs
         values = [_as_array(name, x, value) for name, x, value in zip(names, inputs, self._in_order(item, names))]
-        for sample in _unstacked(names, inputs, values):
+        fits = all(dims.compatible(value.shape, x.shape) for x, value in zip(inputs, values))
+        is_whole = (
+            fits and any(value.size for value in values) and (is_one_of_many or _reads_a_sequence(signature.graph))
+        )
+        for sample in [values] if is_whole else _unstacked(names, inputs, values):
             yield [self._converted(name, x, value) for name, x, value in zip(names, inputs, sample)]
 
     def _in_order(self, item: Any, names: Sequence[str]) -> Sequence[Any]:
@@ -159,6 +165,14 @@ def _unstacked(names: Sequence[str], inputs: Sequence[Array], values: Sequence[n
         return
     for index in range(max(counts, default=1)):
         yield [stack[index if len(stack) > 1 else 0, ...] for stack in stacks]
+
+
+def _reads_a_sequence(graph: Graph) -> bool:
+    """Whether the open rows of a matrix input are time: the graph makes them a batch of one, or reduces them away."""
+    lengths = {x.shape[0] for x in graph.inputs if x.rank == 2 and _may_be_batch(x)}
+    results = [y for operator in graph.operators for y in operator.outputs]
+    is_batched = any(y.rank > 2 and y.shape[0] == 1 and not lengths.isdisjoint(y.shape) for y in results)
+    return is_batched or bool(lengths and results and all(y.is_static for y in graph.outputs))
 
 
 def _may_be_batch(x: Array) -> bool:

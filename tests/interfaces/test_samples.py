@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 
+from oracle import Case
 from toco_py import ConversionError
 from toco_py.ir import dims
 from toco_py.ir.model import Array, Graph, Signature
@@ -32,9 +34,9 @@ def test_every_form_gives_the_same_samples(tmp_path, batch):
     np.save(tmp_path / "batch.npy", DATA)
     (tmp_path / "folder").mkdir()
     np.save(tmp_path / "folder/0.npy", DATA[0])
-    np.savez(tmp_path / "folder/1.npz", **{"x:0": DATA[1:]})
+    np.savez(tmp_path / "folder/1.npz", **{"x:0": DATA[1:, None]})
     forms = [*tmp_path.iterdir(), DATA, {"x": DATA}, list(DATA), refilled, refilled(), [{"x": row} for row in DATA]]
-    for form in [*forms, [("serving_default", {"x": DATA})]]:
+    for form in [*forms, [("serving_default", {"x": DATA[:, None]})]]:
         samples = read(form, x=(batch, 2, 3))
         np.testing.assert_equal(samples, [[row[None]] for row in DATA])
         assert samples[0][0].dtype == np.float32
@@ -48,6 +50,28 @@ def test_a_single_value_serves_every_sample():
 def test_a_signal_or_an_image_is_not_cut_into_rows(shape):
     data = np.zeros([size or 20 for size in shape], "f")
     assert [sample[0].shape for sample in read(data, x=shape)] == [data.shape]
+
+
+def test_an_item_or_a_file_that_fits_is_one_sample(tmp_path):
+    clips = [DATA[:3, 0], DATA[:, 1]]
+    np.save(tmp_path / "0.npy", clips[0])
+    np.savez(tmp_path / "1.npz", x=clips[1])
+    for form in [tmp_path, clips, iter(clips), [[clip] for clip in clips], lambda: ({"x": clip} for clip in clips)]:
+        np.testing.assert_equal(read(form, x=(None, 3)), [[clip] for clip in clips])
+    np.testing.assert_equal(read([clips], x=(None, 3), y=(None, 3)), [clips])
+
+
+@pytest.mark.parametrize(
+    ("function", "count"),
+    [
+        (lambda x: x * 2, 4),
+        (lambda x: tf.reduce_max(x, 0), 1),
+        (lambda x: tf.nn.max_pool1d(x[None], 2, 1, "SAME")[0], 1),
+    ],
+)
+def test_a_lone_matrix_is_a_batch_unless_the_graph_reads_it_as_a_sequence(function, count):
+    model = Case(function, DATA[:, 0], shapes=[[None, 3]]).convert().imported
+    assert len(list(Samples(DATA[:, 0], model, "--calibration_data").of(model[0]))) == count
 
 
 def test_strings_become_bytes():
