@@ -47,11 +47,13 @@ def test_smaller_weights(option, share, least):
     assert decibels(case, result) > least
 
 
-@pytest.mark.parametrize("option", ["quantize_to_float16", "post_training_quantize"])
-def test_an_embedding_is_widened_after_the_lookup(option):
+@pytest.mark.parametrize(
+    ("option", "scaling"), [("quantize_to_float16", []), ("post_training_quantize", ["Gather", "Mul"])]
+)
+def test_an_embedding_is_widened_after_the_lookup(option, scaling):
     case = Case(lambda ids: tf.gather(floats(500, 16), ids), ints(7, low=0))
     result = case.convert(**{option: True})
-    assert (op_names(result), decibels(case, result) > 35) == (["Gather", "Recode"], True)
+    assert (op_names(result), decibels(case, result) > 35) == (["Gather", "Recode", *scaling], True)
 
 
 @pytest.mark.parametrize("scale", [1e6, 1e-9])

@@ -227,13 +227,23 @@ def evaluate(op: Op, values: Sequence[np.ndarray], output_dtypes: Sequence[DType
     return [np.asarray(value, dtype) for value, dtype in zip(results, output_dtypes)]
 
 
+class Fold(Deferred):
+    """What an op gives for constant inputs. A pass may look through it, at what it is made from."""
+
+    __slots__ = ("op", "inputs")
+
+    def __init__(self, op: Op, inputs: Sequence[Array], dtype: DType) -> None:
+        self.op, self.inputs = op, inputs
+        compute: Callable[..., np.ndarray] = functools.partial(_evaluate_one, op, dtype)
+        if isinstance(op, Transpose):  # a view, which is reordered piece by piece when it is written
+            compute = functools.partial(np.transpose, axes=op.perm)
+        super().__init__(compute, [x.constant for x in inputs if x.constant])
+
+
 def deferred(op: Op, inputs: Sequence[Array]) -> Array:
     """The constant that `op` gives for constant inputs, computed only when it is read."""
     dtype, shape = op.infer(*inputs)
-    constants: list[Any] = [x.constant for x in inputs]
-    if isinstance(op, Transpose):  # a view, which is reordered piece by piece when it is written
-        return Array(dtype, shape, Deferred(functools.partial(np.transpose, axes=op.perm), constants))
-    return Array(dtype, shape, Deferred(functools.partial(_evaluate_one, op, dtype), constants))
+    return Array(dtype, shape, Fold(op, inputs, dtype))
 
 
 def _evaluate_one(op: Op, dtype: DType, *values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Graph
+from toco_py.quantize.formulas import all_whole
 
 # A bin is a float32's sign, exponent and five leading bits, so one pass needs no range beforehand.
 DROPPED_BITS = 18
@@ -39,10 +40,12 @@ class Statistics:
         self.counts = np.zeros(BIN_COUNT, np.float32)
         self.channel_sums: np.ndarray | float = 0.0
         self.rows = 0
+        self.is_whole = True
 
     def add(self, value: np.ndarray, by_channel: bool) -> None:
         flat = value.reshape(-1)
         self.low, self.high = float(flat.min(initial=self.low)), float(flat.max(initial=self.high))
+        self.is_whole = self.is_whole and all_whole(flat)
         channels = value.shape[-1] if value.ndim else 1
         stride = flat.size // MOST_BINNED + 1
         while np.gcd(stride, channels) > 1 and flat.size:  # else only some channels would be seen

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from toco_py.errors import ConversionError
 from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.dtypes import DType
-from toco_py.ir.model import Array, Graph, Operator
+from toco_py.ir.model import Array, Graph, Operator, Quantization
 from toco_py.ops.activations import core_op
 from toco_py.ops.elementwise import Maximum, Minimum
 from toco_py.ops.linear import ConvTranspose, Layer
@@ -28,10 +28,21 @@ REAL: Form = (dtypes.float32, None)
 
 
 class IntegerGraph:
-    """Each tensor of the float graph has one home, and is recoded once for each other form that a reader needs."""
+    """Each tensor of the float graph has one home, and is recoded once for each other form that a reader needs.
 
-    def __init__(self, grids: Grids, dtype: DType, statistics: Mapping[Array, Statistics]) -> None:
+    `presets` holds the scales of weights that a lookup shares. `float_ends` stay float whatever type is asked for.
+    """
+
+    def __init__(
+        self,
+        grids: Grids,
+        dtype: DType,
+        statistics: Mapping[Array, Statistics],
+        presets: Mapping[Array, Quantization],
+        float_ends: Collection[Array],
+    ) -> None:
         self.grids, self.dtype, self.statistics = grids, dtype, statistics
+        self.presets, self.float_ends = presets, float_ends
         self.operators: list[Operator] = []
         self.forms: dict[Array, dict[Form, Array]] = {}
         self.source = ""
@@ -59,7 +70,7 @@ class IntegerGraph:
         return (self.dtype, self.grids[x]) if is_real(x) else REAL
 
     def _end_form(self, x: Array, dtype: DType) -> Form:
-        return (dtype, self.grids[x]) if is_real(x) and dtype != dtypes.float32 else REAL
+        return (dtype, self.grids[x]) if is_real(x) and dtype != dtypes.float32 and x not in self.float_ends else REAL
 
     def _new(self, x: Array, form: Form) -> Array:
         dtype, grid = form
@@ -104,9 +115,10 @@ class IntegerGraph:
 
     def _weights(self, layer: Operator) -> tuple[Array, Array]:
         x, weights, bias = layer.inputs[:3]
-        per_channel, shift = self.grids.kernels.per_channel(layer), bias.value
+        per_channel, shift = self.grids.kernels.per_channel(layer, False), bias.value
+        preset = self.presets.get(weights)
         own, of_bias = scales.layer_parameters(
-            weights, shift, self.grids[x].step, self.dtype, per_channel, self.grids.trained
+            weights, shift, self.grids[x].step, self.dtype, per_channel, self.grids.trained, preset
         )
         if not np.isfinite(of_bias.scale).all():
             raise ConversionError(f"node {layer.source!r} has weights that are NaN or infinite.", [layer.source])

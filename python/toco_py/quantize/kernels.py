@@ -16,7 +16,8 @@ SAME = "same"  # its data operands and its output share one grid
 class IntegerKernels(NamedTuple):
     rule: Callable[[Operator], str | Grid | None]  # FREE, SAME, the output's fixed grid, or None for no kernel
     is_hybrid: Callable[[Operator], bool]  # whether a layer takes int8 weights with float data
-    per_channel: Callable[[Operator], bool]  # whether its int8 weights may have a scale for each channel
+    per_channel: Callable[[Operator, bool], bool]  # whether they may have a scale a channel, with float data or not
+    widens_per_channel: bool  # whether a constant with a scale for each channel can be dequantised
 
 
 def clamp_of(operator: Operator) -> Clamp | None:

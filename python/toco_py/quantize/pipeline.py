@@ -18,13 +18,15 @@ from toco_py.ops.linear import Layer
 from toco_py.ops.quantization import RoundToGrid
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 from toco_py.options import Options
-from toco_py.quantize import calibration, regions, storage
+from toco_py.quantize import calibration, embeddings, regions, scales, storage
 from toco_py.quantize.calibration import Call
 from toco_py.quantize.equalization import equalize
 from toco_py.quantize.grids import Grids
 from toco_py.quantize.integer import IntegerGraph
 from toco_py.quantize.kernels import IntegerKernels
 from toco_py.quantize.scales import Grid
+from toco_py.quantize.weights import Weights
+from toco_py.quantize.whole_numbers import WholeNumbers
 from toco_py.samples import Samples
 
 TYPES = {"FLOAT": dtypes.float32, "INT8": dtypes.int8, "UINT8": dtypes.uint8}
@@ -33,15 +35,21 @@ TYPES = {"FLOAT": dtypes.float32, "INT8": dtypes.int8, "UINT8": dtypes.uint8}
 def quantize(model: Model, kernels: IntegerKernels, options: Options) -> Model:
     """`model` must be fresh from a sweep, since its operators are changed."""
     is_integer = options.inference_type != "FLOAT"
+    weights = Weights(signature.graph for signature in model)
     if is_integer or options.inference_input_type not in (None, "FLOAT"):
         samples = (
             None if options.calibration_data is None else Samples(options.calibration_data, model, "--calibration_data")
         )
-        model = [each._replace(graph=_integer_graph(each, model, samples, kernels, options)) for each in model]
+        presets = embeddings.scale_rows(model, weights, kernels, options)
+        model = [
+            each._replace(graph=_integer_graph(each, model, samples, weights, presets, kernels, options))
+            for each in model
+        ]
     if options.integer_only and (floats := regions.left_in_float(model)):
         named = {type(core_op(operator)).__name__: operator.source for operator in reversed(floats)}
+        shown = ", ".join(f"{op} (node {node!r})" for op, node in named.items())
         raise ConversionError(
-            f"these have no integer kernel: {', '.join(f'{op} (node {node!r})' for op, node in named.items())}."
+            f"these have no integer kernel, or hold values that 8 bits would ruin: {shown}."
             " Add TFLITE_BUILTINS to --target_ops to leave them in float.",
             [operator.source for operator in floats],
         )
@@ -49,12 +57,18 @@ def quantize(model: Model, kernels: IntegerKernels, options: Options) -> Model:
     if options.quantize_to_float16:
         storage.store_as_float16(graphs)
     elif options.post_training_quantize or is_integer:  # in an integer model: the layers inside loops
-        storage.store_as_int8(graphs, kernels)
+        storage.store_as_int8(graphs, weights, kernels)
     return model
 
 
 def _integer_graph(
-    signature: Signature, model: Model, samples: Samples | None, kernels: IntegerKernels, options: Options
+    signature: Signature,
+    model: Model,
+    samples: Samples | None,
+    weights: Weights,
+    presets: embeddings.Presets,
+    kernels: IntegerKernels,
+    options: Options,
 ) -> Graph:
     graph, dtype = signature.graph, TYPES[options.inference_type]
     input_type = TYPES[options.inference_input_type or options.inference_type]
@@ -62,21 +76,35 @@ def _integer_graph(
     _round_trained_weights(graph)
     integer = set() if dtype == dtypes.float32 else regions.integer_operators(graph, kernels, options.integer_only)
     given = _input_grids(signature, dtype if input_type == dtypes.float32 else input_type, options)
+    is_trained = any(isinstance(operator.op, RoundToGrid) for operator in integer)
+    unrounded = regions.whole_number_weights(graph, weights) if dtype == dtypes.int8 and not is_trained else []
+    layer_scales = presets.layers | dict.fromkeys(unrounded, scales.WHOLE_NUMBERS)
+    excluded = set()
+    if not is_trained:
+        excluded = regions.needing_exact_constants(graph, integer, weights, layer_scales, kernels, options)
+        integer &= regions.integer_operators(graph, kernels, options.integer_only, excluded)
     statistics = {}
     if samples is not None:
-        if dtype == dtypes.int8 and not any(isinstance(operator.op, RoundToGrid) for operator in integer):
-            equalize(graph, integer, samples.of(signature), options.progress)
+        if dtype == dtypes.int8 and not is_trained:
+            shared = {o for o in integer for x in o.inputs if x in layer_scales or weights.tied_axis(x) is not None}
+            equalize(graph, integer - shared, samples.of(signature), options.progress)
         read = [*graph.inputs, *graph.outputs, *(x for o in integer for x in (*o.inputs, *o.outputs))]
         layer_inputs = {operator.inputs[0] for operator in integer if isinstance(core_op(operator), Layer)}
         arrays = [x for x in read if regions.is_real(x) and not x.constant]
         if arrays:
             statistics = calibration.collect(_runs(signature, model, samples), arrays, layer_inputs, options.progress)
         if not options.integer_only and (spoilt := regions.spoilt(graph, integer, kernels, statistics)):
-            integer &= regions.integer_operators(graph, kernels, everywhere=False, excluded=spoilt)
+            integer &= regions.integer_operators(graph, kernels, everywhere=False, excluded=excluded | spoilt)
     ends = {*graph.inputs, *graph.outputs}  # users count on these covering all that they showed
     ranges = {x: (found.low, found.high) if x in ends else found.best_range() for x, found in statistics.items()}
-    grids = Grids(graph, integer, kernels, given, ranges, options)
-    result = IntegerGraph(grids, dtype, statistics).build(graph, input_type, output_type)
+    seen_whole = [x for x in graph.inputs if x in statistics and statistics[x].is_whole and statistics[x].magnitude]
+    whole = WholeNumbers(model, graph, [] if options.integer_only else seen_whole)
+    inexact, exact = whole.divide(set() if is_trained else integer, ends, options.integer_only)
+    integer -= inexact
+    float_ends = {x for x in ends if whole.carries(x) and x not in exact and x not in given}
+    ranges |= {x: grid.ends for x, grid in exact.items() if not x.constant}
+    grids = Grids(graph, integer, kernels, presets.grids | exact | given, ranges, options)
+    result = IntegerGraph(grids, dtype, statistics, layer_scales, float_ends).build(graph, input_type, output_type)
     grids.check_complete()
     return result
 

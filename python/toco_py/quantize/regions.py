@@ -7,14 +7,18 @@ from collections.abc import Collection, Mapping
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ops.activations import core_op
-from toco_py.ops.elementwise import Add, Sub
+from toco_py.ops.elementwise import Add, Log, Sub
+from toco_py.ops.indexing import Gather, GatherNd
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.quantization import Recode, RoundToGrid
 from toco_py.ops.shapes import Shape
 from toco_py.ops.slicing import Concat, Pad
+from toco_py.options import Options
+from toco_py.passes.dataflow import upstream
 from toco_py.quantize.calibration import Statistics
 from toco_py.quantize.kernels import IntegerKernels
 from toco_py.quantize.scales import Grid
+from toco_py.quantize.weights import Weights
 
 MASK_MAGNITUDE = 1e4  # a constant this large stands for infinity, and would swallow every other value
 MOST_RATIO = 32  # on the grid of values this much larger, a tensor has a handful of levels left
@@ -57,6 +61,46 @@ def integer_operators(
         if from_float and operator not in anchors:
             able.discard(operator)
     return able
+
+
+def whole_number_weights(graph: Graph, weights: Weights) -> list[Array]:
+    """Those that an int8 layer takes without rounding, as from a network that was quantised before its export."""
+    found = [o.inputs[1] for o in graph.operators if isinstance(core_op(o), Layer) and o.inputs[1].constant]
+    return [x for x in found if is_real(x) and x not in weights and weights.fits_int8(x) and not weights.is_formula(x)]
+
+
+def needing_exact_constants(
+    graph: Graph,
+    integer: set[Operator],
+    weights: Weights,
+    exact: Collection[Array],
+    kernels: IntegerKernels,
+    options: Options,
+) -> set[Operator]:
+    """The operators whose integer kernel would round a constant that is not weights, or give a table one scale.
+
+    Where float is forbidden, only those that rounding is sure to ruin: the filter banks before a logarithm.
+    `exact` lists the constants that need no rounding.
+    """
+    logged = [operator.inputs[0] for operator in graph.operators if isinstance(operator.op, Log)]
+    before_log = upstream(logged, graph.operators, lambda reader, _: not weights.is_trained_layer(reader))
+
+    def needs(operator: Operator) -> bool:
+        op, constants = core_op(operator), [x for x in operator.inputs[:2] if x.constant and is_real(x)]
+        if isinstance(op, Layer | MatMul):
+            if any(x not in weights and x not in exact for x in constants):
+                return not options.integer_only or operator.outputs[0] in before_log
+            rows = weights.tied_axis(operator.inputs[1]), weights.tied_axis(operator.inputs[0])
+            has_row_scales = isinstance(op, Layer) and options.inference_type == "INT8" and rows[0] == 1
+            is_tied = rows != (None, None) and not options.integer_only
+            return is_tied and not (has_row_scales and kernels.per_channel(operator, False))
+        if options.integer_only:
+            return False
+        if isinstance(op, Gather | GatherNd):
+            return bool(constants)
+        return any(x.splat is None and weights.is_formula(x) for x in operator.inputs if x.constant and is_real(x))
+
+    return set(filter(needs, integer))
 
 
 def spoilt(

@@ -13,6 +13,7 @@ from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Quantization
 
 SMALLEST_STEP = 1e-12  # products of two steps must stay normal float32 numbers
+WHOLE_NUMBERS = Quantization(np.ones(1, np.float32), np.zeros(1, int))
 
 
 class Grid(NamedTuple):
@@ -64,12 +65,13 @@ def _exact_steps(columns: np.ndarray, spans: np.ndarray, most: int) -> np.ndarra
     return steps
 
 
-def symmetric(weights: np.ndarray, per_channel: bool, trained: bool = False) -> Quantization:
-    """For int8 weights, whose channels are on the last axis."""
-    axes = tuple(range(weights.ndim - per_channel))
-    spans = np.maximum(np.maximum(weights.max(axes), -weights.min(axes)), 127 * SMALLEST_STEP).reshape(-1)
+def symmetric(weights: np.ndarray, axis: int | None, trained: bool = False) -> Quantization:
+    """For int8 weights, with a scale for each index of `axis`, or one in all."""
+    weights = weights[..., None] if axis is None else np.moveaxis(weights, axis, -1)
+    axes = tuple(range(weights.ndim - 1))
+    spans = np.maximum(np.maximum(weights.max(axes), -weights.min(axes)), 127 * SMALLEST_STEP)
     steps = _exact_steps(weights.reshape(-1, len(spans)), spans, 127) if trained else spans / 127
-    return Quantization(steps.astype(np.float32), np.zeros(len(steps), int), weights.ndim - 1 if per_channel else None)
+    return Quantization(steps.astype(np.float32), np.zeros(len(steps), int), axis)
 
 
 def grid_of(values: np.ndarray, trained: bool = False) -> Grid:
@@ -82,14 +84,22 @@ def grid_of(values: np.ndarray, trained: bool = False) -> Grid:
 
 
 def layer_parameters(
-    weights: Array, bias: np.ndarray, input_step: float, dtype: DType, per_channel: bool, trained: bool
+    weights: Array,
+    bias: np.ndarray,
+    input_step: float,
+    dtype: DType,
+    per_channel: bool,
+    trained: bool,
+    preset: Quantization | None,
 ) -> tuple[Quantization, Quantization]:
     """Of the weights and the bias. A channel whose bias would overflow int32 gets coarser weights."""
     least = np.abs(bias) / input_step / 2**30
-    if dtype == dtypes.uint8:
+    if preset is not None and (preset.scale >= least).all():
+        own = preset
+    elif dtype == dtypes.uint8:
         own = grid_of(weights.value, trained).at_least(float(least.max())).quantization(dtype)
     else:
-        own = symmetric(weights.value, per_channel, trained)
+        own = symmetric(weights.value, weights.rank - 1 if per_channel else None, trained)
         own = own._replace(scale=np.maximum(own.scale, least if per_channel else least.max()).astype(np.float32))
     steps = own.scale * np.float32(input_step)
     return own, Quantization(steps, np.zeros(len(steps), int), None if own.axis is None else 0)

@@ -10,6 +10,7 @@ from toco_py.options import Options
 from toco_py.quantize.kernels import FREE, SAME, IntegerKernels
 from toco_py.quantize.scales import Grid
 from toco_py.targets.tflite.runtimes import is_older
+from toco_py.targets.tflite.versions import FIRST_WITH_PER_CHANNEL_DENSE, first_runtime
 
 RULES: dict[type, str | Grid] = {
     **dict.fromkeys([linear.Conv, linear.ConvTranspose, linear.Dense, RoundToGrid], FREE),
@@ -30,7 +31,7 @@ RULES: dict[type, str | Grid] = {
 INT8_ONLY = [linear.MatMul, activations.Gelu, activations.Elu, elementwise.Abs, elementwise.Exp]
 # These kernels exist, but a variance or a logarithm in 8 bits ruins a model, so they are for when float is forbidden.
 LAST_RESORT = [elementwise.Rsqrt, elementwise.SquaredDifference, elementwise.Log]
-FIRST_WITH_PER_CHANNEL_DENSE = (2, 17, 0)  # earlier runtimes give zeros
+FIRST_WITH_PER_CHANNEL_HYBRID_DENSE = (2, 17, 0)  # earlier runtimes give zeros
 
 
 def integer_kernels(options: Options) -> IntegerKernels:
@@ -52,7 +53,8 @@ def integer_kernels(options: Options) -> IntegerKernels:
             return layer.inputs[0].rank == 4 and (op.groups == 1 or layer.inputs[1].shape[2] == 1)
         return isinstance(op, linear.Dense)
 
-    def per_channel(layer: Operator) -> bool:
-        return not (is_older(options, FIRST_WITH_PER_CHANNEL_DENSE) and isinstance(core_op(layer), linear.Dense))
+    def per_channel(layer: Operator, has_float_data: bool) -> bool:
+        first = FIRST_WITH_PER_CHANNEL_HYBRID_DENSE if has_float_data else FIRST_WITH_PER_CHANNEL_DENSE
+        return not (is_older(options, first) and isinstance(core_op(layer), linear.Dense))
 
-    return IntegerKernels(rule, is_hybrid, per_channel)
+    return IntegerKernels(rule, is_hybrid, per_channel, not is_older(options, first_runtime("DEQUANTIZE", 5)))

@@ -9,14 +9,17 @@ from toco_py.targets.tflite import versions
 from toco_py.targets.tflite.writer import ModelWriter
 
 
-def _needs(model: Model) -> dict[tuple[versions.Release, str, int], str]:
-    """The first runtime, code and version of each kind of operator in the file, with a node that has it."""
-    needs: dict[tuple[versions.Release, str, int], str] = {}
-    for subgraph in ModelWriter(model).subgraphs:
+def _needs(model: Model) -> dict[tuple[versions.Release, str], str]:
+    """The first runtime for each feature of the file, with a node that has it."""
+    needs: dict[tuple[versions.Release, str], str] = {}
+    writer = ModelWriter(model)
+    for subgraph in writer.subgraphs:
         for builtin, outputs in subgraph.steps:
             version = versions.operator_version(builtin, outputs)
-            key = (versions.first_runtime(builtin.code, version), builtin.code, version)
+            key = (versions.first_correct_runtime(builtin, version), f"{builtin.code} version {version}")
             needs[key] = needs.get(key) or next((y.producer.source for y in outputs if y.producer), "")
+    if writer.uses_offsets:
+        needs[versions.FIRST_WITH_BUFFER_OFFSETS, "a file whose weights come near 2 GB or more"] = ""
     return needs
 
 
@@ -25,8 +28,8 @@ def _shown(release: versions.Release) -> str:
 
 
 def oldest_runtime(model: Model) -> str:
-    """Such as "2.14": the first TensorFlow Lite release that has every operator of the model."""
-    return _shown(max((release for release, _, _ in _needs(model)), default=versions.OLDEST_RUNTIME))
+    """Such as "2.14": the first TensorFlow Lite release that runs the model correctly."""
+    return _shown(max((release for release, _ in _needs(model)), default=versions.OLDEST_RUNTIME))
 
 
 def is_older(options: Options, release: versions.Release) -> bool:
@@ -40,8 +43,8 @@ def check_min_runtime(model: Model, options: Options) -> None:
     newer = {need: node for need, node in _needs(model).items() if is_older(options, need[0])}
     if newer:
         named = "; ".join(
-            f"{code} version {version}{f' (node {node!r})' if node else ''} needs {_shown(release)}"
-            for (release, code, version), node in newer.items()
+            f"{feature}{f' (node {node!r})' if node else ''} needs {_shown(release)}"
+            for (release, feature), node in newer.items()
         )
         advice = f"Use --min_runtime {_shown(max(newer)[0])}, or cut the graph with --input_arrays or --output_arrays."
         raise ConversionError(

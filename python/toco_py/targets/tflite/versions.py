@@ -12,6 +12,8 @@ from toco_py.targets.tflite.table import Builtin
 
 Release = tuple[int, ...]
 OLDEST_RUNTIME: Release = (1, 5, 0)
+FIRST_WITH_BUFFER_OFFSETS: Release = (2, 14, 0)
+FIRST_WITH_PER_CHANNEL_DENSE: Release = (2, 10, 0)  # earlier ones load such a layer, and compute it wrongly
 
 # For each operator: the first runtime of versions 1, 2, ..., then the version that each type of data needs.
 # Releases are numbered as TensorFlow Lite's were.
@@ -202,5 +204,12 @@ def parse_release(text: str) -> Release:
     return (*map(int, text.split(".")), 0, 0)[:3]
 
 
+@functools.cache
 def first_runtime(code: str, version: int = 1) -> Release:
     return parse_release(_histories()[code][version - 1])
+
+
+def first_correct_runtime(builtin: Builtin, version: int) -> Release:
+    """Later than the version says, where a kernel gained a feature without a new version."""
+    release, weights = first_runtime(builtin.code, version), builtin.code == "FULLY_CONNECTED" and builtin.inputs[1]
+    return max(release, FIRST_WITH_PER_CHANNEL_DENSE) if weights and _per_channel(weights) else release

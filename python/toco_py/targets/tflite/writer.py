@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import struct
 from collections.abc import Sequence
@@ -14,13 +15,13 @@ from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Graph, Model, Quantization
 from toco_py.targets.tflite import versions
+from toco_py.targets.tflite.buffers import SMALL_BYTES, byte_size, first_copies
 from toco_py.targets.tflite.packer import ALIGNMENT, Packer
 from toco_py.targets.tflite.sharing import protect_shared_tensors
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin
 from toco_py.third_party.tflite_schema import BuiltinOperator, BuiltinOptions, TensorType
 
-SMALL_BYTES = 1 << 14  # such constants are compared by content, and packed with the tables
 MOST_INLINE_BYTES = 2**31 - 2**28  # a FlatBuffer ends at 2 GiB; past this, buffers are addressed by file offset
 RESOURCE = np.dtype([("resource", np.int32)])  # the type of a handle to a variable or a table
 
@@ -54,10 +55,19 @@ class ModelWriter:
         subgraph.add_operators(graph.operators)
         return index, subgraph
 
+    @functools.cached_property
+    def first_copies(self) -> dict[Constant, Array]:
+        read = (x for subgraph in self.subgraphs for builtin, _ in subgraph.steps for x in builtin.inputs if x)
+        return first_copies([*read, *(y for subgraph in self.subgraphs for y in subgraph.outputs)])
+
+    @property
+    def uses_offsets(self) -> bool:
+        """Whether the weights are too large to lie inside the FlatBuffer."""
+        return sum(byte_size(x) + ALIGNMENT for x in set(self.first_copies.values())) > MOST_INLINE_BYTES
+
     def write(self, file: BinaryIO) -> None:
-        layout = _Layout(self, None)
-        if layout.end > MOST_INLINE_BYTES:  # the tables' length does not depend on the offsets in them
-            layout = _Layout(self, len(_Layout(self, 0).tables))
+        # The tables' length does not depend on the offsets in them.
+        layout = _Layout(self, len(_Layout(self, 0).tables) if self.uses_offsets else None)
         file.write(layout.tables)
         written = 0
         for constant, start, size in layout.large:
@@ -73,7 +83,8 @@ class _Layout:
 
     def __init__(self, model: ModelWriter, outside_from: int | None) -> None:
         self.packer = packer = Packer()
-        self.outside_from = outside_from
+        self.outside_from, self.first_copies = outside_from, model.first_copies
+        self.oldest_runtime = versions.OLDEST_RUNTIME if outside_from is None else versions.FIRST_WITH_BUFFER_OFFSETS
         self.large: list[tuple[Constant, int, int]] = []
         self.end = 0
         self.buffers = [packer.table("Buffer")]  # the first is never read
@@ -108,8 +119,7 @@ class _Layout:
         self.end += ALIGNMENT if self.large else 0  # XNNPACK may read a little past a tensor
 
     def metadata(self) -> list[int]:
-        oldest = max((versions.first_runtime(code, version) for code, version, _ in self.codes), default=(1, 5, 0))
-        entries = {"min_runtime_version": ".".join(map(str, oldest)).encode().ljust(16, b"\0")}
+        entries = {"min_runtime_version": ".".join(map(str, self.oldest_runtime)).encode().ljust(16, b"\0")}
         if self.outside_from is not None:
             entries["buffer_location"] = b"outside flatbuffers"
         packer = self.packer
@@ -156,6 +166,7 @@ class _Layout:
     def operator(self, builtin: Builtin, arrays: Sequence[Array], inputs: int, outputs: int) -> int:
         packer = self.packer
         code = (builtin.code, versions.operator_version(builtin, arrays), builtin.custom[0] if builtin.custom else "")
+        self.oldest_runtime = max(self.oldest_runtime, versions.first_correct_runtime(builtin, code[1]))
         fields = {"opcode_index": self.codes.setdefault(code, len(self.codes)), "inputs": inputs, "outputs": outputs}
         if builtin.custom:
             fields["custom_options"] = packer.vector(builtin.custom[1], len(builtin.custom[1]), ALIGNMENT)
@@ -229,9 +240,10 @@ class _Layout:
     def buffer(self, x: Array, constant: Constant) -> int:
         if x.dtype == dtypes.string:
             return self.small_buffer(_string_buffer(constant.value().ravel().tolist()))
-        size = x.static_size() * x.dtype.itemsize
+        size = byte_size(x)
         if size <= SMALL_BYTES:
             return self.small_buffer(constant.value().tobytes())
+        constant = self.first_copies[constant].constant or constant
         if constant not in self._buffer_indices:
             start = (self.end + 4 + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT  # its length goes just before it
             self.large.append((constant, start, size))

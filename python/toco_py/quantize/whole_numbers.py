@@ -1,0 +1,193 @@
+"""Which float tensors hold whole numbers, such as classes, counts and indices, and how large those can be."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array, Graph, Model, Operator
+from toco_py.ops import elementwise, reductions
+from toco_py.ops.activations import Clamp, core_op
+from toco_py.ops.control import ControlFlow
+from toco_py.ops.detection import DetectionPostProcess
+from toco_py.ops.elementwise import Cast, Comparison, Select
+from toco_py.ops.indexing import Gather, GatherNd, ScatterNd
+from toco_py.ops.linear import Layer, MatMul
+from toco_py.ops.segments import SegmentReduce
+from toco_py.ops.state import ReadVariable
+from toco_py.passes.dataflow import Value, downstream, upstream
+from toco_py.quantize.formulas import all_whole
+from toco_py.quantize.kernels import clamp_of
+from toco_py.quantize.scales import Grid
+
+Bounds = tuple[float, float]
+UNBOUNDED = (-math.inf, math.inf)
+_ROUNDING = (elementwise.Floor, elementwise.Ceil, elementwise.Round, elementwise.Sign, elementwise.FloorDiv)
+_MONOTONIC = (elementwise.Add, elementwise.Sub, elementwise.Mul, elementwise.Maximum, elementwise.Minimum)
+_KEEP_BOUNDS = (Cast, Clamp, elementwise.Floor, elementwise.Ceil, elementwise.Round, reductions.Max, reductions.Min)
+# These give whole numbers for whole numbers.
+_CLOSED = (
+    *_MONOTONIC,
+    *(elementwise.Neg, elementwise.Abs, elementwise.Square, elementwise.FloorMod, Cast, Clamp),
+    *(reductions.Sum, reductions.Prod, reductions.Max, reductions.Min, reductions.Cumsum, reductions.TopK),
+    *(ScatterNd, SegmentReduce, Layer, MatMul),
+)
+
+
+def moved_operands(operator: Operator) -> Sequence[Array]:
+    moves = core_op(operator).moves
+    return operator.inputs[moves] if moves else ()
+
+
+def decides_by_value(operator: Operator) -> bool:
+    """Whether a small error in an operand can change the result by a whole step. Tests of sign and NaN do not count."""
+    if isinstance(operator.op, Comparison):
+        x, y = operator.inputs
+        return x is not y and {x.splat, y.splat}.isdisjoint([0, math.inf, -math.inf])
+    return _makes_integers(operator) or isinstance(operator.op, _ROUNDING)
+
+
+def _makes_integers(operator: Operator) -> bool:
+    return isinstance(operator.op, Cast) and dtypes.is_integer(operator.outputs[0].dtype)
+
+
+def _is_float(x: Array) -> bool:
+    return dtypes.is_float(x.dtype)
+
+
+def _keeps_whole(operator: Operator) -> bool:
+    op, clamp = core_op(operator), clamp_of(operator)
+    return bool(op.moves or isinstance(op, _CLOSED)) and (not clamp or all_whole(np.array([clamp.low, clamp.high])))
+
+
+def _made_whole(operator: Operator) -> Sequence[Array]:
+    """The outputs that are whole whatever the operands hold."""
+    if isinstance(operator.op, DetectionPostProcess):
+        return operator.outputs[1::2]
+    is_cast = isinstance(operator.op, Cast) and not _is_float(operator.inputs[0])
+    return operator.outputs if is_cast or isinstance(operator.op, _ROUNDING) else ()
+
+
+def _has_whole_values(x: Array) -> bool:
+    assert x.constant is not None
+    result = all_whole(x.value)
+    x.constant.release()
+    return result
+
+
+class WholeNumbers:
+    """Of one of a model's graphs. `seen_whole` are the inputs that were whole in every sample."""
+
+    def __init__(self, model: Model, graph: Graph, seen_whole: Collection[Array]) -> None:
+        operators = [operator for signature in model for operator in signature.graph.walk()]
+        indices = [o.inputs[0] for o in operators if _makes_integers(o)]
+        as_indices = upstream(indices, operators, lambda o, x: x in moved_operands(o))
+        layer_data = [o.inputs[0] for o in operators if isinstance(core_op(o), Layer | MatMul)]
+        features = upstream(layer_data, operators, lambda _, x: _is_float(x))  # as pixels are, whole or not
+        self._inputs = {x for x in graph.inputs if x in as_indices or (x in seen_whole and x not in features)}
+        self._fractional = self._find_fractional(model, operators)
+        sources = [*self._inputs, *(y for o in operators for y in _made_whole(o))]
+        picks = [o.outputs[0] for o in operators if isinstance(o.op, Gather | GatherNd | Select)]
+        sources += [y for y in (*picks, *graph.outputs) if y not in self._fractional]
+        self._carriers = downstream(filter(_is_float, sources), operators, self._carries_through)
+        self._bounds: dict[Array, Bounds] = {}
+        for operator in graph.operators:
+            self._bounds.update(zip(operator.outputs, self._output_bounds(operator)))
+
+    def carries(self, x: Array) -> bool:
+        """Whether x holds whole numbers, be it beside other values, as classes beside boxes."""
+        return x.dtype == dtypes.float32 and x in self._carriers
+
+    def divide(
+        self, integer: Collection[Operator], ends: Collection[Array], integer_only: bool
+    ) -> tuple[set[Operator], dict[Array, Grid]]:
+        """The integer operators that must compute in float after all, and the grids that keep the rest exact."""
+        inexact, carried = set(), [x for x in ends if self.carries(x)]
+        for operator in integer:
+            if any(map(self.carries, operator.outputs)):
+                reals = [x for x in (*operator.inputs, *operator.outputs) if _is_float(x)]
+                if integer_only and all(map(self.unit_grid, reals)):
+                    carried += reals
+                else:
+                    inexact.add(operator)
+        return inexact, {x: grid for x in carried if (grid := self.unit_grid(x))}
+
+    def unit_grid(self, x: Array) -> Grid | None:
+        """A grid with a step of 1 that holds every value that x can have, for any input."""
+        if x.dtype != dtypes.float32 or x in self._fractional:
+            return None
+        low, high = self._bounds_of(x)
+        return Grid(1.0, -int(min(low, 0))) if max(high, 0) - min(low, 0) <= 255 else None
+
+    def _find_fractional(self, model: Model, operators: Sequence[Operator]) -> set[Value]:
+        sources: list[Value] = [x for signature in model for x in signature.graph.inputs if x not in self._inputs]
+        for operator in operators:
+            if isinstance(operator.op, ReadVariable):
+                initial = operator.op.variable.initial
+                sources += operator.outputs if _is_float(initial) and not _has_whole_values(initial) else ()
+            elif not _keeps_whole(operator) and not isinstance(operator.op, ControlFlow):
+                sources += [y for y in operator.outputs if y not in _made_whole(operator)]
+
+        def spread() -> set[Value]:
+            floats = [x for x in sources if isinstance(x, Array) and _is_float(x)]
+            return downstream(floats, operators, lambda o, x: _is_float(x) and _keeps_whole(o))
+
+        # Constants are read only where they decide, which leaves out nearly all weights.
+        known = spread()
+        graphs = [*(signature.graph for signature in model), *(g for o in operators for g in o.op.subgraphs)]
+        read = [x for o in operators if not known.issuperset(o.outputs) or not o.outputs for x in o.inputs]
+        read += [y for graph in graphs for y in graph.outputs]
+        sources += [x for x in dict.fromkeys(read) if x.constant and _is_float(x) and not _has_whole_values(x)]
+        return spread()
+
+    def _carries_through(self, operator: Operator, x: Array) -> bool:
+        if x in moved_operands(operator):
+            return _is_float(x)
+        if not _is_float(x) or not _keeps_whole(operator):
+            return False
+        is_offset = isinstance(core_op(operator), elementwise.Add | elementwise.Sub) and any(
+            other.constant and _has_whole_values(other) for other in operator.inputs
+        )
+        return is_offset or operator.outputs[0] not in self._fractional
+
+    def _bounds_of(self, x: Array) -> Bounds:
+        if x.constant and x.dtype.kind in "fiub" and x.static_size():
+            return float(x.value.min()), float(x.value.max())
+        if x.dtype == dtypes.bool_:
+            return 0, 1
+        if x.dtype in (dtypes.int8, dtypes.uint8):
+            return np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+        return self._bounds.get(x, UNBOUNDED)
+
+    def _output_bounds(self, operator: Operator) -> list[Bounds]:
+        op, inputs = core_op(operator), operator.inputs
+
+        def length(axis: int) -> float:
+            size = inputs[0].shape[axis]
+            return size if type(size) is int else math.inf
+
+        if isinstance(op, DetectionPostProcess):
+            return [UNBOUNDED, (0, op.num_classes - 1), UNBOUNDED, (0, op.rows)]
+        if isinstance(op, reductions.ArgReduce):
+            return [(0, length(op.axis) - 1)]
+        if isinstance(op, reductions.TopK):
+            return [self._bounds_of(inputs[0]), (0, length(-1) - 1)]
+        if not operator.outputs or (isinstance(op, Gather) and operator.outputs[0] in self._fractional):
+            return []  # an embedding is not worth reading
+        if op.moves or isinstance(op, _KEEP_BOUNDS):
+            ends = [end for x in moved_operands(operator) or inputs[:1] for end in self._bounds_of(x)]
+        elif isinstance(op, reductions.Sum):
+            ends = [0, *(end and end * math.prod(map(length, op.axes)) for end in self._bounds_of(inputs[0]))]
+        elif isinstance(op, _MONOTONIC):
+            corners = np.array(list(itertools.product(*map(self._bounds_of, inputs))), np.float64)
+            with np.errstate(all="ignore"):
+                ends = op.evaluate(*corners.T).tolist()
+        else:
+            ends = list(UNBOUNDED)
+        if clamp := clamp_of(operator):
+            ends = np.clip(ends, clamp.low, clamp.high).tolist()
+        return [] if np.isnan(ends).any() else [(float(np.floor(min(ends))), float(np.ceil(max(ends))))]
