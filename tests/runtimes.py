@@ -5,26 +5,38 @@ import pickle
 import subprocess
 import sys
 import traceback
+from pathlib import Path
 
 import numpy as np
 
-_child = None
+MESA_PREFIX = os.environ.get("MESA_PREFIX")  # where tools/install_mesa.sh put the Vulkan driver for "gpu"
+
+_children = {}
+
+
+def _environment(is_gpu):
+    environment = os.environ | {"CI": "true"}  # turns OpenVINO's usage reporting off
+    if is_gpu:
+        prefix = Path(MESA_PREFIX)
+        driver = next(prefix.glob("share/vulkan/icd.d/lvp*.json"))
+        environment |= {"LD_LIBRARY_PATH": str(prefix / "lib"), "VK_ICD_FILENAMES": str(driver)}
+    return environment
 
 
 def run(runtime, path, feeds, signature=None):
-    """The outputs, in order, for each list of inputs. `runtime` is "xnnpack", "plain" or "openvino"."""
-    global _child
-    if _child is None or _child.poll() is not None:
-        environment = os.environ | {"CI": "true"}  # turns OpenVINO's usage reporting off
-        _child = subprocess.Popen(
-            [sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+    """The outputs, in order, for each list of inputs. `runtime` is "xnnpack", "plain", "gpu" or "openvino"."""
+    is_gpu = runtime == "gpu"  # has its own child, so that Mesa's libraries affect no other runtime
+    child = _children.get(is_gpu)
+    if child is None or child.poll() is not None:
+        child = _children[is_gpu] = subprocess.Popen(
+            [sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=_environment(is_gpu)
         )
-    pickle.dump((runtime, str(path), feeds, signature), _child.stdin)
-    _child.stdin.flush()
+    pickle.dump((runtime, str(path), feeds, signature), child.stdin)
+    child.stdin.flush()
     try:
-        result = pickle.load(_child.stdout)
+        result = pickle.load(child.stdout)
     except EOFError:
-        raise RuntimeError(f"{runtime} crashed with status {_child.wait()}") from None
+        raise RuntimeError(f"{runtime} crashed with status {child.wait()}") from None
     if isinstance(result, str):
         raise RuntimeError(f"{runtime} failed: {result}")
     return result
@@ -54,6 +66,25 @@ def _litert(runtime, path, feeds, signature):
         ]
 
 
+def _gpu(runtime, path, feeds, signature):
+    """In float32, for static shapes. What the accelerator declines runs on the CPU."""
+    from ai_edge_litert.compiled_model import CompiledModel, GpuOptions, HardwareAccelerator, Options
+    from ai_edge_litert.interpreter import Interpreter
+
+    details = Interpreter(model_path=path).get_output_details()
+    options = Options(HardwareAccelerator.GPU | HardwareAccelerator.CPU, gpu_options=GpuOptions(enforce_f32=True))
+    model = CompiledModel.from_file(path, options=options)
+    for feed in feeds:
+        inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
+        for buffer, value in zip(inputs, feed, strict=True):
+            buffer.write(value)
+        model.run_by_index(0, inputs, outputs)
+        yield [
+            np.reshape(buffer.read(int(np.prod(detail["shape"])), detail["dtype"]), detail["shape"])
+            for buffer, detail in zip(outputs, details, strict=True)
+        ]
+
+
 def _openvino(runtime, path, feeds, signature):
     import openvino
 
@@ -71,7 +102,7 @@ def _serve():
     while sys.stdin.buffer.peek(1):
         request = pickle.load(sys.stdin.buffer)
         try:
-            result = list((_openvino if request[0] == "openvino" else _litert)(*request))
+            result = list({"openvino": _openvino, "gpu": _gpu}.get(request[0], _litert)(*request))
         except Exception:
             result = traceback.format_exc(limit=0)
         pickle.dump(result, replies)

@@ -2,7 +2,8 @@
 
 Its planner lets some kernels write over an input, if that input and the first owner of its memory have no other
 reader. It overlooks the tensors in between: in `y = x + 1; z = reshape(y) * 2`, z can destroy y. A second reader of
-the reshaped tensor prevents that, and costs nothing if it is a RESHAPE whose result is unused.
+the reshaped tensor prevents that, and costs nothing if it is a RESHAPE whose result is unused. Its rank keeps it off
+the GPU accelerator, which can crash on a result that nothing reads.
 """
 
 from __future__ import annotations
@@ -11,8 +12,9 @@ import collections
 
 from toco_py.ir import dims
 from toco_py.ir.model import Array
+from toco_py.targets.tflite.gpu.layout import MAX_RANK
 from toco_py.targets.tflite.subgraph import Subgraph
-from toco_py.targets.tflite.table import Builtin
+from toco_py.targets.tflite.views import like, reshape
 
 VIEWS = frozenset(["RESHAPE", "SQUEEZE", "EXPAND_DIMS", "BITCAST"])
 OVERWRITERS = frozenset(["ADD", "SUB", "MUL", "DIV", "SOFTMAX", "DYNAMIC_UPDATE_SLICE"])
@@ -32,8 +34,7 @@ def protect_shared_tensors(w: Subgraph) -> None:
         elif builtin.code in OVERWRITERS:
             for x in builtin.inputs[:2]:
                 if x is not None and x in exposed and readers[x] == 1 and x.size != 1:
-                    flat = Array(x.dtype, (x.size if x.is_static else dims.fresh(),))
-                    flat.quantization = x.quantization
-                    w.add(Builtin("RESHAPE", [x, w.ints([-1])]), flat)
+                    size = x.size if x.is_static else dims.fresh()
+                    reshape(w, x, like(x, (*[1] * MAX_RANK, size)))
             borrowers.add(outputs[0])
         w.steps.append((builtin, outputs))

@@ -97,6 +97,6 @@ class Subgraph:
             is_prepared = (x.constant and 0 in x.shape) or (x.made_by(Range) and not x.is_static)
             if is_prepared and x.dtype != dtypes.string:  # nor an empty one that is computed before the run
                 x = self.outputs[index] = self.add(Builtin("CAST", [x]), Array(*x.type))
-            elif may_be_empty or self.names.get(x, name) != name:
+            elif may_be_empty or self.names.get(x, name) != name or x in self.inputs:  # the GPU skips such an output
                 x = self.outputs[index] = self.copy(x)
             self.names[x] = name

@@ -16,6 +16,7 @@ from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Graph, Model, Quantization
 from toco_py.targets.tflite import versions
 from toco_py.targets.tflite.buffers import SMALL_BYTES, byte_size, first_copies
+from toco_py.targets.tflite.gpu import avoid_gpu_faults
 from toco_py.targets.tflite.packer import ALIGNMENT, Packer
 from toco_py.targets.tflite.sharing import protect_shared_tensors
 from toco_py.targets.tflite.subgraph import Subgraph
@@ -46,6 +47,7 @@ class ModelWriter:
         for subgraph, signature in zip(self.subgraphs, model):
             subgraph.add_operators(signature.graph.operators)
             subgraph.name_ends(signature.input_names, signature.output_names)
+        avoid_gpu_faults(self.subgraphs)
         for subgraph in self.subgraphs:
             protect_shared_tensors(subgraph)
 

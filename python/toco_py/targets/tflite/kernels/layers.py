@@ -10,6 +10,7 @@ from toco_py.ops import image, linear, windows
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.passes.legalize import Legalizer
+from toco_py.targets.tflite.gpu.transposed_convolution import is_same_padding_misplaced
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import FLOAT, Builtin, emits, lowers
 from toco_py.targets.tflite.writer import tensor_type
@@ -91,7 +92,8 @@ def crop_separately(
     b: Builder, op: linear.ConvTranspose, x: Array, weights: Array, bias: Array, sizes: Array
 ) -> Array | None:
     """The kernels know only SAME and VALID, and TFLite 2.14 gets SAME wrong in three dimensions."""
-    if windows.is_valid(op.padding) or (op.padding == windows.SAME and x.rank == 4):
+    is_same = op.padding == windows.SAME and x.rank == 4
+    if windows.is_valid(op.padding) or (is_same and not is_same_padding_misplaced(op, x, weights, sizes)):
         return None
     amounts = op.amounts(b, b.unstack(sizes), windows.dilated(b.dims(weights)[:-2], op.dilations))
     whole = sizes + b.vector([before + after for before, after in amounts])

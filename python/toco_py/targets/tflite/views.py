@@ -1,0 +1,42 @@
+"""Operators that give a tensor another shape and leave its elements alone, which costs the CPU next to nothing."""
+
+from __future__ import annotations
+
+from toco_py.ir import dims
+from toco_py.ir.model import Array
+from toco_py.targets.tflite.subgraph import Subgraph
+from toco_py.targets.tflite.table import Builtin
+
+
+def like(x: Array, shape: dims.Shape) -> Array:
+    """A new tensor with the type and scale of x."""
+    result = Array(x.dtype, shape)
+    result.quantization = x.quantization
+    return result
+
+
+def reshape(w: Subgraph, x: Array, result: Array) -> bool:
+    """Write x to `result` with one RESHAPE, if a constant can state its shape."""
+    sizes = [size if type(size) is int else -1 for size in result.shape]
+    if sizes.count(-1) > 1 or (-1 in sizes and 0 in sizes):
+        return False
+    w.add(Builtin("RESHAPE", [x, w.ints(sizes)]), result)
+    return True
+
+
+def with_unit_axes(w: Subgraph, x: Array, count: int, axis: int = 0) -> Array:
+    """x with `count` new axes of size 1, from `axis` on."""
+    result = like(x, (*x.shape[:axis], *[1] * count, *x.shape[axis:]))
+    if x.constant:
+        result.constant = x.constant
+    elif not reshape(w, x, result):
+        fewer = with_unit_axes(w, x, count - 1, axis) if count > 1 else x
+        w.add(Builtin("EXPAND_DIMS", [fewer, w.ints(axis)]), result)
+    return result
+
+
+def drop_unit_axes(w: Subgraph, x: Array, result: Array, axis: int = 0) -> None:
+    """The inverse of `with_unit_axes`."""
+    if not reshape(w, x, result):
+        axes = tuple(range(axis, axis + x.rank - result.rank))
+        w.add(Builtin("SQUEEZE", [x], "SqueezeOptions", squeeze_dims=axes), result)
