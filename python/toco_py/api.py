@@ -113,15 +113,21 @@ class Conversion:
             self.target.write(self.model, [file])
         return file.getvalue()
 
-    def validate(self, validation_data: SampleData | None = None, tolerance: float | None = None) -> Validation:
-        """Compare the model with the original. Raises ValidationError, naming the first node that differs."""
+    def validate(
+        self, validation_data: SampleData | None = None, tolerance: float | None = None, timeout: float | None = None
+    ) -> Validation:
+        """Compare the model with the original. Raises ValidationError, naming the first node that differs.
+
+        `timeout` is the seconds that one run on one sample may take.
+        """
         from toco_py.validate import validate
 
         self._require_model("validated")
         data = None if validation_data is None else read("validation_data", values.samples, validation_data)
         tolerance = None if tolerance is None else read("validation_tolerance", values.positive, tolerance)
+        timeout = None if timeout is None else read("validation_timeout", values.positive, timeout)
         with self._stage("validate", pause_collector=False), self._reading_source():
-            self.validation = validation = validate(self, data, tolerance)
+            self.validation = validation = validate(self, data, tolerance, timeout)
         vars(self).pop("report", None)
         if not validation.passed:
             error = ValidationError(str(validation), [validation.divergence.node] if validation.divergence else [])

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import errno
+import faulthandler
 import importlib.util
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from toco_py.errors import ConversionError
 
@@ -21,35 +24,60 @@ ENVIRONMENT = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_ENABLE_ONEDNN_OPTS": "0",  # oneDNN's rewrites give wrong values for some graphs
 }
+LOADING_SECONDS = 60  # on top of the first step's, to import a library and load a model
+MAX_SECONDS = 1e7  # the watchdog's clock overflows
+_step_seconds: float | None = None
 
 
 class ChildError(ConversionError):
     """The function raised, or its process died."""
 
 
+class ChildTimeout(ChildError):
+    pass
+
+
 def installed(package: str) -> bool:
     return importlib.util.find_spec(package) is not None
 
 
-def call(function: Callable[..., T], *arguments: Any) -> T:
-    """`function(*arguments)`, run in an empty folder: paths must be absolute."""
+def call(function: Callable[..., T], *arguments: object, step_seconds: float | None = None) -> T:
+    """`function(*arguments)`, run in an empty folder: paths must be absolute.
+
+    With `step_seconds`, the function may take that long after each `start_step`. A full disk or memory is no
+    ChildError, since it says nothing about the function.
+    """
     environment = os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     with tempfile.TemporaryDirectory(prefix="toco-py-") as folder:
         done = subprocess.run(
-            [sys.executable, "-m", __name__],
-            input=pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL),
+            [sys.executable, "-c", f"import {__name__} as child; child._serve()"],
+            input=pickle.dumps((function, arguments, step_seconds), pickle.HIGHEST_PROTOCOL),
             capture_output=True,
             cwd=folder,
             env=environment | {"TMPDIR": folder},
         )
-        if done.returncode:
-            last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise ChildError(f"its process ended with status {done.returncode} {last_words:.200}".strip())
-        with open(os.path.join(folder, "reply"), "rb") as file:
-            result, problem = pickle.load(file)
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()
+        if re.search(r"Timeout \([^)]+\)!$", said, re.MULTILINE):  # faulthandler's words
+            raise ChildTimeout("it took too long")
+        last_words = said.rpartition("\n")[2]
+        result, problem = None, f"its process ended with status {done.returncode} {last_words:.200}".strip()
+    else:
+        result, problem = pickle.loads(done.stdout)
+    for number in (errno.ENOSPC, errno.EDQUOT):
+        if os.strerror(number) in problem:
+            raise OSError(number, os.strerror(number), tempfile.gettempdir())
+    if problem.startswith(("MemoryError", "Unable to allocate")):
+        raise MemoryError
     if problem:
         raise ChildError(problem)
-    return result
+    return cast(T, result)
+
+
+def start_step(extra_seconds: float = 0) -> None:
+    """In the child: restarts the clock. The watchdog is a C thread, so it also ends a loop inside a runtime."""
+    if _step_seconds is not None:
+        faulthandler.dump_traceback_later(min(_step_seconds, MAX_SECONDS) + extra_seconds, exit=True)
 
 
 def gist(error: BaseException) -> str:
@@ -60,15 +88,15 @@ def gist(error: BaseException) -> str:
 
 
 def _serve() -> None:
-    function, arguments = pickle.load(sys.stdin.buffer)
-    try:
-        reply = function(*arguments), ""
-    except Exception as error:
-        reply = None, gist(error)
-    with open("reply", "wb") as file:
-        pickle.dump(reply, file, pickle.HIGHEST_PROTOCOL)
+    global _step_seconds
+    with os.fdopen(os.dup(1), "wb") as replies:
+        os.dup2(2, 1)  # libraries print
+        function, arguments, _step_seconds = pickle.load(sys.stdin.buffer)
+        start_step(LOADING_SECONDS)
+        try:
+            reply = function(*arguments), ""
+        except Exception as error:
+            reply = None, gist(error)
+        faulthandler.cancel_dump_traceback_later()
+        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
     os._exit(0)  # TensorFlow takes a second to shut down
-
-
-if __name__ == "__main__":
-    _serve()

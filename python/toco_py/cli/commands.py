@@ -32,7 +32,9 @@ def convert(request: Request, started: float) -> None:
     try:
         if request.validate:
             with _status("Validating", options.progress):
-                validation = result.validate(request.validation_data, request.validation_tolerance)
+                validation = result.validate(
+                    request.validation_data, request.validation_tolerance, request.validation_timeout
+                )
             say(validation)
     except ValidationError:
         _report(result, request)

@@ -14,6 +14,8 @@ from toco_py.options.checks import READERS, make_options, read
 
 INSPECTING = {flag.name for title in ("What to read", "General") for flag in GROUPS[title]}
 PATHS = ("input_file", "output_file", "validation_data", "report")
+VALIDATION_LIMITS = ("validation_tolerance", "validation_timeout")
+VALIDATION_FLAGS = ("validation_data", *VALIDATION_LIMITS)
 
 
 class Request(NamedTuple):
@@ -25,6 +27,7 @@ class Request(NamedTuple):
     validate: bool = False
     validation_data: str | None = None
     validation_tolerance: float | None = None
+    validation_timeout: float | None = None
     report: str | None = None
     quiet: bool = False
     verbose: bool = False
@@ -52,9 +55,8 @@ def read_request(arguments: Sequence[str]) -> Request:
     given |= {name: read(name, values.path, given[name]) for name in PATHS if name in given}
     _choose_format(given)
     options = make_options({name: given.pop(name) for name in list(given) if name in READERS}, notes.append)
-    if "validation_tolerance" in given:
-        given["validation_tolerance"] = read("validation_tolerance", values.positive, given["validation_tolerance"])
-    given.setdefault("validate", "validation_data" in given or "validation_tolerance" in given)
+    given |= {name: read(name, values.positive, given[name]) for name in VALIDATION_LIMITS if name in given}
+    given.setdefault("validate", any(name in given for name in VALIDATION_FLAGS))
     request = Request(action, options, notes, **given)
     _check(request)
     return request
@@ -78,8 +80,9 @@ def _choose_format(given: dict[str, Any]) -> None:
 def _check(request: Request) -> None:
     if request.quiet and request.verbose:
         raise UsageError("--quiet and --verbose contradict each other. Choose one.")
-    if (request.validation_data or request.validation_tolerance) and not request.validate:
-        raise UsageError("--validation_data and --validation_tolerance have no meaning with --validate=false.")
+    for name in VALIDATION_FLAGS:
+        if getattr(request, name) and not request.validate:
+            raise UsageError(f"--{name} has no meaning with --validate=false.")
     if request.report and not request.report.lower().endswith((".html", ".htm", ".json")):
         raise UsageError(f"--report takes a name ending in .html or .json, not {request.report!r}.")
     if request.options.output_format == "GRAPHVIZ_DOT" and (request.validate or request.report):

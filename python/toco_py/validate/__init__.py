@@ -11,23 +11,31 @@ from toco_py.validate.checker import Checker
 from toco_py.validate.quantized import QuantizedChecker
 from toco_py.validate.reference import Reference
 from toco_py.validate.results import Validation
+from toco_py.validate.rounding import FLOAT32_TOLERANCE
+from toco_py.validate.time_limit import time_limit
 
 if TYPE_CHECKING:
     from toco_py.api import Conversion
 
-TOLERANCE = 1e-3  # as a share of an output's largest magnitude
 # A graph that itself rounds coarsely does so a little differently in every runtime.
 COARSE_OPERATORS = {"Quantized": 0.1, "Requant": 0.1, "FakeQuant": 0.03, "Quantize": 0.03}
 COARSE_TYPES = {"float16": 0.01, "bfloat16": 0.05}
 
 
-def validate(conversion: Conversion, data: Any = None, tolerance: float | None = None) -> Validation:
+def validate(
+    conversion: Conversion, data: Any = None, tolerance: float | None = None, timeout: float | None = None
+) -> Validation:
+    with time_limit(timeout):
+        return _validate(conversion, data, tolerance)
+
+
+def _validate(conversion: Conversion, data: Any, tolerance: float | None) -> Validation:
     """A quantised model is checked in two steps: converted in float, and then as it was asked for."""
-    calls, origin = choose_calls(conversion, data)
+    calls, origin, required = choose_calls(conversion, data)
     options = conversion.options
     exact = conversion if options.exact() is options else conversion.again(options.exact())
-    reference = Reference(exact, calls)
-    validation = Validation(reference.name, "", len(calls), origin, tolerance or _tolerance(exact))
+    reference = Reference(exact, calls, required, _tolerance(exact))
+    validation = Validation(reference.name, "", len(reference.calls), origin, tolerance or reference.tolerance)
     checker = Checker(exact, reference, validation)
     if reference.why_not_tensorflow:
         checker.note(
@@ -43,6 +51,7 @@ def validate(conversion: Conversion, data: Any = None, tolerance: float | None =
             QuantizedChecker(conversion, reference, validation).check()
     if validation.passed:
         checker.note_weak_outputs()
+        checker.note_missed_branches()
     return validation
 
 
@@ -51,4 +60,4 @@ def _tolerance(conversion: Conversion) -> float:
     operators = [operator for signature in conversion.imported for operator in signature.graph.walk()]
     types = {dtypes.name(dtype) for dtype in {y.dtype for operator in operators for y in operator.outputs}}
     coarse = [share for start, share in COARSE_OPERATORS.items() if any(op.startswith(start) for op in ops)]
-    return max([TOLERANCE, *coarse, *(share for name, share in COARSE_TYPES.items() if name in types)])
+    return max([FLOAT32_TOLERANCE, *coarse, *(share for name, share in COARSE_TYPES.items() if name in types)])

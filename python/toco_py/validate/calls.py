@@ -4,32 +4,46 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from toco_py.ir import dtypes
 from toco_py.ir.model import Model
 from toco_py.ops.state import Impure, Random
 from toco_py.samples import Samples
-from toco_py.validate.generated import generate
+from toco_py.validate.generated import Generator
 from toco_py.validate.runtimes import Call
 
 if TYPE_CHECKING:
     from toco_py.api import Conversion
 
 MOST_GIVEN, MOST_FROM_CALIBRATION = 100, 8  # samples for each signature
+GENERATED, GENERATED_FOR_LABELS = 2, 8  # it takes several labels to tell noise from a fault
 
 
-def choose_calls(conversion: Conversion, data: Any) -> tuple[list[Call], str]:
-    """The calls, and words for where they come from."""
+class Chosen(NamedTuple):
+    calls: list[Call]
+    origin: str  # words for where they come from
+    required: int  # the calls after these were made up to take branches, and the original may refuse them
+
+
+def choose_calls(conversion: Conversion, data: Any) -> Chosen:
     model, most, flag = conversion.imported, MOST_GIVEN, "--validation_data"
     if data is None and conversion.options.calibration_data is not None:  # the ranges suit no other inputs
         data, most, flag = conversion.options.calibration_data, MOST_FROM_CALIBRATION, "--calibration_data"
     if data is None:
-        generated = [generate(signature, final.graph) for signature, final in zip(model, conversion.model)]
-        return _in_turn(generated), "generated"
+        generators = [
+            Generator(own.graph, final.graph, conversion.source) for own, final in zip(model, conversion.model)
+        ]
+        has_labels = any(not dtypes.is_float(y.dtype) for signature in model for y in signature.graph.outputs)
+        count = GENERATED_FOR_LABELS if conversion.options.quantizes and has_labels else GENERATED
+        plain = [generator.samples(count) for generator in generators]
+        branching = [generator.for_other_branches(samples) for generator, samples in zip(generators, plain)]
+        return Chosen(_in_turn(plain) + _in_turn(branching), "generated", sum(map(len, plain)))
     samples = Samples(data, model, flag, finite=False)
     given = [list(itertools.islice(samples.of(signature), most + 1)) for signature in model]
     origin = f"the first of {flag}" if max(map(len, given)) > most else f"from {flag}"
-    return _in_turn([some[:most] for some in given]), origin
+    calls = _in_turn([some[:most] for some in given])
+    return Chosen(calls, origin, len(calls))
 
 
 def _in_turn(samples: Sequence[Sequence[Any]]) -> list[Call]:
@@ -38,8 +52,11 @@ def _in_turn(samples: Sequence[Sequence[Any]]) -> list[Call]:
     return [Call(at, inputs) for each in rounds for at, inputs in enumerate(each) if inputs is not None]
 
 
+def has_state(model: Model) -> bool:
+    ops = (operator.op for signature in model for operator in signature.graph.walk())
+    return any(isinstance(op, Impure) and not isinstance(op, Random) for op in ops)
+
+
 def leading_to(model: Model, calls: Sequence[Call], index: int) -> Sequence[Call]:
     """One call, after those that set its state."""
-    ops = (operator.op for signature in model for operator in signature.graph.walk())
-    has_state = any(isinstance(op, Impure) and not isinstance(op, Random) for op in ops)
-    return calls[0 if has_state else index : index + 1]
+    return calls[0 if has_state(model) else index : index + 1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -11,17 +12,23 @@ import numpy as np
 
 from toco_py import child
 from toco_py.errors import ConversionError, listed
+from toco_py.interpreter import Interpreter
 from toco_py.ir import dims, dtypes
 from toco_py.ops.foreign import Foreign
 from toco_py.validate import stability
-from toco_py.validate.calls import leading_to
+from toco_py.validate.branches import never_taken
+from toco_py.validate.calls import has_state, leading_to
+from toco_py.validate.dataflow import chooses
+from toco_py.validate.detections import with_unused_rows_of
 from toco_py.validate.locating import Locator
-from toco_py.validate.measures import difference, in_same_order, is_real
+from toco_py.validate.measures import Leeway, by_peak, difference, in_same_order, is_real, peak
 from toco_py.validate.reference import Reference
 from toco_py.validate.results import OutputCheck, Validation
+from toco_py.validate.rounding import Rounding
 from toco_py.validate.runtimes import Values
 from toco_py.validate.stability import Place
 from toco_py.validate.subjects import Subject
+from toco_py.validate.time_limit import TimedOut
 
 if TYPE_CHECKING:
     from toco_py.api import Conversion
@@ -45,6 +52,7 @@ class Checker:
         self.subject = Subject(conversion.model, conversion.options, conversion.target)
         self.file_ran = False
         self.skipped: set[Place] = set(reference.random)  # outputs whose values cannot be compared
+        self.leeways: dict[Place, Leeway] = {}
 
     def check(self) -> None:
         results = self.run()
@@ -53,16 +61,51 @@ class Checker:
         expected, tolerance = self.reference.results, self.validation.tolerance
         if self.conversion.options.fuse_detection:
             results = list(map(in_same_order, results, expected))
+        if has_state(self.conversion.imported):
+            self._allow_for_rounding(range(len(self.calls)), results)
+        else:
+            for call in range(len(self.calls)):
+                self._allow_for_rounding([call], results)
         while wrong := self.compare(results, expected):
             call, error = min(wrong)
             calls = leading_to(self.conversion.imported, self.calls, call)
-            # An error may grow on its way to the output, so inner tensors are held to less than the tolerance.
-            locator = Locator(self.conversion, calls, min(tolerance, max(error / 100, tolerance / 10)))
+            locator = Locator(self.conversion, calls, tolerance, min(tolerance, max(error / 100, tolerance / 10)))
             culprit = locator.first(self.reference, self.file_ran)
-            chose = culprit and culprit.array.producer and stability.chooses(culprit.array.producer)
+            chose = culprit and culprit.array.producer and chooses(culprit.array.producer)
             if not (culprit and chose and self._excuse_ties(call, culprit.divergence.node)):
                 self.validation.divergence = culprit.divergence if culprit else None
                 return
+
+    def _allow_for_rounding(self, calls: Sequence[int], results: Sequence[Values]) -> None:
+        """Finds the leeway of elements that their own magnitude does not explain, such as sums that cancel."""
+        original, expected = self.reference.original, self.reference.results
+        places = [(call, at) for call in calls for at in range(len(expected[call])) if (call, at) not in self.skipped]
+
+        def all_agree() -> bool:
+            return not any(self._differs((call, at), results[call][at], expected[call][at]) for call, at in places)
+
+        def run(interpreter: Interpreter) -> dict[Place, np.ndarray]:
+            outputs = original.interpret([self.calls[call] for call in calls], interpreter)
+            return {(call, at): value for call, values in zip(calls, outputs) for at, value in enumerate(values)}
+
+        if all_agree():
+            return
+        try:
+            rounding = Rounding(original, run, self.reference.tolerance)
+        except ConversionError:
+            self.leeways |= {(call, at): by_peak(expected[call][at]) for call, at in places}
+            self.note("The interpreter cannot run the model, so each output was judged by its largest value.")
+            return
+        for _ in rounding.refine():
+            self.leeways |= {(call, at): rounding.leeway((call, at), expected[call][at]) for call, at in places}
+            if all_agree():
+                return
+
+    def _differs(self, place: Place, got: np.ndarray, want: np.ndarray) -> bool:
+        leeway = self.leeways.get(place, Leeway())
+        if want.shape != self.reference.results[place[0]][place[1]].shape:
+            leeway = Leeway()
+        return not _same_type(got, want) or difference(got, want, leeway).error > self.validation.tolerance
 
     def run(self) -> list[Values] | None:
         """The subject's results, in its runtime if possible; None if it fails."""
@@ -75,7 +118,10 @@ class Checker:
                 try:
                     results = subject.run_file(self.calls)
                     self.file_ran = True
-                    return results
+                    return [
+                        with_unused_rows_of(want, got, subject, call)
+                        for want, got, call in zip(self.reference.results, results, self.calls)
+                    ]
                 except child.ChildError as error:
                     if not self._needs_own_runtime(str(error)):
                         raise
@@ -84,7 +130,7 @@ class Checker:
             return subject.interpret(self.calls)
         except ConversionError as error:
             ops = (operator.op for signature in subject.model for operator in signature.graph.walk())
-            if not isinstance(error, child.ChildError) and any(isinstance(op, Foreign) for op in ops):
+            if not isinstance(error, child.ChildError | TimedOut) and any(isinstance(op, Foreign) for op in ops):
                 raise ConversionError(f"cannot validate: {error}", error.nodes) from error  # the file may be right
             validation.failure = f"It does not run: {str(error).rstrip('.')}."
             return None
@@ -113,7 +159,7 @@ class Checker:
                 elif (call, position) in self.skipped:
                     continue
                 else:
-                    error, text = difference(got, want)
+                    error, text = difference(got, want, self.leeways.get((call, position), Leeway()))
                 check.error = max(error, check.error or 0)
                 if error > self.validation.tolerance:
                     check.problem = check.problem or f"{text} (sample {call + 1})"
@@ -123,8 +169,12 @@ class Checker:
 
     def _excuse_ties(self, call: int, node: str) -> bool:
         calls = leading_to(self.conversion.imported, self.calls, call)
-        unstable = stability.unstable_outputs(self.reference.original, calls, self.validation.tolerance)
-        places = {(call, position) for index, position in unstable if index == len(calls) - 1} - self.skipped
+
+        def differs(place: Place, got: np.ndarray, want: np.ndarray) -> bool:
+            return place[0] == len(calls) - 1 and self._differs((call, place[1]), got, want)
+
+        unstable = stability.unstable_outputs(self.reference.original, calls, differs)
+        places = {(call, position) for _, position in unstable} - self.skipped
         if places:
             self.skipped |= places
             self.note(
@@ -133,12 +183,23 @@ class Checker:
             )
         return bool(places)
 
+    def note_missed_branches(self) -> None:
+        with contextlib.suppress(ConversionError):  # the interpreter lacks an operator
+            if nodes := never_taken(self.reference.original, self.conversion.source, self.calls):
+                self.note(
+                    f"A branch of {listed(nodes)} was never taken, so it was not checked;"
+                    " give --validation_data that takes it."
+                )
+
     def note_weak_outputs(self) -> None:
-        random, empty, constant = [], [], []
+        random: list[str] = []
+        partly_random: list[str] = []
+        empty, constant = [], []
         for name, _, position, calls in self.columns():
             values = [self.reference.results[call][position] for call in calls]
-            if any((call, position) in self.reference.random for call in calls):
-                random.append(name)
+            drawn = [(call, position) in self.reference.random for call in calls]
+            if any(drawn):
+                (random if all(drawn) else partly_random).append(name)
             elif not any(value.size for value in values):
                 empty.append(name)
             elif _is_constant(values):
@@ -151,6 +212,8 @@ class Checker:
         ):
             if names:
                 self.note(f"The check shows little for {listed(names)}: {why}.")
+        if partly_random:
+            self.note(f"On some samples, the values of {listed(partly_random)} are random, and were not compared.")
 
     def note(self, text: str) -> None:
         if text not in self.validation.notes:
@@ -167,5 +230,8 @@ def _described(value: np.ndarray) -> str:
 
 def _is_constant(values: Sequence[np.ndarray]) -> bool:
     if len(values) > 1:
-        return all(difference(a, b).error <= (1e-6 if is_real(b) else 0) for a, b in itertools.pairwise(values))
+        return all(
+            difference(a, b, Leeway(peak(b) if is_real(b) else 0)).error <= (1e-6 if is_real(b) else 0)
+            for a, b in itertools.pairwise(values)
+        )
     return values[0].size > 1 and bool((values[0] == values[0].flat[0]).all())

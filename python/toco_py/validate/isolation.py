@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toco_py import child
 from toco_py.frontend import endpoints, protos
 from toco_py.frontend.converter_map import converter_map
 from toco_py.frontend.importer import node_log
 from toco_py.frontend.node import parse_tensor
-from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array
 from toco_py.validate import runtimes
 from toco_py.validate.graph_surgery import READS_FILE, functions_named
 from toco_py.validate.runtimes import Call
+from toco_py.validate.time_limit import TimedInterpreter, call_in_child
 
 if TYPE_CHECKING:
     from toco_py.api import Conversion
@@ -52,11 +51,11 @@ def run_alone(
                 )
                 ours.append((y.name, value))
 
-    interpreter = Interpreter()
+    interpreter = TimedInterpreter()
     for at, (signature, inputs) in enumerate(calls, 1):
         interpreter.observe = observe if at == len(calls) else None
         interpreter.run(model[signature].graph, inputs)
-    for (name, got), want in zip(ours, child.call(runtimes.tensorflow_nodes, tried) if tried else ()):
+    for (name, got), want in zip(ours, call_in_child("TensorFlow", runtimes.tensorflow_nodes, tried) if tried else ()):
         if want is not None:
             yield name, got, want
 

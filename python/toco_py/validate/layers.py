@@ -10,8 +10,8 @@ import numpy as np
 from toco_py.frontend.node import parse_tensor
 from toco_py.ir.model import Array
 from toco_py.validate.calls import leading_to
-from toco_py.validate.locating import operator_of
 from toco_py.validate.measures import Noise, ScaledNoise, is_real
+from toco_py.validate.nodes import operator_of
 from toco_py.validate.results import LayerError
 from toco_py.validate.runtimes import Call
 from toco_py.validate.subjects import Subject, Trace

@@ -12,12 +12,14 @@ import numpy as np
 
 from toco_py.errors import ConversionError
 from toco_py.frontend.node import parse_tensor
-from toco_py.frontend.source import Source
+from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Graph
 from toco_py.validate.isolation import run_alone
-from toco_py.validate.measures import difference
+from toco_py.validate.measures import by_peak, difference
+from toco_py.validate.nodes import operator_of
 from toco_py.validate.reference import Reference
 from toco_py.validate.results import Divergence
+from toco_py.validate.rounding import Rounding
 from toco_py.validate.runtimes import Call
 from toco_py.validate.subjects import Subject, Trace
 
@@ -33,8 +35,10 @@ class Culprit(NamedTuple):
 class Locator:
     """Looks at the last of `calls`."""
 
-    def __init__(self, conversion: Conversion, calls: Sequence[Call], tolerance: float) -> None:
+    def __init__(self, conversion: Conversion, calls: Sequence[Call], tolerance: float, inner_tolerance: float) -> None:
         self.conversion, self.calls, self.tolerance = conversion, calls, tolerance
+        self.inner_tolerance = inner_tolerance
+        self.rounding: Rounding[str] | None = None
         self.final = Subject(conversion.model, conversion.options, conversion.target)
 
     def first(self, reference: Reference, file_ran: bool) -> Culprit | None:
@@ -44,7 +48,15 @@ class Locator:
             return None
 
     def _culprits(self, reference: Reference, file_ran: bool) -> Iterator[Culprit]:
-        imported = reference.original.trace(self.calls)
+        original = reference.original
+        imported = original.trace(self.calls)
+
+        def named(interpreter: Interpreter) -> dict[str, np.ndarray]:
+            return {x.name: value for x, value in reversed(original.trace(self.calls, interpreter).items()) if x.name}
+
+        self.rounding = Rounding(original, named, reference.tolerance)
+        for _ in self.rounding.refine():
+            pass
         names = [x.name for x in self._outer_arrays(reference.original, imported) if x.name]
         known = reference.tensors(self.calls, names)
         for culprit in self._by_name(imported, known, "import"):
@@ -91,15 +103,12 @@ class Locator:
                 yield from self._compared(x, x.name, value, expected[x.name], stage)
 
     def _compared(self, x: Array, name: str, got: np.ndarray, want: np.ndarray, stage: str) -> Iterator[Culprit]:
-        error, text = difference(got, want)
-        if error > self.tolerance:
+        leeway = self.rounding.leeway(x.name, want) if self.rounding and x.name in self.rounding.values else None
+        error, text = difference(got, want, leeway)
+        # An error may grow on its way to the output, so a tensor as a whole is held to less than the tolerance.
+        if (
+            error > self.tolerance
+            or difference(got, want, by_peak(want, leeway.flips if leeway else 0.0)).error > self.inner_tolerance
+        ):
             node = parse_tensor(name)[0]
             yield Culprit(Divergence(node, operator_of(self.conversion.source, node), list(want.shape), text, stage), x)
-
-
-def operator_of(source: Source, name: str) -> str:
-    """A node inside a function is named after the calls that lead to it."""
-    if name in source.nodes:
-        return source.nodes[name].op
-    inner = [node for f in source.functions.values() for node in f.node_def if name.endswith(f"/{node.name}")]
-    return max(inner, key=lambda node: len(node.name)).op if inner else "no TensorFlow operator"

@@ -10,12 +10,20 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.model import Array
 
-LEAST_SCALE = 1e-4  # an expected zero may be missed by float32's rounding, a thousandth of this
+MIN_SCALE = 1e-30  # runtimes flush numbers near float32's smallest to zero
+MIN_PEAK = 1e-4  # an expected zero may be missed by float32's rounding, a thousandth of this
 BEST_SNR_DB = 150.0  # stands for no noise at all
 
 
+class Leeway(NamedTuple):
+    """What rounding explains, for each element. By default, an element is judged by its own magnitude alone."""
+
+    scale: np.ndarray | float = 0.0  # the least that its error is measured against
+    flips: np.ndarray | float = 0.0  # how far it moves when ties, as in a cast to integers, fall the other way
+
+
 class Difference(NamedTuple):
-    error: float  # a share of the largest expected magnitude; infinite where no rounding could explain it
+    error: float  # a share of the worst element's scale; infinite where no rounding could explain it
     text: str
 
 
@@ -27,21 +35,45 @@ def _wide(value: np.ndarray) -> np.ndarray:
     return value.astype(np.complex128 if value.dtype.kind == "c" else np.float64)
 
 
-def difference(got: np.ndarray, want: np.ndarray) -> Difference:
+def peak(value: np.ndarray) -> float:
+    """The largest finite magnitude."""
+    wide = _wide(value)
+    return float(np.abs(wide[np.isfinite(wide)]).max(initial=0))
+
+
+def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Of each pair of elements; zero where one is not finite."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.abs(_wide(a) - _wide(b)).astype(np.float32), posinf=0)
+
+
+def by_peak(want: np.ndarray, flips: np.ndarray | float = 0.0) -> Leeway:
+    """One scale for a whole tensor, where those of its elements are not known."""
+    return Leeway(max(peak(want), MIN_PEAK) if is_real(want) else 0.0, flips)
+
+
+def difference(got: np.ndarray, want: np.ndarray, leeway: Leeway | None = None) -> Difference:
     if got.shape != want.shape:
         return Difference(math.inf, f"the shape is {dims.show(got.shape)}, not {dims.show(want.shape)}")
+    scale, flips = leeway or by_peak(want)
     if not is_real(want):
-        wrong = np.count_nonzero(got.astype(bytes) != want.astype(bytes) if want.dtype.kind in "OS" else got != want)
+        differs = got.astype(bytes) != want.astype(bytes) if want.dtype.kind in "OS" else got != want
+        if np.any(flips):
+            differs &= (flips == 0) | (distance(got, want) > flips)
+        wrong = np.count_nonzero(differs)
         return Difference(math.inf if wrong else 0.0, f"{wrong:,} of {want.size:,} values differ")
     got, want = _wide(got), _wide(want)
     finite = np.isfinite(got) & np.isfinite(want)
     if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
         return Difference(math.inf, "its infinities or NaNs are not the original's")
     with np.errstate(all="ignore"):
-        worst = float(np.abs(got[finite] - want[finite]).max(initial=0))
-    scale = float(np.abs(want[finite]).max(initial=0))
-    error = worst / max(scale, LEAST_SCALE)
-    return Difference(error, f"values of up to {scale:.3g} are off by up to {worst:.3g}")
+        errors = (np.abs(got - want) - flips) / np.maximum(np.abs(want), np.maximum(scale, MIN_SCALE))
+    errors = np.where(finite, errors, 0)
+    if errors.max(initial=0) <= 0:
+        return Difference(0.0, "")
+    worst = np.unravel_index(errors.argmax(), errors.shape)
+    element = f"element {list(map(int, worst))}" if worst else "it"
+    return Difference(float(errors[worst]), f"{element} is {got[worst]:.6g}, not {want[worst]:.6g}")
 
 
 class Noise:

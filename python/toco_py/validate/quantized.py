@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from toco_py.errors import ConversionError
-from toco_py.validate import stability
 from toco_py.validate.calls import leading_to
 from toco_py.validate.checker import Checker, Column
+from toco_py.validate.dataflow import Meaning, output_meanings
 from toco_py.validate.layers import layer_errors
 from toco_py.validate.locating import Locator
 from toco_py.validate.measures import Noise, difference, is_real
@@ -22,6 +24,8 @@ POOR_SNR_DB = 15.0
 RUNTIME_SLACK_DB = 10.0  # integer kernels round differently from the interpreter, which adds noise of its own
 CLOSE_SNR_DB = 30.0
 GROSS_ERROR = 0.25
+MIN_EQUAL_SHARE, CLOSE_EQUAL_SHARE, RUNTIME_SLACK_SHARE = 0.5, 0.9, 0.2
+MIN_LABELS, MIN_RARE_LABELS = 4, 20  # fewer may all be near ties
 
 
 class QuantizedChecker(Checker):
@@ -30,56 +34,91 @@ class QuantizedChecker(Checker):
         if results is None:
             return
         interpreted = self.subject.interpret(self.calls) if self.file_ran else results
-        chosen = [stability.chosen_outputs(signature.graph) for signature in self.conversion.imported]
+        meanings = [output_meanings(signature.graph) for signature in self.conversion.imported]
         self.validation.layers = layer_errors(self.conversion, self.calls)
         self.validation.outputs = []
         for column in self.columns():
-            check = self._measured(column, results)
+            meaning = meanings[column.signature][column.position]
+            check, intended = (self._measured(column, values, meaning) for values in (results, interpreted))
             self.validation.outputs.append(check)
-            if chosen[column.signature][column.position]:
-                self.note(
-                    "Outputs that follow a choice, such as of the best class or boxes, are measured but not judged."
-                )
+            if meaning is Meaning.UNSTABLE:
+                self.note("Real values and counts that follow a choice, such as of boxes, are measured but not judged.")
+            elif meaning is Meaning.AMOUNT:
+                self._judge_amounts(check, intended.snr_db, column, results)
             else:
-                self._judge(check, self._measured(column, interpreted).snr_db, column, results)
+                self._judge_labels(check, intended.equal_share, column, results, meaning)
 
     def _pairs(self, column: Column, results: Sequence[Values]) -> list[tuple[np.ndarray, np.ndarray]]:
         calls = [call for call in column.calls if (call, column.position) not in self.skipped]
         return [(results[call][column.position], self.reference.results[call][column.position]) for call in calls]
 
-    def _measured(self, column: Column, results: Sequence[Values]) -> OutputCheck:
-        pairs = [(got, want) for got, want in self._pairs(column, results) if got.shape == want.shape and want.size]
-        if not pairs:
-            return OutputCheck(column.name)
-        if not is_real(pairs[0][1]):
-            equal = sum(np.count_nonzero(got.astype(want.dtype) == want) for got, want in pairs)
-            return OutputCheck(column.name, equal_share=equal / sum(want.size for _, want in pairs))
-        noise = Noise()
-        for pair in pairs:
-            noise.add(*pair)
-        return OutputCheck(column.name, max(difference(*pair).error for pair in pairs), noise.snr_db)
+    def _measured(self, column: Column, results: Sequence[Values], meaning: Meaning) -> OutputCheck:
+        check, pairs = OutputCheck(column.name), [pair for pair in self._pairs(column, results) if pair[1].size]
+        if pairs and not is_real(pairs[0][1]):
+            count = _shared if meaning is Meaning.SELECTION else _equal
+            check.equal_share = sum(count(*pair) for pair in pairs) / sum(max(a.size, b.size) for a, b in pairs)
+        pairs = [(got, want) for got, want in pairs if got.shape == want.shape]
+        if pairs and (check.equal_share is None or meaning is Meaning.AMOUNT):
+            # Pixels lie around 128, which would pass for signal.
+            centre = 0 if check.equal_share is None else np.mean([want.mean() for _, want in pairs])
+            noise = Noise()
+            for got, want in pairs:
+                noise.add(np.asarray(got - centre), np.asarray(want - centre))
+            check.snr_db = noise.snr_db
+            check.error = max(difference(*pair).error for pair in pairs) if check.equal_share is None else None
+        return check
 
-    def _judge(self, check: OutputCheck, intended: float | None, column: Column, results: Sequence[Values]) -> None:
+    def _judge_labels(
+        self, check: OutputCheck, intended: float | None, column: Column, results: Sequence[Values], meaning: Meaning
+    ) -> None:
+        if check.equal_share is None or intended is None:
+            return
+        labels = collections.Counter(x for _, want in self._pairs(column, results) for x in want.ravel().tolist())
+        total, share = labels.total(), check.equal_share
+        rare = total - max(labels.values())  # a mask that is nearly all false is nearly equal to an empty one
+        finding = f"{share:.1%} of the values are equal"
+        if total < MIN_LABELS:
+            self.note(f"{column.name!r} has too few values to judge; give more --validation_data.")
+        elif share < intended - RUNTIME_SLACK_SHARE - 1 / math.sqrt(total):
+            check.problem = f"{finding}, but {intended:.1%} in the interpreter"
+            self._blame_the_file(column)
+        elif share < MIN_EQUAL_SHARE:
+            check.problem = f"{finding}; {MIN_EQUAL_SHARE:.0%} is the least"
+            self._blame_the_ranges()
+        elif meaning is Meaning.LABEL and rare >= MIN_RARE_LABELS and round((1 - share) * total) >= rare:
+            check.problem = f"{finding}, which a constant would match"
+            self._blame_the_ranges()
+
+    def _judge_amounts(
+        self, check: OutputCheck, intended: float | None, column: Column, results: Sequence[Values]
+    ) -> None:
         for got, want in self._pairs(column, results):
             if got.shape != want.shape:
                 check.problem = difference(got, want).text
-        if check.snr_db is None or intended is None:
+        if check.equal_share is not None and check.snr_db is None:  # the reference is constant
+            self._judge_labels(check, check.equal_share, column, results, Meaning.AMOUNT)
+        if check.snr_db is None or intended is None or (check.equal_share or 0) >= CLOSE_EQUAL_SHARE:
             return
         if check.snr_db < min(intended - RUNTIME_SLACK_DB, CLOSE_SNR_DB):
             check.problem = (
                 f"the signal-to-noise ratio is {check.snr_db:.1f} dB, but {intended:.1f} dB in the interpreter"
             )
-            locator = Locator(
-                self.conversion, leading_to(self.conversion.imported, self.calls, column.calls[0]), GROSS_ERROR
-            )
-            with contextlib.suppress(ConversionError, StopIteration):
-                self.validation.divergence = next(locator.in_file()).divergence
+            self._blame_the_file(column)
         elif check.snr_db < LEAST_SNR_DB:
             check.problem = f"the signal-to-noise ratio is {check.snr_db:.1f} dB; {LEAST_SNR_DB:.0f} dB is the least"
-            self.validation.divergence = self._first_drowned_layer()
-            self.note("Quantise with samples like the real inputs, or use --quantize_to_float16.")
+            self._blame_the_ranges()
         elif check.snr_db < POOR_SNR_DB:
             self.note(f"Below {POOR_SNR_DB:.0f} dB, accuracy may suffer: measure it on your own test set.")
+
+    def _blame_the_file(self, column: Column) -> None:
+        calls = leading_to(self.conversion.imported, self.calls, column.calls[0])
+        with contextlib.suppress(ConversionError, StopIteration):
+            locator = Locator(self.conversion, calls, GROSS_ERROR, GROSS_ERROR)
+            self.validation.divergence = next(locator.in_file()).divergence
+
+    def _blame_the_ranges(self) -> None:
+        self.validation.divergence = self._first_drowned_layer()
+        self.note("Quantise with samples like the real inputs, or use --quantize_to_float16.")
 
     def _first_drowned_layer(self) -> Divergence | None:
         drowned = [layer for layer in self.validation.layers if layer.snr_db < 2 * LEAST_SNR_DB]
@@ -88,3 +127,14 @@ class QuantizedChecker(Checker):
         layer = min(drowned, key=lambda layer: layer.position)
         problem = f"its signal-to-noise ratio is {layer.snr_db:.1f} dB"
         return Divergence(layer.node, layer.operator, layer.shape, problem, "quantize")
+
+
+def _equal(got: np.ndarray, want: np.ndarray) -> int:
+    return int(np.count_nonzero(got.astype(want.dtype) == want)) if got.shape == want.shape else 0
+
+
+def _shared(got: np.ndarray, want: np.ndarray) -> int:
+    """How many items two selections have in common, in any order within a row."""
+    length = want.shape[-1] if want.ndim and got.shape == want.shape else max(got.size, want.size)
+    rows = [np.array_split(x.astype(want.dtype).ravel(), max(want.size // length, 1)) for x in (got, want)]
+    return sum((collections.Counter(a.tolist()) & collections.Counter(b.tolist())).total() for a, b in zip(*rows))

@@ -14,29 +14,36 @@ from toco_py.validate.graph_surgery import Unsafe
 from toco_py.validate.runtimes import Call, Values
 from toco_py.validate.sessions import Session
 from toco_py.validate.subjects import Subject
+from toco_py.validate.time_limit import TimedOut, call_in_child
 
 if TYPE_CHECKING:
     from toco_py.api import Conversion
 
 
 class Reference:
-    def __init__(self, conversion: Conversion, calls: Sequence[Call]) -> None:
-        self.conversion, self.calls = conversion, calls
+    def __init__(self, conversion: Conversion, calls: Sequence[Call], required: int, tolerance: float) -> None:
+        """Calls after the `required` ones are dropped if TensorFlow refuses them. `tolerance` is the default."""
+        self.conversion, self.calls, self.tolerance = conversion, calls, tolerance
         self.original = Subject(conversion.imported, conversion.options)
         self.why_not_tensorflow = ""
-        self.results = self._results()
-        self.random = stability.random_outputs(self.original, calls)
+        self.results = self._results(required)
+        self.random = stability.random_outputs(self.original, self.calls)
 
     @property
     def name(self) -> str:
         return "the imported graph in toco-py's interpreter" if self.why_not_tensorflow else "TensorFlow"
 
-    def _results(self) -> list[Values]:
+    def _results(self, required: int) -> list[Values]:
         try:
             if child.installed("tensorflow"):
                 session = Session(self.conversion, self.calls)
-                return child.call(runtimes.tensorflow, session.graph, session.setup, session.steps)
+                work = session.graph, session.setup, session.steps, required
+                results = call_in_child("TensorFlow", runtimes.tensorflow, *work)
+                self.calls = [self.calls[at] for at in results]
+                return list(results.values())
             self.why_not_tensorflow = "it is not installed"
+        except TimedOut as error:
+            raise ConversionError(f"cannot validate: {error}") from error
         except (Unsafe, ConversionError) as error:
             self.why_not_tensorflow = str(error).partition(". ")[0].partition(" in binary running on")[0].rstrip(".")
         try:
@@ -51,7 +58,9 @@ class Reference:
             return {}
         try:
             session = Session(self.conversion, calls, names)
-            found = child.call(runtimes.tensorflow_tensors, session.graph, session.setup, session.steps)
+            found = call_in_child(
+                "TensorFlow", runtimes.tensorflow_tensors, session.graph, session.setup, session.steps
+            )
         except (Unsafe, ConversionError):
             return {}
         return {session.probes[name]: value for name, value in found.items()}

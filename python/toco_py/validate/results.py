@@ -12,11 +12,11 @@ MOST_LINES = 8
 
 @dataclass
 class OutputCheck:
-    """One output over all samples. `error` is the largest difference as a share of the largest expected magnitude."""
+    """One output over all samples. `error` is the largest difference as a share of its element's scale."""
 
     name: str
     error: float | None = None  # None if the values could not be compared
-    snr_db: float | None = None  # of real values in a quantised model
+    snr_db: float | None = None  # of amounts in a quantised model
     equal_share: float | None = None  # of integers in a quantised model
     problem: str = ""
 
@@ -24,10 +24,10 @@ class OutputCheck:
     def finding(self) -> str:
         if self.problem:
             return self.problem
-        if self.snr_db is not None:
-            return f"signal-to-noise ratio {self.snr_db:.1f} dB"
-        if self.equal_share is not None:
-            return f"{self.equal_share:.1%} of the values are equal"
+        measures = [] if self.snr_db is None else [f"signal-to-noise ratio {self.snr_db:.1f} dB"]
+        measures += [] if self.equal_share is None else [f"{self.equal_share:.1%} of the values are equal"]
+        if measures:
+            return ", ".join(measures)
         return "values not compared" if self.error is None else f"largest error {self.error:.2g}"
 
 

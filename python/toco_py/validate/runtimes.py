@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from toco_py.child import start_step
+
 Values = list[np.ndarray]
 MOST_RUNS = 64  # spent on finding which inner tensors TensorFlow gives out
 
@@ -29,6 +31,7 @@ def litert(path: str, names: Sequence[Names], calls: Sequence[Call]) -> list[Val
     runners = [interpreter.get_signature_runner(signature.key) for signature in names]
     results = []
     for at, inputs in calls:
+        start_step()
         named = runners[at](**dict(zip(names[at].inputs, inputs)))
         results.append([named[name] for name in names[at].outputs])
     return results
@@ -42,6 +45,7 @@ def openvino(path: str, names: Sequence[Names], calls: Sequence[Call]) -> list[V
     request = model.create_infer_request()
     results = []
     for _, inputs in calls:
+        start_step()
         by_port = request.infer(dict(enumerate(x.astype(bytes) if x.dtype.hasobject else x for x in inputs)))
         outputs = [np.array(by_port[port]) for port in model.outputs]
         results.append([np.char.encode(y) if y.dtype.kind == "U" else y for y in outputs])
@@ -56,8 +60,16 @@ class Step(NamedTuple):
     carried: Mapping[str, str]
 
 
-def tensorflow(graph: bytes, setup: Sequence[Step], steps: Sequence[Step]) -> list[Values]:
-    return _Graph(graph).run(setup, steps)
+def tensorflow(graph: bytes, setup: Sequence[Step], steps: Sequence[Step], required: int) -> dict[int, Values]:
+    """The results by step. A step after the `required` ones is left out if it fails, as on an Assert."""
+    loaded, kept = _Graph(graph), list(range(len(steps)))
+    while True:
+        try:
+            return dict(zip(kept, loaded.run(setup, [steps[at] for at in kept])))
+        except Exception:
+            if loaded.steps_done < required:
+                raise
+            del kept[loaded.steps_done]
 
 
 def tensorflow_tensors(graph: bytes, setup: Sequence[Step], steps: Sequence[Step]) -> dict[str, np.ndarray]:
@@ -104,21 +116,23 @@ class _Graph:
     def __init__(self, data: bytes) -> None:
         import tensorflow as tf
 
-        self.tf = tf.compat.v1
+        self.tf, self.steps_done = tf.compat.v1, 0
         with tf.Graph().as_default() as self.graph:
             tf.import_graph_def(self.tf.GraphDef.FromString(data), name="")
 
     def run(self, setup: Sequence[Step], steps: Sequence[Step]) -> list[Values]:
         config = self.tf.ConfigProto(allow_soft_placement=True)
         config.graph_options.rewrite_options.disable_meta_optimizer = True  # Grappler changes some results
-        results = []
+        results, self.steps_done = [], 0
         state: dict[str, Any] = {}
         with self.tf.Session(graph=self.graph, config=config) as session:
             for step in setup:
                 session.run(list(step.fetches), dict(step.feeds))
             for step in steps:
+                start_step()
                 values, state = session.run([list(step.fetches), dict(step.carried)], {**step.feeds, **state})
                 results.append([_plain(value) for value in values])
+                self.steps_done += 1
         return results
 
 

@@ -9,13 +9,15 @@ from types import ModuleType
 
 import numpy as np
 
-from toco_py import child, output
+from toco_py import output
+from toco_py.errors import ConversionError
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Model
 from toco_py.options import Options
 from toco_py.validate import runtimes
 from toco_py.validate.measures import real_value, stored_value
 from toco_py.validate.runtimes import Call, Names, Values
+from toco_py.validate.time_limit import TimedInterpreter, call_in_child
 
 RUNTIMES = {  # the name, the package, the function that runs a file, and a name for one
     "TFLITE": ("LiteRT", "ai_edge_litert", runtimes.litert, "model.tflite"),
@@ -33,10 +35,10 @@ class Subject:
         self.channels_first = set(getattr(model, "images", ()) if options.layout == "NCHW" else ())
 
     def interpret(self, calls: Sequence[Call], interpreter: Interpreter | None = None) -> list[Values]:
-        run = (interpreter or Interpreter()).run
+        run = (interpreter or TimedInterpreter()).run
         return self._through(calls, lambda stored: [run(self.model[at].graph, inputs) for at, inputs in stored])
 
-    def trace(self, calls: Sequence[Call]) -> Trace:
+    def trace(self, calls: Sequence[Call], interpreter: Interpreter | None = None) -> Trace:
         """Every array's real value in the last of the calls; the others set up its state."""
         values: Trace = {}
 
@@ -47,7 +49,7 @@ class Subject:
                         values[operand] = operand.value
                 values[x] = self._from_stored(x, value)
 
-        interpreter = Interpreter()
+        interpreter = interpreter or TimedInterpreter()
         self.interpret(calls[:-1], interpreter)
         interpreter.observe = observe
         self.interpret(calls[-1:], interpreter)
@@ -59,9 +61,15 @@ class Subject:
         names = [Names(key, inputs, outputs) for key, _, inputs, outputs in self.model]
         with tempfile.TemporaryDirectory(prefix="toco-py-") as folder:
             path = os.path.join(folder, self._file_name)
-            with output.replacing(self.target.paths(path)) as files:
-                self.target.write(self.model, files)
-            return self._through(calls, lambda stored: child.call(self._run_file, path, names, stored))
+            try:
+                with output.replacing(self.target.paths(path)) as files:
+                    self.target.write(self.model, files)
+            except ConversionError as error:
+                if isinstance(cause := error.__cause__, OSError):  # a full disk says nothing about the model
+                    reason = f"{cause.strerror}. Validation writes the model here; set TMPDIR to use another folder"
+                    raise OSError(cause.errno, reason, tempfile.gettempdir()) from error
+                raise
+            return self._through(calls, lambda stored: call_in_child(self.runtime, self._run_file, path, names, stored))
 
     def _through(self, calls: Sequence[Call], run: Callable[[list[Call]], list[Values]]) -> list[Values]:
         stored = [Call(at, list(map(self._to_stored, self.model[at].graph.inputs, inputs))) for at, inputs in calls]
