@@ -19,7 +19,7 @@ from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.shapes import Bitcast, Range, Shape
 from toco_py.ops.state import AssignVariable, Random
 from toco_py.validate.dataflow import chooses, input_sources
-from toco_py.validate.measures import Leeway, distance, is_real, peak
+from toco_py.validate.measures import Leeway, by_peak, distance, is_real, peak
 from toco_py.validate.subjects import Subject
 from toco_py.validate.time_limit import TimedInterpreter
 
@@ -192,6 +192,8 @@ class Rounding(Generic[Key]):
             return Leeway(flips=flips)
         scale = self.spreads.get(key, 0.0) / self.tolerance
         if self.tolerance > FLOAT32_TOLERANCE:  # the noise is coarse already
+            if not peak(want):  # nothing but zeros gives no scale
+                return by_peak(want)
             moved = TIE_MARGIN * np.maximum(scale, flips / self.tolerance)
             return Leeway(np.clip(moved, GRID_ZERO_SHARE * peak(want), peak(want)))
         return Leeway(np.maximum(np.minimum(scale, peak(want)), STRICT_SHARE * scale), TIE_MARGIN * flips)
