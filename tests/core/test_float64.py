@@ -122,7 +122,8 @@ def test_arithmetic_on_sizes():
     def function(x):
         size = tf.shape(x)
         height, width = size[0], size[1]
-        scaled = whole(size / 2, wide(size) * 0.875, wide(height) * 0.8, tf.round((height - 3) / 2), size / 2 + 0.5)
+        scaled = whole(size / 2, wide(size) * 0.875, wide(height) * 0.8, tf.round((height - 3) / 2), size / 3 + 0.5)
+        scaled += narrow(wide(height) ** -0.5, tf.math.log(wide(width)))
         shorter = whole(tf.minimum(height / width, width / height), height * 256 / width, tf.math.ceil(size / 32) * 32)
         return [*scaled, *shorter, height / width > 1.2, x[: whole((size / 4)[0])[0]] * narrow(height / width)[0]]
 
@@ -130,9 +131,20 @@ def test_arithmetic_on_sizes():
     case.check([floats(35, 49)], [floats(5, 90)], on=EVERYWHERE)
 
 
-def test_sizes_that_float64_rounds_down_in_tflite():
-    sizes = np.arange(1, 2000, dtype=np.int32)
-    check_each_element(lambda n: whole(wide(n) * (256 / n), wide(n) * 0.7), sizes, on=TFLITE)
+def test_resized_sizes_that_float64_puts_beside_a_whole_number():
+    def function(side, target):
+        scaled = [wide(side) * (target / side), wide(side * -3) * (target / (side * 2)), wide(side) * 0.7]
+        return whole(*(f(x) for x in scaled for f in (tf.identity, tf.math.ceil, tf.round)))
+
+    check_each_element(function, np.arange(4100, dtype=np.int32), np.int32([[1], [224], [256], [299], [513], [1333]]))
+
+
+def test_resize_that_keeps_the_aspect_ratio():
+    def function(image):
+        size = tf.shape(image)[:2]
+        return tf.image.resize(image, whole(wide(size) * (32 / tf.reduce_min(size)))[0])
+
+    Case(function, floats(49, 60, 1), shapes=[[None, None, 1]]).check([floats(50, 20, 1)], on=RUNTIMES, tolerance=1e-4)
 
 
 def test_float32_values_stay_float32():

@@ -51,12 +51,13 @@ def mfcc(x, rate):
 
 
 UNARY = (tf.exp, tf.math.log, tf.sqrt, tf.math.rsqrt, tf.sin, tf.cos, tf.tan, tf.sinh, tf.cosh, tf.tanh, tf.sigmoid)
-UNARY += (tf.square, tf.sign, tf.negative, tf.math.reciprocal, tf.math.conj, tf.abs, tf.math.angle)
-UNARY += (tf.math.log1p, tf.math.expm1)
+UNARY += (tf.square, tf.negative, tf.math.reciprocal, tf.math.conj, tf.abs, tf.math.angle)
+UNARY += (tf.math.log1p, tf.math.expm1, lambda z: raw.Sign(x=z))
 
 test_rows = table(
     {
         "functions": on_parts(lambda z: [f(z) for f in UNARY], 3, 4),
+        "tf.sign, which widens to complex128": on_parts(tf.sign, 3, 4, on=TFLITE),
         "arithmetic": on_parts(
             lambda z: [
                 f(z, z[0] + 1j)

@@ -26,6 +26,7 @@ complex128: DType = np.dtype(np.complex128)
 string: DType = np.dtype(object)
 
 INT32_MAX = 2**31 - 1
+FLOAT32_MAX = (2 - 2.0**-23) * 2.0**127
 
 
 def bfloat16() -> DType:

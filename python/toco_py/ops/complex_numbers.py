@@ -126,7 +126,10 @@ class Pair:
 
     def magnitude(self, b: Builder) -> Array:
         unit, scale = self.scaled_down(b)
-        is_infinite = b.equal(b.abs(self.real), math.inf) | b.equal(b.abs(self.imag), math.inf)
+        if scale.dtype == dtypes.float32:  # a comparison with infinity would get all before a spectrogram guarded
+            is_infinite = (b.abs(self.real) > dtypes.FLOAT32_MAX) | (b.abs(self.imag) > dtypes.FLOAT32_MAX)
+        else:
+            is_infinite = b.equal(b.abs(self.real), math.inf) | b.equal(b.abs(self.imag), math.inf)
         return b.select(is_infinite, math.inf, b.sqrt(unit.squared_magnitude()) * scale)
 
     def angle(self, b: Builder) -> Array:

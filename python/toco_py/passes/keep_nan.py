@@ -16,21 +16,27 @@ from toco_py.ops.activations import LogSoftmax, Softmax
 from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Abs, Comparison, Elementwise, Select, Sub
+from toco_py.ops.image import AvgPool
 from toco_py.ops.reductions import Max, Reduce
 from toco_py.ops.segments import SegmentReduce, SegmentSum
-from toco_py.passes.dataflow import upstream
+from toco_py.passes.dataflow import Value, upstream
 from toco_py.passes.driver import Rewriter, Rules, each_graph
 
 
 def keep_nan(model: Model, losing: Kinds) -> Model:
     """`losing` lists the ops whose kernels do not give NaN where TensorFlow does.
 
-    Elementwise ops, reductions and softmaxes get their NaNs put back. Any other op is replaced by its expansion.
+    Elementwise ops, reductions, average pools and softmaxes get their NaNs put back. Any other op is expanded.
     """
     operators = [operator for signature in model for operator in signature.graph.walk()]
-    tested = upstream(_tested_arrays(operators), operators, lambda _, x: dtypes.is_float(x.dtype))
+    tested = upstream_of_tests(operators)
     nodes = {each.source for each in operators if isinstance(each.op, losing) and each.outputs[0] in tested}
     return each_graph(model, lambda graph: _NanRestorer(losing, nodes).sweep(graph)) if nodes else model
+
+
+def upstream_of_tests(operators: Sequence[Operator]) -> set[Value]:
+    """The floats from which, through these operators, a NaN or an infinity can reach a test for it."""
+    return upstream(_tested_arrays(operators), operators, lambda _, x: dtypes.is_float(x.dtype))
 
 
 def _tested_arrays(operators: Sequence[Operator]) -> list[Array]:
@@ -82,6 +88,9 @@ def _gives_nan(b: Builder, op: Op, inputs: Sequence[Array]) -> Array | None:
     x = inputs[0]
     if isinstance(op, Reduce):
         return b.any(b.not_equal(x, x), op.axes, op.keep_dims)
+    if isinstance(op, AvgPool):
+        marks = [b.cast(b.not_equal(x, x), dtypes.float32)]
+        return Builder.place(b, op, marks, op.output_types(*marks))[0] > 0  # which needs no guard itself
     if isinstance(op, SegmentReduce):
         return b.emit(SegmentSum(), b.cast(b.not_equal(x, x), dtypes.float32), *inputs[1:]) > 0
     if isinstance(op, Softmax | LogSoftmax):  # a row that is wholly masked with -inf has no answer either

@@ -63,7 +63,7 @@ def ConvertRandomUniformIntOperator(b: Builder, node: Node, shape: Array, low: A
 def ConvertMultinomialOperator(b: Builder, node: Node, logits: Array, count: Array) -> Array:
     require(logits.rank == 2, f"the logits must be a matrix, not {logits}")
     logits = b.cast(logits, dtypes.float32)
-    is_finite = b.abs(logits) < math.inf
+    is_finite = b.abs(logits) <= dtypes.FLOAT32_MAX  # a test against infinity would guard the whole network
     highest = b.max(b.select(is_finite, logits, -math.inf), [1], True)
     totals = b.emit(Cumsum(1), b.select(is_finite, b.exp(logits - highest), 0))
     points = _draw(b, node, [b.dim(logits, 0), count]) * b.max(totals, [1], True)

@@ -67,6 +67,7 @@ class Estimate(NamedTuple):
     exponents: Exponents
     is_nonnegative: bool = False
     line: Line | None = None
+    is_whole: bool = False
 
     @property
     def is_in_range(self) -> bool:
@@ -90,7 +91,7 @@ def estimate_of(b: Builder, x: Array) -> Estimate:
         return Estimate(value, int(x.dtype == dtypes.float64), DATA)
     is_size = x.known is not None and all(size is not None and dims.is_nonnegative(size) for size in x.elements())
     bits = 32 if is_size else 8 * x.dtype.itemsize
-    return Estimate(value, int(bits > 16), Exponents(0, bits), is_size or x.dtype.kind != "i")
+    return Estimate(value, int(bits > 16), Exponents(0, bits), is_size or x.dtype.kind != "i", is_whole=True)
 
 
 def _exponents(data: np.ndarray) -> Exponents:
@@ -125,6 +126,10 @@ def _accuracy(op: Op, data: Array, operands: Sequence[Estimate]) -> tuple[int, E
         return x.error + y.error + 2, x.exponents.times(y.exponents.power(-1 if isinstance(op, elementwise.Div) else 1))
     if isinstance(op, elementwise.Sqrt | elementwise.Rsqrt):
         return error + 4, exponents.power(0.5 if isinstance(op, elementwise.Sqrt) else -0.5)
+    if isinstance(op, elementwise.Pow) and (power := y.value.splat) and not y.error and math.isfinite(power):
+        return math.ceil(abs(power)) * (x.error + 1) + FUNCTION_ERROR, x.exponents.power(power)
+    if isinstance(op, elementwise.Log) and x.is_whole:  # it would magnify an error only near 1
+        return FUNCTION_ERROR, exponents.either(Exponents(-1, 0))
     never_cancels = all(each.is_nonnegative for each in operands)
     if isinstance(op, elementwise.Add | elementwise.Sub):
         is_safe = not error or (never_cancels and isinstance(op, elementwise.Add))

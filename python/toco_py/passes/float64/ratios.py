@@ -40,7 +40,7 @@ class Ratio(NamedTuple):
     denominator: Array  # int64 and not negative; only a computed one may be zero
     bound: int  # of the numerator's magnitude
     denominator_bound: int
-    roundings: int = 0  # how often float64 has rounded; after two, it is right wherever the quotient fits float64
+    roundings: int = 0  # by float64; at 2 it compares rightly only with exact values, and at 3 it only rounds rightly
 
     @property
     def is_whole(self) -> bool:
@@ -84,14 +84,14 @@ class Ratios:
             return self._rounded(op, x)
         if isinstance(op, elementwise.Mul | elementwise.Square):
             return self._product(x, y)
-        if any(operand.roundings for operand in operands):
+        if isinstance(op, elementwise.Add | elementwise.Sub):
+            return self._sum(op, x, y)
+        if x.roundings or y.roundings:
             return None
         if isinstance(op, elementwise.Div):
             return self._quotient(x, y)
-        is_modulo = isinstance(op, elementwise.FloorMod) and y.numerator.splat
-        if is_modulo or isinstance(op, elementwise.Add | elementwise.Sub):
-            numerators, scale, bounds = self._common(operands)
-            return self._over(self.b.emit(op, *numerators), scale, sum(bounds))
+        if isinstance(op, elementwise.FloorMod) and y.numerator.splat:
+            return self._sum(op, x, y)
         if isinstance(op, reductions.Sum | reductions.Cumsum | reductions.Mean):
             return self._total(op, x)
         return None
@@ -169,13 +169,40 @@ class Ratios:
         denominator = b.minimum(x.denominator, 1)  # infinity and NaN stay
         return Ratio(whole, denominator, x.bound, 1, int(denominator.splat != 1))
 
+    def _sum(self, op: Op, x: Ratio, y: Ratio) -> Ratio | None:
+        """One term may be rounded: wherever the sum fits float64, so does that term."""
+        least, most = sorted((x.roundings, y.roundings))
+        if least or most > 2 or not (x.denominator.splat and y.denominator.splat):
+            return None
+        numerators, scale, bounds = self._common([x, y])
+        return self._over(self.b.emit(op, *numerators), scale, sum(bounds), 2 if most else 0)
+
     def _product(self, x: Ratio, y: Ratio) -> Ratio | None:
         if x.roundings:
             x, y = y, x
-        if x.roundings or (y.roundings and not _is_close_constant(y)):
+        if x.roundings:
             return None
+        if y.roundings and not _is_close_constant(y):
+            can_adjust = x.is_whole and y.roundings == 1 and self.max_integer < MAX_TERM  # else emulation does it
+            return self._multiple(x.numerator, y) if can_adjust else None
         scale = x.denominator.splat * y.denominator.splat
         return self._over(x.numerator * y.numerator, scale, x.bound * y.bound, 2 * y.roundings)
+
+    def _multiple(self, count: Array, x: Ratio) -> Ratio:
+        """count * x. Where the exact product is whole or a half, float64's may lie just beside it, and so does this."""
+        b, numerator = self.b, count * x.numerator
+        top, bottom = b.abs(x.numerator), b.maximum(x.denominator, 1)
+        halves, is_beside = b.abs(numerator) * 2 // bottom, b.not_equal(numerator * 2 % bottom, 0)
+        top_power, bottom_power, power = (_power_below(b, each) for each in (top, bottom, halves))
+        top, bottom = top * b.maximum(bottom_power // top_power, 1), bottom * b.maximum(top_power // bottom_power, 1)
+        top = rest = b.select(top < bottom, top * 2, top)  # top / bottom is now the significand
+        for bits in (8, 8, 8, 8, 8, 8, 4):
+            rest = rest * (1 << bits) % bottom
+        error = b.select(rest * 2 < bottom, -rest, bottom - rest)  # x is off by error / (top * 2**52) of itself
+        steps = b.select((error < 0) & b.equal(halves, power), b.constant(4, int64), 2)  # finer below a power of two
+        is_off = ~is_beside & (halves * b.abs(error) * steps > top * power)
+        nudge = b.select(is_off, b.sign(error) * b.sign(numerator), 0)
+        return Ratio(numerator * 4 + nudge, x.denominator * 4, self.max_integer, self.max_integer, 3)
 
     def _quotient(self, x: Ratio, y: Ratio) -> Ratio | None:
         b, bound = self.b, x.bound * y.denominator_bound
@@ -194,6 +221,12 @@ class Ratios:
         total = self._over(b.sum(x.numerator, axes, op.keep_dims), x.denominator.splat, bound)
         divisor = self.of_integers(count_reduced(b, op, x.numerator))
         return self._quotient(total, divisor) if total and divisor else None
+
+
+def _power_below(b: Builder, x: Array) -> Array:
+    """The largest power of two that is not above x, or 1."""
+    powers = b.constant(1 << np.arange(31), int64)
+    return b.gather(powers, b.sum(b.cast(b.expand_dims(x, -1) >= b.narrow(powers, 0, 1, -1), dtypes.int32), [-1]))
 
 
 def _is_close_constant(x: Ratio) -> bool:

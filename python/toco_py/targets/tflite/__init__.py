@@ -12,6 +12,7 @@ from toco_py.passes.rules.quantization import for_integers, reorderings
 from toco_py.targets.tflite.blocking import write_in_blocks
 from toco_py.targets.tflite.channels_last import keep_channels_last
 from toco_py.targets.tflite.fusion import fuse_activations
+from toco_py.targets.tflite.non_finite import keep_non_finite
 from toco_py.targets.tflite.runtimes import check_min_runtime
 from toco_py.targets.tflite.table import TFLITE
 from toco_py.targets.tflite.writer import write
@@ -23,8 +24,7 @@ def prepare(model: Model, options: Options) -> Model:
     import_all(f"{__name__}.kernels")
     model = lower_float64(model, options, has_64_bits=True)
     model = write_in_blocks(each_graph(model, keep_channels_last))
-    if options.inference_type != "FLOAT":
-        model = rewrite(model, for_integers)
+    model = keep_non_finite(model) if options.inference_type == "FLOAT" else rewrite(model, for_integers)
     if options.reorder_across_fake_quant:
         model = rewrite(model, reorderings)
     model = legalize(model, TFLITE, options)

@@ -1,0 +1,63 @@
+"""Keeps NaN and infinity alive on their way to a test for them. Other graphs pay nothing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+
+from toco_py.ir import dtypes
+from toco_py.ir.dtypes import FLOAT32_MAX
+from toco_py.ir.model import Array, Model, Type
+from toco_py.ops import image, reductions, segments
+from toco_py.ops.base import Op
+from toco_py.ops.builder import Builder
+from toco_py.ops.elementwise import Add, Div, Exp, Maximum, Minimum, Mul, Pow, Rsqrt, Sub
+from toco_py.ops.linear import Layer
+from toco_py.passes.driver import Rewriter, Rules, each_graph
+from toco_py.passes.keep_nan import keep_nan, upstream_of_tests
+
+EXTREMES = (reductions.Max, reductions.Min)
+LOSING_NAN = (Exp, Maximum, Minimum, *EXTREMES, segments.SegmentMax, segments.SegmentMin, image.AvgPool)
+CLAMPING = (Add, Sub, Mul, Div, Pow, Rsqrt, Layer, image.Pool, *EXTREMES)  # the plain kernels stop at FLOAT32_MAX
+
+
+def keep_non_finite(model: Model) -> Model:
+    model = keep_nan(model, LOSING_NAN)
+    operators = [operator for signature in model for operator in signature.graph.walk()]
+    # The search ends at a layer: a guard after each would keep a whole network out of XNNPACK.
+    tested = upstream_of_tests([each for each in operators if not isinstance(each.op, Layer)])
+    nodes = {each.source for each in operators if tested and not tested.isdisjoint(each.outputs)}
+    return each_graph(model, lambda graph: _InfinityRestorer(nodes).sweep(graph)) if nodes else model
+
+
+class _InfinityRestorer(Rewriter):
+    def __init__(self, nodes: Collection[str]) -> None:
+        super().__init__(Rules())
+        self.nodes = nodes
+        self.is_guarding = False
+
+    def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
+        outputs = super().place(op, inputs, types)
+        if self.is_guarding or self.source not in self.nodes or not isinstance(op, CLAMPING):
+            return outputs
+        if outputs[0].dtype != dtypes.float32:
+            return outputs
+        self.is_guarding = True
+        restored = _restored(self, op, inputs, outputs[0])
+        self.is_guarding = False
+        return self.checked(restored, types, op)
+
+
+def _restored(b: Builder, op: Op, inputs: Sequence[Array], y: Array) -> Array:
+    """Masks are often made of FLOAT32_MAX itself, so a result of that size need not have been clamped."""
+    x = inputs[0]
+    if isinstance(op, EXTREMES):
+        nothing = op.identity(x.dtype)
+        return y if x.is_static else b.select(b.all(b.equal(x, nothing), op.axes, op.keep_dims), nothing, y)
+    if isinstance(op, image.MaxPool):  # TensorFlow's starts from -FLOAT32_MAX
+        return b.select(b.emit(op, b.cast(b.equal(x, math.inf), x.dtype)) > 0, math.inf, b.maximum(y, -FLOAT32_MAX))
+    is_clamped = b.equal(b.abs(y), FLOAT32_MAX)
+    if isinstance(op, Add | Sub | Mul | Div):
+        half = b.emit(op, x * 0.5, inputs[1] * 0.5 if isinstance(op, Add | Sub) else inputs[1])
+        is_clamped &= (b.abs(half) > FLOAT32_MAX / 2) | b.equal(b.abs(x), math.inf)
+    return b.select(is_clamped, b.select(y < 0, -math.inf, math.inf), y)
