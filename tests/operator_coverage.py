@@ -6,8 +6,8 @@ An operator counts when its converter returned in a test that also ran a convert
 import pytest
 
 import runtimes
-from toco_py.frontend.converter_map import converter_map
-from toco_py.frontend.importer import Importer
+from toco_py.frontend.tensorflow.converter_map import converter_map
+from toco_py.frontend.tensorflow.importer import Importer
 from toco_py.interpreter import Interpreter
 
 # The importer resolves or skips these without calling a converter. They count once their graph imports.

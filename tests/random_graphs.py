@@ -18,7 +18,7 @@ from toco_py.passes.float64 import NeedsFloat64
 
 TOLERANCE = 2e-4
 NOISE = 2e-6  # stands for a runtime's rounding: a step that magnifies it beyond half the tolerance is dropped
-MOST_ELEMENTS = 4000
+MAX_ELEMENTS = 4000
 DTYPES = ["float32"] * 8 + ["int32", "int32", "int64", "uint8", "int8", "bool", "float64"]
 WINDOWED = ("convolution", "image", "einsum")
 ALONG_ROWS = ("matmul", "smooth")
@@ -103,7 +103,7 @@ class RandomGraph:
             runs *= 6 // count
         except (tf.errors.OpError, ValueError, TypeError, IndexError):
             return
-        if runs[0].ndim > 8 or any(y.size > MOST_ELEMENTS for y in runs):
+        if runs[0].ndim > 8 or any(y.size > MAX_ELEMENTS for y in runs):
             return
         if not is_within_limits(step.__name__, operands, runs):
             return

@@ -5,15 +5,16 @@ import sys
 
 import pytest
 
-from toco_py import ConversionError, output
+from toco_py import ConversionError
+from toco_py.support import atomic_write
 
 EARLIER = b"an earlier model"
 WRITER = """
 import resource, signal, sys
-from toco_py import output
+from toco_py.support import atomic_write
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits an ignored SIGINT
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[3]),) * 2)
-with output.replacing([sys.argv[1]]) as (file,):
+with atomic_write.replacing([sys.argv[1]]) as (file,):
     file.write(sys.argv[2].encode() * 1_000_000)
     print("half", flush=True)
     sys.stdin.read()
@@ -61,7 +62,7 @@ def test_two_writers_give_one_whole_file(path):
 def test_the_whole_file_is_synced_before_the_rename(path, monkeypatch):
     synced = []
     monkeypatch.setattr(os, "fsync", lambda file: synced.append((os.fstat(file).st_size, path.read_bytes())))
-    with output.replacing([str(path)]) as (file,):
+    with atomic_write.replacing([str(path)]) as (file,):
         file.write(b"new")
     assert synced == [(3, EARLIER)]
 
@@ -69,7 +70,7 @@ def test_the_whole_file_is_synced_before_the_rename(path, monkeypatch):
 def test_a_link_and_permissions_are_kept(path):
     path.chmod(0o600)
     (link := path.with_name("link")).symlink_to(path)
-    with output.replacing([str(link)]) as (file,):
+    with atomic_write.replacing([str(link)]) as (file,):
         file.write(b"new")
     assert (link.is_symlink(), path.read_bytes(), path.stat().st_mode & 0o777) == (True, b"new", 0o600)
 
@@ -78,7 +79,7 @@ def test_no_file_of_a_pair_is_replaced_if_one_cannot_be(path):
     path.with_name("model.xml").mkdir()
     with (
         pytest.raises(ConversionError, match=r"model\.xml"),
-        output.replacing([str(path.with_name("model.xml")), str(path)]),
+        atomic_write.replacing([str(path.with_name("model.xml")), str(path)]),
     ):
         pass
     assert path.read_bytes() == EARLIER

@@ -3,8 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from toco_py.errors import ConversionError, UsageError
-from toco_py.failures import ValidationError
+from toco_py.errors import ConversionError, UsageError, ValidationError
 
 __all__ = [
     "Conversion",
@@ -22,14 +21,17 @@ __all__ = [
 ]
 
 # Imported on first use, so that the command line can read its flags before NumPy starts.
-_HOMES = {"Conversion": "api", "convert": "api", "register_converter": "frontend.converter_map"}
-_HOMES |= dict.fromkeys(["OpsSet", "Optimize", "RepresentativeDataset", "TFLiteConverter", "TargetSpec"], "lite")
+_HOMES = {"Conversion": "api.conversion", "convert": "api.conversion"}
+_HOMES |= {"register_converter": "frontend.tensorflow.converter_map"}
+_HOMES |= dict.fromkeys(
+    ["OpsSet", "Optimize", "RepresentativeDataset", "TFLiteConverter", "TargetSpec"], "api.tflite_converter"
+)
 
 if TYPE_CHECKING:
     from toco_py import kernels
-    from toco_py.api import Conversion, convert
-    from toco_py.frontend.converter_map import register_converter
-    from toco_py.lite import OpsSet, Optimize, RepresentativeDataset, TargetSpec, TFLiteConverter
+    from toco_py.api.conversion import Conversion, convert
+    from toco_py.api.tflite_converter import OpsSet, Optimize, RepresentativeDataset, TargetSpec, TFLiteConverter
+    from toco_py.frontend.tensorflow.converter_map import register_converter
 else:
 
     def __getattr__(name: str) -> Any:

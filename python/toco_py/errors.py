@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from toco_py.validate.results import Validation
 
 
 class ConversionError(Exception):
@@ -23,6 +28,34 @@ class Unsupported(ConversionError):
 
 class Invalid(ConversionError):
     """One operator would fail in TensorFlow too. Whoever knows its node adds the name."""
+
+
+class ValidationError(ConversionError):
+    """The converted model does not give the original's results. `nodes` holds the first one that differs."""
+
+    validation: Validation
+
+
+def unexpected(error: Exception) -> ConversionError:
+    """What a user is told of an exception that nothing foresaw."""
+    if isinstance(error, MemoryError):
+        return ConversionError("out of memory. Check --input_shapes, or convert on a machine with more memory.")
+    if isinstance(error, OSError) and error.strerror:
+        return ConversionError(f"{error.filename or 'the system'}: {error.strerror}.")
+    return ConversionError(
+        f"the model is damaged, or toco-py has a fault ({type(error).__name__}: {error!s:.300})."
+        " If TensorFlow runs the model, please report this with what TOCO_PY_TRACEBACK=1 prints."
+    )
+
+
+@contextlib.contextmanager
+def only_conversion_errors() -> Iterator[None]:
+    try:
+        yield
+    except ConversionError:
+        raise
+    except Exception as error:
+        raise unexpected(error) from error
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from toco_py.analysis.liveness import last_readers
 from toco_py.errors import ConversionError, Invalid
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
+from toco_py.ops.builder_core import evaluate
 from toco_py.ops.control import If, While
-from toco_py.ops.emitter import evaluate
 from toco_py.ops.state import AssignVariable, ReadVariable, Stateful, Variable
 
 
@@ -30,9 +31,7 @@ class Interpreter:
 
     def run(self, graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         values: dict[Array, np.ndarray] = {}
-        last_reader = {x: operator for operator in graph.operators for x in operator.inputs}
-        for x in graph.outputs:
-            last_reader.pop(x, None)
+        last_reader = last_readers(graph)
 
         def store(arrays: Sequence[Array], results: Sequence[np.ndarray]) -> None:
             for array, value in zip(arrays, results):

@@ -10,7 +10,7 @@ import tensorflow as tf
 import toco_py
 from oracle import Case, assert_close, floats, op_names, run
 from toco_py.interpreter import Interpreter
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 
 
 def concrete(kind):

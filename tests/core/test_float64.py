@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import toco_py
 from oracle import EVERYWHERE, TFLITE, Case, floats, ints, op_names, run
-from toco_py.inspection import Inspection
+from toco_py.api.inspection import Inspection
 from toco_py.options import Options
 
 RUNTIMES = ("xnnpack", "plain", "openvino")

@@ -7,7 +7,7 @@ from google.protobuf import text_format
 
 import toco_py
 from oracle import Case, assert_close, floats, op_names, run
-from toco_py.frontend.converter_map import converter_map
+from toco_py.frontend.tensorflow.converter_map import converter_map
 
 INPUT = """node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }
     attr { key: "shape" value { shape { dim { size: 2 } dim { size: 3 } } } } }"""

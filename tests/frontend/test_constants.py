@@ -5,9 +5,9 @@ from google.protobuf.message import DecodeError
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 from toco_py.errors import ConversionError
-from toco_py.frontend import protos
-from toco_py.frontend.scanner import parse_without_weights
-from toco_py.frontend.tensors import TensorReader
+from toco_py.frontend.tensorflow.files import protos
+from toco_py.frontend.tensorflow.files.tensors import TensorReader
+from toco_py.frontend.tensorflow.files.weight_scanner import parse_without_weights
 
 TYPES = [tf.float32, tf.float64, tf.float16, tf.bfloat16, tf.int8, tf.int16, tf.int32, tf.int64, tf.uint8, tf.uint16]
 TYPES += [tf.uint32, tf.uint64, tf.bool, tf.complex64, tf.complex128]

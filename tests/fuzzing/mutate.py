@@ -13,10 +13,9 @@ import traceback
 from pathlib import Path
 
 import toco_py
-from toco_py.failures import unexpected
-from toco_py.frontend import protos
-from toco_py.frontend.converter_map import converter_map
-from toco_py.working import only_conversion_errors
+from toco_py.errors import only_conversion_errors, unexpected
+from toco_py.frontend.tensorflow.converter_map import converter_map
+from toco_py.frontend.tensorflow.files import protos
 
 SECONDS, BYTES = 10, 3 << 30
 NUMBERS = [0, 1, 2, 3, -1, -2, 7, 255, 65536, 10**6, 2**31 - 1, -(2**31), 2**40]

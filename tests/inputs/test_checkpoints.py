@@ -12,9 +12,9 @@ import toco_py
 from inputs.exporting import interpret, v1
 from oracle import floats, ints
 from toco_py import ConversionError
-from toco_py.frontend.files import sorted_table
-from toco_py.frontend.files.find_checkpoint import open_checkpoint
-from toco_py.frontend.tensors import TensorReader
+from toco_py.frontend.tensorflow.files import sorted_table
+from toco_py.frontend.tensorflow.files.find_checkpoint import open_checkpoint
+from toco_py.frontend.tensorflow.files.tensors import TensorReader
 
 VALUES = {
     "weights": floats(40, 30),

@@ -18,7 +18,7 @@ import toco_py
 from inputs.exporting import graph_bytes, interpret, v1
 from oracle import floats
 from toco_py import ConversionError
-from toco_py.frontend import source
+from toco_py.frontend.tensorflow.graph import source
 from toco_py.options import Options
 
 WEIGHTS, X = floats(64, 32), floats(1, 64)

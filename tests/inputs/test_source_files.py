@@ -106,7 +106,7 @@ def test_message_classes_outlive_a_collection():
     """Else two threads may each make one, and the first to be collected breaks the other."""
     program = """
 import gc, weakref
-from toco_py.frontend import protos
+from toco_py.frontend.tensorflow.files import protos
 entry = protos.message_type("BundleEntryProto")()
 kinds = [weakref.ref(type(message)) for message in (entry, entry.shape, entry.shape.dim.add())]
 del entry

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import sample_models
-from toco_py import child
 from toco_py.cli import main
+from toco_py.support import child_process
 
 
 class Run(NamedTuple):
@@ -35,7 +35,7 @@ def toco(folder, capsys):
 @pytest.fixture
 def uninstall(monkeypatch):
     def hide(*packages):
-        monkeypatch.setattr(child, "installed", lambda package: package not in packages)
+        monkeypatch.setattr(child_process, "installed", lambda package: package not in packages)
 
     return hide
 

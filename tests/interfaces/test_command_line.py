@@ -170,7 +170,7 @@ def test_outputs_are_checked_before_the_input_is_read(toco, folder):
 
 
 def test_an_unforeseen_exception_is_one_line(toco, monkeypatch):
-    monkeypatch.setattr("toco_py.api.simplify", lambda model: 1 / 0)
+    monkeypatch.setattr("toco_py.api.conversion.simplify", lambda model: 1 / 0)
     status, _, err = toco()
     assert (status, err.count("\n")) == (1, 1)
     assert "ZeroDivisionError" in err

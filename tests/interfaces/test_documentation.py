@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import sample_models
-from toco_py.frontend.converter_map import converter_map
+from toco_py.frontend.tensorflow.converter_map import converter_map
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = re.compile(r"^(<!-- not run -->\n)?```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)

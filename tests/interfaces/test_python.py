@@ -14,7 +14,7 @@ import runtimes
 import sample_models
 import toco_py
 from oracle import assert_close, floats, run
-from toco_py.objects.keras_files import check_config
+from toco_py.frontend.tensorflow.tf_export.keras_files import check_config
 
 IMAGES = sample_models.images(2)
 

@@ -6,14 +6,14 @@ from google.protobuf import text_format
 import sample_models
 import toco_py
 from oracle import Case, floats, ints
-from toco_py.frontend.converter_map import converter_map
+from toco_py.frontend.tensorflow.converter_map import converter_map
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array
 from toco_py.ops.activations import Softmax, Tanh
 from toco_py.ops.reductions import ArgMax, ArgMin
-from toco_py.passes.driver import Rules, rewrite
+from toco_py.passes.rewriter import Rules, rewrite
 from toco_py.passes.simplify import simplify
-from toco_py.targets.tflite.table import TFLITE, Builtin
+from toco_py.targets.tflite.table import Builtin, emits
 from toco_py.validate.graph_surgery import Surgery, Unsafe
 from toco_py.validate.measures import in_same_order
 
@@ -35,12 +35,12 @@ def plant_in_converter(monkeypatch):
 def plant_rewrite(monkeypatch, kind, rule):
     rules = Rules()
     rules(kind)(rule)
-    monkeypatch.setattr("toco_py.api.simplify", lambda model: rewrite(simplify(model), rules))
+    monkeypatch.setattr("toco_py.api.conversion.simplify", lambda model: rewrite(simplify(model), rules))
 
 
 def plant_in_writer(monkeypatch, kind, emit):
     toco_py.convert(sample_models.frozen())  # loads the kernels
-    monkeypatch.setitem(TFLITE.kernels, kind, TFLITE.kernels[kind]._replace(emit=emit))
+    monkeypatch.setitem(emits.functions, kind, emit)
 
 
 def test_a_fault_in_a_converter_exits_with_3_and_keeps_the_output(toco, folder, monkeypatch):

@@ -9,11 +9,11 @@ import tensorflow as tf
 
 import toco_py
 from oracle import Case, floats
-from toco_py import child, output
 from toco_py.ops.activations import Tanh
 from toco_py.ops.elementwise import Cast, Less
-from toco_py.passes.driver import Rules, rewrite
+from toco_py.passes.rewriter import Rules, rewrite
 from toco_py.passes.simplify import simplify
+from toco_py.support import atomic_write, child_process
 from toco_py.validate.subjects import Subject
 
 X, WEIGHTS, ONE, FLAG = floats(4, 8), floats(8, 8), np.float32(1), np.bool_(False)
@@ -25,7 +25,7 @@ def plant(monkeypatch):
     def in_rewrites(kind, rule):
         rules = Rules()
         rules(kind)(lambda b, *operands: rule(b, *operands) if b.depth == 1 else None)  # not on its own result
-        monkeypatch.setattr("toco_py.api.simplify", lambda model: rewrite(simplify(model), rules))
+        monkeypatch.setattr("toco_py.api.conversion.simplify", lambda model: rewrite(simplify(model), rules))
 
     return in_rewrites
 
@@ -222,7 +222,7 @@ def fill_disk(*arguments):
 
 
 def test_a_full_disk_is_no_verdict(toco, monkeypatch, no_tensorflow):
-    monkeypatch.setattr(output._BackgroundFile, "write", fill_disk)
+    monkeypatch.setattr(atomic_write._BackgroundFile, "write", fill_disk)
     status, _, err = toco("--validate")
     assert status == 1
     assert "No space left" in err
@@ -231,4 +231,4 @@ def test_a_full_disk_is_no_verdict(toco, monkeypatch, no_tensorflow):
 
 def test_nor_is_one_that_a_child_meets():
     with pytest.raises(OSError, match="No space left"):
-        child.call(np.savetxt, "/dev/full", [1])
+        child_process.call(np.savetxt, "/dev/full", [1])

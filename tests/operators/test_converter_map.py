@@ -5,7 +5,7 @@ import collections
 import runpy
 from pathlib import Path
 
-from toco_py.frontend.converter_map import converter_map
+from toco_py.frontend.tensorflow.converter_map import converter_map
 
 ROOT = Path(__file__).parents[2]
 # The converter map of TensorFlow 2.0's import_tensorflow.cc.
@@ -40,7 +40,7 @@ def test_no_operator_has_two_converters():
     """Which of two won would depend on the order in which their files are imported."""
     names = collections.Counter(
         argument.value
-        for path in (ROOT / "python" / "toco_py" / "frontend" / "converters").glob("*.py")
+        for path in (ROOT / "python" / "toco_py" / "frontend" / "tensorflow" / "converters").glob("*.py")
         for call in ast.walk(ast.parse(path.read_text()))
         if isinstance(call, ast.Call) and ast.unparse(call.func) == "converts"
         for argument in call.args

@@ -80,7 +80,7 @@ def test_a_trained_graph_becomes_integer_only(kind, per_channel, change_concat):
     result = case.convert(inference_type=kind, change_concat_input_ranges=change_concat)
     assert steps_off(case, result) < 1.01
     assert not left_in_float(result.model)
-    assert op_names(result).count("Recode") == int(not change_concat)
+    assert op_names(result).count("Requantize") == int(not change_concat)
 
 
 def test_batch_norm_after_trained_weights():

@@ -53,7 +53,7 @@ def test_smaller_weights(option, share, least):
 def test_an_embedding_is_widened_after_the_lookup(option, scaling):
     case = Case(lambda ids: tf.gather(floats(500, 16), ids), ints(7, low=0))
     result = case.convert(**{option: True})
-    assert (op_names(result), decibels(case, result) > 35) == (["Gather", "Recode", *scaling], True)
+    assert (op_names(result), decibels(case, result) > 35) == (["Gather", "Requantize", *scaling], True)
 
 
 @pytest.mark.parametrize("scale", [1e6, 1e-9])

@@ -114,7 +114,7 @@ def test_a_dense_layer_has_a_scale_for_each_channel_from_2_10(asked, needed, sca
 
 
 def test_buffer_offsets_need_2_14(monkeypatch):
-    monkeypatch.setattr(writer, "MOST_INLINE_BYTES", 1000)
+    monkeypatch.setattr(writer, "MAX_INLINE_BYTES", 1000)
     case = Case(lambda x: x @ floats(100, 100), floats(2, 100))
     assert read_versions(case.convert(min_runtime="2.14").to_bytes())[1] == "2.14.0"
     with pytest.raises(toco_py.ConversionError, match=r"2 GB or more needs 2\.14"):

@@ -79,7 +79,7 @@ def test_names_and_order_are_the_users():
 
 
 def test_weights_past_the_flatbuffer_limit_are_addressed_by_offset(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "MOST_INLINE_BYTES", 1000)
+    monkeypatch.setattr(writer, "MAX_INLINE_BYTES", 1000)
     CASE.convert().save(tmp_path / "model.bin")
     assert b"buffer_location" in (tmp_path / "model.bin").read_bytes()
     [[got]] = runtimes.run("xnnpack", tmp_path / "model.bin", [CASE.inputs])

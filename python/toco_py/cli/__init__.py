@@ -8,8 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from toco_py.cli.request import Request, read_request
-from toco_py.errors import ConversionError, UsageError
-from toco_py.failures import ValidationError, unexpected
+from toco_py.errors import ConversionError, UsageError, ValidationError, unexpected
 
 DONE, CANNOT_CONVERT, BAD_COMMAND_LINE, VALIDATION_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -54,11 +53,11 @@ def _run(request: Request, started: float) -> None:
 
         print(f"toco-py {version('toco-py')}")
     elif request.action == "list_ops":
-        from toco_py.frontend.converter_map import converter_map
+        from toco_py.frontend.tensorflow.converter_map import converter_map
 
         print("\n".join(sorted(converter_map())))
     elif request.action == "inspect":
-        from toco_py.inspection import Inspection
+        from toco_py.api.inspection import Inspection
 
         print("\n".join(Inspection(request.input_file, request.options, request.verbose).lines()))
     else:

@@ -8,10 +8,11 @@ import sys
 import time
 from collections.abc import Iterator
 
-from toco_py import api, destinations
+from toco_py.api import conversion
 from toco_py.cli.request import Request
 from toco_py.cli.summary import summary
-from toco_py.failures import ValidationError
+from toco_py.errors import ValidationError
+from toco_py.support import destinations
 
 
 def convert(request: Request, started: float) -> None:
@@ -20,7 +21,7 @@ def convert(request: Request, started: float) -> None:
             print(text, file=sys.stderr)
 
     options = request.options._replace(progress=sys.stderr.isatty() and not request.quiet)
-    paths = api.target_of(options).paths(request.output_file)
+    paths = conversion.target_of(options).paths(request.output_file)
     read = [request.input_file, request.validation_data, options.calibration_data]
     destinations.check([*paths, *filter(None, [request.report])], read, options.checkpoint)
     if request.validation_data:
@@ -28,7 +29,7 @@ def convert(request: Request, started: float) -> None:
     for note in request.notes:
         say(f"toco-py: note: {note}")
     with _status("Converting", options.progress and options.calibration_data is None):
-        result = api.Conversion(request.input_file, options)
+        result = conversion.Conversion(request.input_file, options)
     try:
         if request.validate:
             with _status("Validating", options.progress):
@@ -46,7 +47,7 @@ def convert(request: Request, started: float) -> None:
         say("\n".join(summary(result, paths, request.verbose)) + f", {time.perf_counter() - started:.2f} s")
 
 
-def _report(result: api.Conversion, request: Request) -> None:
+def _report(result: conversion.Conversion, request: Request) -> None:
     if request.report:
         with _status("Making the report", result.options.progress):
             result.report.save(request.report)

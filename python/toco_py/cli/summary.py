@@ -7,18 +7,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from toco_py.wording import counted, file_size, kind_of, tally, typed
+from toco_py.support.formatting import counted, file_size, kind_of, tally, typed
 
 if TYPE_CHECKING:
-    from toco_py.api import Conversion
+    from toco_py.api.conversion import Conversion
 
-MOST_ENDS = 8
+MAX_ENDS = 8
 
 
 def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator[str]:
     if verbose:
         yield from _details(result)
-    yield from _ends(result, None if verbose else MOST_ENDS)
+    yield from _ends(result, None if verbose else MAX_ENDS)
     if result.options.inference_type != "FLOAT":
         yield from _left_in_float(result)
     facts = [counted(result.operators_written, "operator")]

@@ -1,1 +1,1 @@
-"""From TensorFlow's files to the flat model."""
+"""From a framework's files to the flat model."""

@@ -15,7 +15,7 @@ from typing import TypeAlias
 from toco_py.errors import Invalid
 
 Terms: TypeAlias = "dict[tuple[int, ...], int]"  # from a sorted product of unknown sizes to its coefficient
-MOST_TERMS = 16  # a longer polynomial becomes a new unknown, so that no graph makes the algebra slow
+MAX_TERMS = 16  # a longer polynomial becomes a new unknown, so that no graph makes the algebra slow
 
 # A size that follows from several others has the highest of their origins.
 FROM_INPUT_SHAPES = 0
@@ -123,7 +123,7 @@ def _polynomial(terms: Terms) -> Dim:
     terms = {product: coefficient for product, coefficient in terms.items() if coefficient}
     if not any(terms):
         return terms.get((), 0)
-    if len(terms) > MOST_TERMS or any(len(product) > MOST_TERMS for product in terms):
+    if len(terms) > MAX_TERMS or any(len(product) > MAX_TERMS for product in terms):
         causes = [Symbol(terms)]
         return fresh_from(causes) if min(terms.values()) > 0 else fresh_from(causes) - fresh_from(causes)
     return Symbol(terms)
@@ -223,7 +223,7 @@ def broadcast(a: Shape, b: Shape) -> Shape:
 def _broadcast_symbols(a: Symbol, b: Symbol) -> Symbol:
     """Either may be 1 at run time, so the result is a third size."""
     parts = (a.broadcast_of or frozenset([a])) | (b.broadcast_of or frozenset([b]))
-    if len(parts) > MOST_TERMS:
+    if len(parts) > MAX_TERMS:
         return fresh_from(parts)
     size = derived("broadcast", *sorted(parts, key=hash))
     size.broadcast_of = parts

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 
@@ -13,14 +14,24 @@ from toco_py.ir import dims, dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.dims import Dim, Shape
 from toco_py.ir.dtypes import DType
+from toco_py.ir.op import Op
 
 if TYPE_CHECKING:
-    from toco_py.ops.base import Op
+    import typing_extensions
+
     from toco_py.ops.builder import Builder
+
+    OpT = typing_extensions.TypeVar("OpT", bound=Op, covariant=True, default=Op)
+else:
+    OpT = TypeVar("OpT")
+A = TypeVar("A", bound=Op)
+B = TypeVar("B", bound=Op)
 
 Type: TypeAlias = "tuple[DType, Shape]"
 Kinds: TypeAlias = "type[Op] | tuple[type[Op], ...]"
-MOST_LISTED = 1 << 20
+Operand: TypeAlias = "Array | float | np.generic | np.ndarray | Sequence[float]"  # numbers stand for constants
+Size: TypeAlias = "int | Array"  # a size as the builder computes with it: an int32 scalar where it is open
+MAX_LISTED = 1 << 20
 active_builder: ContextVar[Builder] = ContextVar("active_builder")  # the one that `x + y` adds to
 
 
@@ -48,7 +59,7 @@ class Quantization(NamedTuple):
 class Array:
     """A tensor: a graph's input, a constant (which belongs to no graph), or an operator's output."""
 
-    __slots__ = ("dtype", "shape", "producer", "constant", "known", "name", "readers", "quantization")
+    __slots__ = ("dtype", "shape", "producer", "constant", "known", "name", "other_readers", "quantization")
 
     def __init__(self, dtype: DType, shape: Shape, constant: Constant | None = None, name: str = "") -> None:
         self.dtype = dtype
@@ -57,11 +68,17 @@ class Array:
         self.name = name  # a TensorFlow tensor that has exactly this value, if there is one
         self.producer: Operator | None = None
         self.known: np.ndarray | None = None  # of a small integer tensor: each element as a Dim, or None
-        self.readers = 0  # counted by a sweep
+        self.other_readers = 0  # while a sweep makes its graph: the readers besides the op being added
         self.quantization: Quantization | None = None
 
     def __repr__(self) -> str:
         return f"{dtypes.name(self.dtype)}{dims.show(self.shape)}"
+
+    def clone(self) -> Array:
+        """An array with the same description, for another operator to produce."""
+        result = Array(self.dtype, self.shape, None, self.name)
+        result.known, result.quantization = self.known, self.quantization
+        return result
 
     @property
     def type(self) -> Type:
@@ -105,7 +122,7 @@ class Array:
         if self.known is not None:
             return self.known.ravel().tolist()
         size = self.static_size()
-        if size > MOST_LISTED:
+        if size > MAX_LISTED:
             raise Invalid(f"{self} is far too long for a shape, an axis or a list of sizes")
         return [None] * size if self.constant is None else self.constant.value().ravel().tolist()
 
@@ -117,64 +134,75 @@ class Array:
             )
         return size
 
+    @overload
+    def made_by(self, kind: builtins.type[A]) -> Operator[A] | None: ...
+    @overload
+    def made_by(self, kind: tuple[builtins.type[A], builtins.type[B]]) -> Operator[A | B] | None: ...
+    @overload
+    def made_by(self, kind: tuple[builtins.type[A], ...]) -> Operator[A] | None: ...
     def made_by(self, kind: Kinds) -> Operator | None:
         producer = self.producer
         return producer if producer is not None and isinstance(producer.op, kind) else None
 
-    def exclusive_producer(self, kind: Kinds) -> Operator | None:
+    def exclusive_producer(self, kind: builtins.type[A]) -> Operator[A] | None:
         """In a rewrite: the producer, if nothing else needs this array, so that merging does no work twice."""
-        return self.made_by(kind) if self.readers <= 0 else None
+        return self.made_by(kind) if self.is_exclusive else None
 
-    def __add__(self, other: Any) -> Array:
+    @property
+    def is_exclusive(self) -> bool:
+        """In a rewrite: whether only the op being added reads this array."""
+        return self.other_readers <= 0
+
+    def __add__(self, other: Operand) -> Array:
         return active_builder.get().add(self, other)
 
-    def __radd__(self, other: Any) -> Array:
+    def __radd__(self, other: Operand) -> Array:
         return active_builder.get().add(other, self)
 
-    def __sub__(self, other: Any) -> Array:
+    def __sub__(self, other: Operand) -> Array:
         return active_builder.get().sub(self, other)
 
-    def __rsub__(self, other: Any) -> Array:
+    def __rsub__(self, other: Operand) -> Array:
         return active_builder.get().sub(other, self)
 
-    def __mul__(self, other: Any) -> Array:
+    def __mul__(self, other: Operand) -> Array:
         return active_builder.get().mul(self, other)
 
-    def __rmul__(self, other: Any) -> Array:
+    def __rmul__(self, other: Operand) -> Array:
         return active_builder.get().mul(other, self)
 
-    def __truediv__(self, other: Any) -> Array:
+    def __truediv__(self, other: Operand) -> Array:
         return active_builder.get().div(self, other)
 
-    def __rtruediv__(self, other: Any) -> Array:
+    def __rtruediv__(self, other: Operand) -> Array:
         return active_builder.get().div(other, self)
 
-    def __floordiv__(self, other: Any) -> Array:
+    def __floordiv__(self, other: Operand) -> Array:
         return active_builder.get().floor_div(self, other)
 
-    def __mod__(self, other: Any) -> Array:
+    def __mod__(self, other: Operand) -> Array:
         return active_builder.get().floor_mod(self, other)
 
     def __neg__(self) -> Array:
         return active_builder.get().neg(self)
 
     # `==` stays identity, so that arrays can be keys: use `b.equal`.
-    def __lt__(self, other: Any) -> Array:
+    def __lt__(self, other: Operand) -> Array:
         return active_builder.get().less(self, other)
 
-    def __le__(self, other: Any) -> Array:
+    def __le__(self, other: Operand) -> Array:
         return active_builder.get().less_equal(self, other)
 
-    def __gt__(self, other: Any) -> Array:
+    def __gt__(self, other: Operand) -> Array:
         return active_builder.get().less(other, self)
 
-    def __ge__(self, other: Any) -> Array:
+    def __ge__(self, other: Operand) -> Array:
         return active_builder.get().less_equal(other, self)
 
-    def __and__(self, other: Any) -> Array:
+    def __and__(self, other: Operand) -> Array:
         return active_builder.get().logical_and(self, other)
 
-    def __or__(self, other: Any) -> Array:
+    def __or__(self, other: Operand) -> Array:
         return active_builder.get().logical_or(self, other)
 
     def __invert__(self) -> Array:
@@ -183,18 +211,22 @@ class Array:
     __array_ufunc__ = None  # makes `ndarray * Array` come here
 
 
-class Operator:
+class Operator(Generic[OpT]):
     """One use of an op. `source` is the TensorFlow node that it came from."""
 
     __slots__ = ("op", "inputs", "outputs", "source")
 
-    def __init__(self, op: Op, inputs: Sequence[Array], outputs: Sequence[Array], source: str) -> None:
-        self.op: Any = op
+    def __init__(self, op: OpT, inputs: Sequence[Array], outputs: Sequence[Array], source: str) -> None:
+        self.op = op
         self.inputs = inputs
         self.outputs = outputs
         self.source = source
         for output in outputs:
             output.producer = self
+
+    def of(self, kind: type[A]) -> Operator[A] | None:
+        """This operator, if its op is of that kind."""
+        return cast("Operator[A]", self) if isinstance(self.op, kind) else None
 
     def __repr__(self) -> str:
         return f"{self.op}{tuple(self.inputs)} -> {', '.join(map(repr, self.outputs))}  # {self.source}"
@@ -216,6 +248,10 @@ class Graph:
             yield operator
             for subgraph in operator.op.subgraphs:
                 yield from subgraph.walk()
+
+    def find(self, kind: type[A]) -> Iterator[Operator[A]]:
+        """The operators of one kind, those of subgraphs included."""
+        return (cast("Operator[A]", operator) for operator in self.walk() if isinstance(operator.op, kind))
 
     def __str__(self) -> str:
         numbers: dict[Array, int] = {}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from toco_py.ir.model import Array, Operator, Type
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 from toco_py.ops.elementwise import Binary, Unary
 from toco_py.ops.error_function import Erfc
 

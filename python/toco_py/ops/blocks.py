@@ -10,7 +10,8 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import FIRST, Op, require, vector_elements
+from toco_py.ir.op import FIRST, Op
+from toco_py.ops.operands import require, vector_elements
 from toco_py.ops.shapes import Transpose
 
 if TYPE_CHECKING:

@@ -17,11 +17,12 @@ from toco_py.errors import Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import INT32_MAX, DType, int32
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import activations, elementwise, indexing, linear, reductions, shapes, slicing
-from toco_py.ops.base import Op, normalize_axis, require
-from toco_py.ops.emitter import Emitter
+from toco_py.ops.builder_core import BuilderCore
+from toco_py.ops.operands import normalize_axis, require
 
-MOST_UNSTACKED = 1 << 14
+MAX_UNSTACKED = 1 << 14
 
 
 def _unary(op: Op) -> Callable[[Builder, Array], Array]:
@@ -39,7 +40,7 @@ def _reduction(kind: type[reductions.Reduce]) -> Callable[..., Array]:
     return reduce
 
 
-class Builder(Emitter):
+class Builder(BuilderCore):
     add = _binary(elementwise.Add())
     sub = _binary(elementwise.Sub())
     mul = _binary(elementwise.Mul())
@@ -203,7 +204,7 @@ class Builder(Emitter):
         count = x.shape[normalize_axis(axis, x.rank)]
         if not isinstance(count, int):
             raise Unsupported(f"the size of axis {axis} of {x} must be known; give --input_shapes")
-        require(count <= MOST_UNSTACKED, f"{x} has more than {MOST_UNSTACKED} parts along axis {axis}")
+        require(count <= MAX_UNSTACKED, f"{x} has more than {MAX_UNSTACKED} parts along axis {axis}")
         return [self.pick(x, index, axis) for index in range(count)]
 
     def pick(self, x: Array, index: int, axis: int = 0) -> Array:

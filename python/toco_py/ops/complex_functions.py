@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import activations, elementary, elementwise
-from toco_py.ops.base import Op
 from toco_py.ops.complex_numbers import Pair
 
 if TYPE_CHECKING:

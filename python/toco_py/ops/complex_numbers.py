@@ -10,8 +10,9 @@ import numpy as np
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import ALL, Op, common_dtype, require
+from toco_py.ir.op import ALL, Op
 from toco_py.ops.elementwise import Atan2
+from toco_py.ops.operands import common_dtype, require
 from toco_py.ops.shapes import Bitcast
 
 if TYPE_CHECKING:

@@ -6,11 +6,12 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from toco_py.analysis.liveness import pruned
 from toco_py.errors import Unsupported
 from toco_py.ir import dims
 from toco_py.ir.dims import Shape
 from toco_py.ir.model import Array, Graph, Operator, Type
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
@@ -24,11 +25,17 @@ class ControlFlow(Op):
 
     @property
     def subgraphs(self) -> Sequence[Graph]:  # type: ignore[override]
-        return [value for value in self._key if isinstance(value, Graph)]
+        return [value for value in self.key if isinstance(value, Graph)]
 
     @functools.cached_property
     def has_effects(self) -> bool:  # type: ignore[override]
         return any(operator.op.has_effects for graph in self.subgraphs for operator in graph.operators)
+
+    def retrace(
+        self, b: Builder, operator: Operator, operands: Sequence[Array], read: Sequence[int]
+    ) -> Sequence[Array]:
+        """Add `operator` afresh, with its subgraphs traced again. Only the outputs at `read` are needed."""
+        raise NotImplementedError
 
 
 class If(ControlFlow):
@@ -43,12 +50,13 @@ class If(ControlFlow):
             _check_interchangeable(x, y, "the two branches give")
         return [(x.dtype, dims.either(x.shape, y.shape)) for x, y in pairs]
 
-    def retrace(self, b: Builder, operator: Operator, operands: Sequence[Array]) -> Sequence[Array]:
+    def retrace(
+        self, b: Builder, operator: Operator, operands: Sequence[Array], read: Sequence[int]
+    ) -> Sequence[Array]:
         predicate, *captures = operands
-        used = [at for at, y in enumerate(operator.outputs) if y.readers]
-        then_branch, else_branch = (pruned(graph, used) for graph in self.subgraphs)
+        then_branch, else_branch = (pruned(graph, read) for graph in self.subgraphs)
         results = cond(b, predicate, lambda: b.inline(then_branch, captures), lambda: b.inline(else_branch, captures))
-        return _replaced(operator.outputs, used, results)
+        return _replaced(operator.outputs, read, results)
 
 
 class While(ControlFlow):
@@ -64,8 +72,10 @@ class While(ControlFlow):
         variables = self.body.inputs[: len(self.body.outputs)]
         return [(x.dtype, dims.either(x.shape, first.shape)) for x, first in zip(variables, operands)]
 
-    def retrace(self, b: Builder, operator: Operator, operands: Sequence[Array]) -> Sequence[Array]:
-        used = self.needed_variables([at for at, y in enumerate(operator.outputs) if y.readers])
+    def retrace(
+        self, b: Builder, operator: Operator, operands: Sequence[Array], read: Sequence[int]
+    ) -> Sequence[Array]:
+        used = self.needed_variables(read)
         body = pruned(self.body, used)
         shapes = self.shapes_for(operator.inputs, operands)
         results = while_loop(
@@ -100,19 +110,6 @@ class While(ControlFlow):
         return [at for at, x in enumerate(following) if x in needed]
 
 
-def pruned(graph: Graph, outputs: Sequence[int]) -> Graph:
-    """The part of the graph that gives some of its outputs."""
-    if len(outputs) == len(graph.outputs):
-        return graph
-    results = [graph.outputs[at] for at in outputs]
-    needed, live = set(results), []
-    for operator in reversed(graph.operators):
-        if operator.op.has_effects or not needed.isdisjoint(operator.outputs):
-            needed.update(operator.inputs)
-            live.append(operator)
-    return Graph(graph.inputs, results, live[::-1])
-
-
 def _replaced(arrays: Sequence[Array], places: Sequence[int], replacements: Sequence[Array]) -> list[Array]:
     new = dict(zip(places, replacements))
     return [new.get(at, x) for at, x in enumerate(arrays)]
@@ -137,8 +134,12 @@ def while_loop(
     body: Body,
     initial: Sequence[Array],
     shapes: Sequence[Shape] | None = None,
+    on_traced: Callable[[Operator[While]], None] | None = None,
 ) -> Sequence[Array]:
-    """Without `shapes` that hold on every trip, the body is traced until the variables' shapes settle."""
+    """Without `shapes` that hold on every trip, the body is traced until the variables' shapes settle.
+
+    `on_traced` may edit the new subgraphs before the loop is added.
+    """
     if outcome(b, lambda: condition(*initial)) is False:
         return initial
     trusted = shapes is not None
@@ -170,8 +171,10 @@ def while_loop(
             kept = [graph.inputs[at] for at in varying]
             substitute(graph, dict(zip(graph.inputs, _replaced(initial, varying, kept))))
             graph.inputs = kept
-    results = b.apply(While(test, step), [*(initial[at] for at in varying), *capture([test, step])])
-    return _replaced(initial, varying, results)
+    op, operands = While(test, step), [*(initial[at] for at in varying), *capture([test, step])]
+    if on_traced:
+        on_traced(Operator(op, operands, [], b.source))
+    return _replaced(initial, varying, b.apply(op, operands))
 
 
 def capture(graphs: Sequence[Graph]) -> list[Array]:

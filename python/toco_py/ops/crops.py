@@ -11,8 +11,9 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import Op, require
+from toco_py.ir.op import Op
 from toco_py.ops.elementwise import Binary
+from toco_py.ops.operands import require
 from toco_py.ops.shapes import sizes_from
 
 if TYPE_CHECKING:

@@ -13,10 +13,11 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.dtypes import bool_, int32, int64
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import Op
 from toco_py.ops.activations import LogSoftmax
-from toco_py.ops.base import Op, require
 from toco_py.ops.control import while_loop
 from toco_py.ops.doubling import search_sorted
+from toco_py.ops.operands import require
 from toco_py.ops.reductions import Cumsum
 from toco_py.ops.segments import count_segments, extent
 

@@ -10,8 +10,9 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import Op
 from toco_py.ops import suppression
-from toco_py.ops.base import Op, require
+from toco_py.ops.operands import require
 from toco_py.ops.suppression import FLOAT_TINY, NonMaxSuppression
 
 if TYPE_CHECKING:

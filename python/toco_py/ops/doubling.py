@@ -12,7 +12,7 @@ from toco_py.ops.control import while_loop
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
-MOST_COMPARED = 16  # a search of so few compares with them all
+MAX_COMPARED = 16  # a search of so few compares with them all
 
 
 def doubling(b: Builder, limit: Any, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
@@ -47,7 +47,7 @@ def search_sorted(b: Builder, ordered: Array, values: Array, after_equal: bool) 
         return ~(value < element) if after_equal else element < value
 
     size = b.dim(ordered, 1)
-    if type(size) is int and size <= MOST_COMPARED:
+    if type(size) is int and size <= MAX_COMPARED:
         return b.sum(b.cast(goes_after(b.expand_dims(ordered, 1), b.expand_dims(values, 2)), dtypes.int32), [2])
     padded = b.pad(ordered, [(0, 0), (0, 1)])  # a finished search may look one past the end
 

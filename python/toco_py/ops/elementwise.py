@@ -12,8 +12,9 @@ from toco_py.ir import dims, dtypes
 from toco_py.ir.dims import Dim
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import ALL, Op
 from toco_py.ops import exact
-from toco_py.ops.base import ALL, Op, common_dtype, partial_value, require
+from toco_py.ops.operands import common_dtype, partial_value, require
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder

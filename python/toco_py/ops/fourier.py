@@ -10,10 +10,11 @@ import numpy as np
 from toco_py.errors import Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import ALL, Op, require
+from toco_py.ir.op import ALL, Op
 from toco_py.ops.complex_numbers import Pair
 from toco_py.ops.control import while_loop
 from toco_py.ops.doubling import doubling
+from toco_py.ops.operands import require
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder

@@ -8,7 +8,7 @@ import numpy as np
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder

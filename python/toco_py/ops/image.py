@@ -9,9 +9,10 @@ import numpy as np
 
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import Op
 from toco_py.ops import patches, windows
-from toco_py.ops.base import Op, require
 from toco_py.ops.crops import DivideByCount, round_half_up
+from toco_py.ops.operands import require
 from toco_py.ops.reductions import lowest
 from toco_py.ops.shapes import sizes_from
 from toco_py.ops.windows import SAME, Padding

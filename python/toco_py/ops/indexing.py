@@ -11,7 +11,8 @@ from toco_py import kernels
 from toco_py.errors import Invalid, Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import FIRST, Op, require
+from toco_py.ir.op import FIRST, Op
+from toco_py.ops.operands import require
 from toco_py.ops.reductions import Cumsum
 from toco_py.ops.shapes import sizes_from
 

@@ -14,8 +14,9 @@ import numpy as np
 from toco_py.errors import Invalid
 from toco_py.ir import dims
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import ALL, Op
 from toco_py.ops import windows
-from toco_py.ops.base import ALL, Op, common_dtype, require
+from toco_py.ops.operands import common_dtype, require
 from toco_py.ops.shapes import sizes_from
 from toco_py.ops.windows import Padding
 

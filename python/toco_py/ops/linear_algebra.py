@@ -10,15 +10,16 @@ import numpy as np
 from toco_py.errors import Invalid
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import ALL, Op
 from toco_py.ops import reductions
-from toco_py.ops.base import ALL, Op, common_dtype, require
 from toco_py.ops.complex_numbers import magnitude
 from toco_py.ops.control import while_loop
+from toco_py.ops.operands import common_dtype, require
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
-MOST_UNROLLED = 4
+MAX_UNROLLED = 4
 
 
 def diagonal_numbers(b: Builder, rows: Any, columns: Any) -> Array:
@@ -39,7 +40,7 @@ def _check_square(x: Array) -> None:
 
 
 def _each_column(b: Builder, size: Any, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
-    if type(size) is int and size <= MOST_UNROLLED:
+    if type(size) is int and size <= MAX_UNROLLED:
         for column in range(size):
             state = tuple(step(b.constant(column, dtypes.int32), *state))
         return state

@@ -8,7 +8,7 @@ import numpy as np
 
 from toco_py.ir.dtypes import int32
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 from toco_py.ops.bitwise import BitwiseXor, shift_right
 from toco_py.ops.control import while_loop
 

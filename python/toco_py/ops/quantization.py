@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
 
-class RoundToGrid(Unary):
+class FakeQuant(Unary):
     """To the nearest of `scale` times `lowest` ... `highest`: a range that training chose, kept for the quantiser."""
 
     scale: float
@@ -31,7 +31,7 @@ class RoundToGrid(Unary):
         return b.clamp(b.floor(x / self.scale + 0.5), self.lowest, self.highest) * self.scale
 
 
-class Recode(Unary):
+class Requantize(Unary):
     """The same real numbers in another stored form: it quantises, dequantises, rescales or widens float16."""
 
     foldable = False

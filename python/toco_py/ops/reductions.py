@@ -11,7 +11,8 @@ from toco_py.errors import Invalid
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import Op, require
+from toco_py.ir.op import Op
+from toco_py.ops.operands import require
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder

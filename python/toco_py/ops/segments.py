@@ -12,16 +12,17 @@ from toco_py.errors import Invalid
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import DType, int32
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import Op
 from toco_py.ops import elementwise
-from toco_py.ops.base import Op, require
 from toco_py.ops.doubling import doubling
 from toco_py.ops.indexing import index_depth, inside_shape
+from toco_py.ops.operands import require
 from toco_py.ops.slicing import UpdateSlice
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
-MOST_SEPARATE_UPDATES = 2  # so few, as in a cache of keys and values, are written one by one
+MAX_SEPARATE_UPDATES = 2  # so few, as in a cache of keys and values, are written one by one
 
 
 def finite_range(dtype: DType) -> Any:
@@ -179,7 +180,7 @@ def scatter_into(
     rows, ids = as_rows(b, x, depth), flat_indices(b, indices, b.dims(x)[:depth])
     if skip_outside:
         ids = b.select(is_inside, ids, -1)
-    elif type(ids.size) is int and ids.size <= MOST_SEPARATE_UPDATES:
+    elif type(ids.size) is int and ids.size <= MAX_SEPARATE_UPDATES:
         for at, start in enumerate(b.unstack(b.reshape(ids, [-1]))):
             update = b.narrow(as_rows(b, updates, ids.rank), 0, at, 1)
             if kind is not None:

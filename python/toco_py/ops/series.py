@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
 EPSILON = 2.0**-23
-MOST_TERMS = 2000
+MAX_TERMS = 2000
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
 
@@ -29,7 +29,7 @@ def _until_settled(b: Builder, step: Callable[..., Sequence[Array]], going: Arra
 
     initial = [b.constant(1, dtypes.float32), going, *state]
     shapes = [x.shape for x in initial]
-    return while_loop(b, lambda n, going, *_: b.any(going) & (n <= MOST_TERMS), body, initial, shapes)[2:]
+    return while_loop(b, lambda n, going, *_: b.any(going) & (n <= MAX_TERMS), body, initial, shapes)[2:]
 
 
 def _continued_fraction(b: Builder, going: Array, first: Array, terms: Callable[[Array], Any]) -> Array:

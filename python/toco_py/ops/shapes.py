@@ -12,17 +12,18 @@ from toco_py.errors import Invalid
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import ALL, FIRST, Op, common_dtype, require, vector_elements
+from toco_py.ir.op import ALL, FIRST, Op
+from toco_py.ops.operands import common_dtype, require, vector_elements
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
-HIGHEST_RANK = 254  # TensorFlow's own limit
+MAX_RANK = 254  # TensorFlow's own limit
 
 
 def _shape_elements(shape: Array) -> list[Any]:
     require(shape.rank == 1, f"a shape must be a vector, not {shape}")
-    require(shape.static_size() <= HIGHEST_RANK, f"a shape has {shape.size} sizes; the limit is {HIGHEST_RANK}")
+    require(shape.static_size() <= MAX_RANK, f"a shape has {shape.size} sizes; the limit is {MAX_RANK}")
     return shape.elements()
 
 

@@ -11,7 +11,8 @@ from toco_py.ir import dims
 from toco_py.ir.dims import Dim
 from toco_py.ir.dtypes import INT32_MAX
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import ALL, FIRST, Op, common_dtype, require, vector_elements
+from toco_py.ir.op import ALL, FIRST, Op
+from toco_py.ops.operands import common_dtype, require, vector_elements
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder

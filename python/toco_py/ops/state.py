@@ -8,7 +8,8 @@ import numpy as np
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import Op, require
+from toco_py.ir.op import Op
+from toco_py.ops.operands import require
 from toco_py.ops.shapes import sizes_from
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import Op
 from toco_py.ops import control, reductions, slicing
-from toco_py.ops.base import Op, require
+from toco_py.ops.operands import require
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder

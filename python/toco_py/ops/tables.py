@@ -9,13 +9,14 @@ import numpy as np
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Type
-from toco_py.ops.base import Op, require
+from toco_py.ir.op import Op
 from toco_py.ops.doubling import search_sorted
+from toco_py.ops.operands import require
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
-MOST_UNUSED_SLOTS = 4096  # of a table that is indexed directly by its keys
+MAX_UNUSED_SLOTS = 4096  # of a table that is indexed directly by its keys
 
 
 class HashTable:
@@ -85,7 +86,7 @@ class Table:
         """The row of each integer key, or the number of rows if it has none."""
         known = self.keys.value
         count, low, high = len(known), int(known[0]), int(known[-1])
-        if high - low < 2 * count + MOST_UNUSED_SLOTS and max(-low, high) < dtypes.INT32_MAX:
+        if high - low < 2 * count + MAX_UNUSED_SLOTS and max(-low, high) < dtypes.INT32_MAX:
             slots = np.zeros(high - low + 1, dtypes.int32)
             slots[known - low] = np.arange(count)
             rows = b.gather(b.constant(slots), b.cast(b.minimum(b.maximum(keys, low), high), dtypes.int32) - low)

@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Kinds, Model, Operator, Type
+from toco_py.ir.op import Op
 from toco_py.ops.activations import LogSoftmax, Softmax
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Abs, Comparison, Elementwise, Select, Sub
 from toco_py.ops.image import AvgPool
 from toco_py.ops.reductions import Max, Reduce
 from toco_py.ops.segments import SegmentReduce, SegmentSum
 from toco_py.passes.dataflow import Value, upstream
-from toco_py.passes.driver import Rewriter, Rules, each_graph
+from toco_py.passes.rewriter import Rewriter, Rules, each_graph
 
 
 def keep_nan(model: Model, losing: Kinds) -> Model:
@@ -48,7 +49,8 @@ def _tested_arrays(operators: Sequence[Operator]) -> list[Array]:
         and dtypes.is_float(each.inputs[0].dtype)
         and (each.inputs[0] is each.inputs[1] or any(x.size == 1 and _is_infinite(x) for x in each.inputs))
     ]
-    ignored = set(map(_logsumexp_test, operators)) if tests else set()
+    readers = Counter(x for each in operators if tests for x in each.inputs)
+    ignored = {_logsumexp_test(each, readers) for each in operators} if tests else set()
     return [x for test in tests if test not in ignored for x in test.inputs]
 
 
@@ -56,7 +58,7 @@ def _is_infinite(x: Array) -> bool:
     return x.splat in (math.inf, -math.inf)
 
 
-def _logsumexp_test(operator: Operator) -> Operator | None:
+def _logsumexp_test(operator: Operator, readers: Counter[Array]) -> Operator | None:
     """The test in x - where(is_finite(max(x)), max(x), 0). It only keeps an exponential in range."""
     choice = operator.inputs[1].made_by(Select) if isinstance(operator.op, Sub) else None
     if choice is None:
@@ -64,7 +66,7 @@ def _logsumexp_test(operator: Operator) -> Operator | None:
     test, peak = choice.inputs[0].producer, choice.inputs[1].made_by(Max)
     size = test.inputs[0].made_by(Abs) if test and isinstance(test.op, Comparison) else None
     is_match = peak and size and peak.inputs[0] is operator.inputs[0] and size.inputs[0] is choice.inputs[1]
-    return test if is_match and choice.inputs[0].readers == 1 else None
+    return test if is_match and readers[choice.inputs[0]] == 1 else None
 
 
 class _NanRestorer(Rewriter):

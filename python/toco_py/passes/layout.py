@@ -13,7 +13,7 @@ import numpy as np
 
 from toco_py.ir import dims
 from toco_py.ir.model import Array, Graph, Operator, Type
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.shapes import Shape, Transpose, inverse_permutation
 from toco_py.passes import permutations

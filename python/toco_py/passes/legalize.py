@@ -3,56 +3,24 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 from toco_py.errors import ConversionError, Unsupported
 from toco_py.ir import dtypes
-from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Graph, Model, Type
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Cast, Elementwise
-from toco_py.options import Options
-from toco_py.passes import general_lowerings, rank_lowerings
-from toco_py.passes.driver import Rewriter, Rule, Rules, each_graph
-
-E = TypeVar("E", bound=Callable[..., Any])
-
-
-class Kernel(NamedTuple):
-    """What a target runs as one operator, and how to write it."""
-
-    emit: Callable[..., Any]
-    dtypes: Collection[DType] | None  # of the op's data; None is any
-    max_rank: int | None
-    accepts: Callable[..., object] | None  # (op, *inputs)
-
-
-class Target:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.kernels: dict[type[Op], Kernel] = {}
-        self.lowers = Rules()  # the runtime's quirks: tried first, whether or not the op is accepted
-
-    def emits(
-        self,
-        *kinds: type[Op],
-        dtypes: Collection[DType] | None = None,
-        max_rank: int | None = None,
-        accepts: Callable[..., object] | None = None,
-    ) -> Callable[[E], E]:
-        def register(emit: E) -> E:
-            self.kernels.update(dict.fromkeys(kinds, Kernel(emit, dtypes, max_rank, accepts)))
-            return emit
-
-        return register
+from toco_py.passes import rank_lowerings, type_lowerings
+from toco_py.passes.profile import Profile
+from toco_py.passes.rewriter import Rewriter, Rule, each_graph
 
 
 class Legalizer(Rewriter):
-    def __init__(self, target: Target, options: Options) -> None:
-        super().__init__(target.lowers)
-        self.target, self.options = target, options
+    def __init__(self, profile: Profile, options: Any) -> None:
+        super().__init__(profile.lowerings)
+        self.profile, self.options = profile, options
         self.failures: dict[str, list[str]] = {}
         self.running: set[Rule] = set()
 
@@ -72,12 +40,12 @@ class Legalizer(Rewriter):
 
     def remedies(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> list[Rule] | None:
         """The rules that may make the op acceptable, or None if it is."""
-        kernel = self.target.kernels.get(type(op))
+        kernel = self.profile.kernels.get(type(op))
         if kernel is None or (kernel.accepts and not kernel.accepts(op, *inputs)):
             rounds_once = isinstance(op, Elementwise) and not isinstance(op, Cast)  # not after each step
-            return [general_lowerings.in_float32, _expand] if rounds_once else [_expand]
+            return [type_lowerings.in_float32, _expand] if rounds_once else [_expand]
         if kernel.dtypes is not None and inputs[op.data][0].dtype not in kernel.dtypes:
-            return [general_lowerings.in_other_type(kernel.dtypes), _expand]
+            return [type_lowerings.in_other_type(kernel.dtypes), _expand]
         limit = kernel.max_rank
         if limit is not None and (any(x.rank > limit for x in inputs) or (types and len(types[0][1]) > limit)):
             return [rank_lowerings.in_lower_rank(limit), _expand]
@@ -104,13 +72,13 @@ def _expand(b: Builder, op: Op, *inputs: Array) -> Any:
     return op.expand(b, *inputs) if op.expand else None
 
 
-def legalize(model: Model, target: Target, options: Options) -> Model:
+def legalize(model: Model, profile: Profile, options: Any = None) -> Model:
     def sweep(graph: Graph) -> Graph:
-        legalizer = Legalizer(target, options)
+        legalizer = Legalizer(profile, options)
         graph = legalizer.sweep(graph)
         if failures := legalizer.failures:
             named = "; ".join(f"{problem} (node {nodes[0]!r})" for problem, nodes in failures.items())
-            message = f"{target.name} cannot run: {named}. Cut the graph with --input_arrays or --output_arrays."
+            message = f"{profile.name} cannot run: {named}. Cut the graph with --input_arrays or --output_arrays."
             raise ConversionError(message, dict.fromkeys(node for nodes in failures.values() for node in nodes))
         return graph
 

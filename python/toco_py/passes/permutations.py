@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from toco_py.ir.model import Array, Operator
+from toco_py.ir.op import Op
 from toco_py.ops import reductions, shapes, slicing
-from toco_py.ops.base import Op
 from toco_py.ops.elementwise import Select
 
 Perm: TypeAlias = "tuple[int, ...]"
@@ -31,7 +31,7 @@ def data_operands(operator: Operator) -> Sequence[Array]:
     op = operator.op
     if type(op) in INDEX_OPERANDS:
         return operator.inputs[:1]
-    if op.permuted is None or len(operator.outputs) != 1:
+    if type(op).permuted is Op.permuted or len(operator.outputs) != 1:
         return ()
     return operator.inputs if type(op) is Select else operator.inputs[op.data]
 

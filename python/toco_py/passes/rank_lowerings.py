@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import activations, linear, reductions, shapes, slicing
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Elementwise
-from toco_py.passes.driver import Rule, Rules
+from toco_py.passes.rewriter import Rule, Rules
 
-_lowers = Rules()  # these rules take the highest rank allowed before the operands
+_lowers = Rules(extra_parameters=1)  # these rules take the highest rank allowed before the operands
 
 
 def in_lower_rank(max_rank: int) -> Rule:

@@ -2,13 +2,33 @@
 
 from __future__ import annotations
 
-from toco_py.folders import import_all
 from toco_py.ir.model import Model
-from toco_py.passes.driver import rewrite
-from toco_py.passes.rules import complex_pairs, rewrites  # noqa: F401 (first, so that no other rule sees complex numbers)
+from toco_py.passes.rewriter import Rules, rewrite
+from toco_py.passes.rules import (
+    activations,
+    arithmetic,
+    complex_pairs,
+    dropout,
+    layers,
+    movement,
+    normalization,
+    quantization,
+    upsampling,
+)
 from toco_py.passes.tied_weights import tie_weights
+
+SIMPLIFICATIONS = Rules(
+    complex_pairs.rewrites,  # first, so that no other rule sees complex numbers
+    activations.rewrites,
+    arithmetic.rewrites,
+    dropout.rewrites,
+    layers.rewrites,
+    movement.rewrites,
+    normalization.rewrites,
+    quantization.rewrites,
+    upsampling.rewrites,
+)
 
 
 def simplify(model: Model) -> Model:
-    import_all("toco_py.passes.rules")
-    return tie_weights(rewrite(model, rewrites))
+    return tie_weights(rewrite(model, SIMPLIFICATIONS))

@@ -15,16 +15,16 @@ import numpy as np
 from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Model, Operator
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 from toco_py.ops.builder import Builder
+from toco_py.ops.builder_core import EAGER_BYTES, Fold, deferred
 from toco_py.ops.elementwise import Div, Mul
-from toco_py.ops.emitter import EAGER_BYTES, Fold, deferred
 from toco_py.ops.indexing import Gather, GatherNd
 from toco_py.ops.linear import Dense, MatMul
 from toco_py.ops.reductions import Sum
 from toco_py.ops.shapes import Reshaping, Transpose
 from toco_py.ops.slicing import Slice
-from toco_py.passes.driver import Rules, rewrite
+from toco_py.passes.rewriter import Rules, rewrite
 
 FLIP = Transpose((1, 0))
 MAX_SCALE = 1e6  # beyond this, or its inverse, the order of the products could decide an overflow

@@ -13,7 +13,7 @@ from toco_py.quantize.formulas import all_whole
 # A bin is a float32's sign, exponent and five leading bits, so one pass needs no range beforehand.
 DROPPED_BITS = 18
 BIN_COUNT = 1 << (32 - DROPPED_BITS)
-MOST_BINNED = 1 << 15  # of a larger tensor, an even sample is counted; its extremes are always seen
+MAX_BINNED = 1 << 15  # of a larger tensor, an even sample is counted; its extremes are always seen
 # Clipping hurts a network more than the same squared error from rounding, since the large values are the features.
 CLIPPING_WEIGHT = 4
 SHRINKAGES = 2 ** (-np.arange(33) / 8)
@@ -47,7 +47,7 @@ class Statistics:
         self.low, self.high = float(flat.min(initial=self.low)), float(flat.max(initial=self.high))
         self.is_whole = self.is_whole and all_whole(flat)
         channels = value.shape[-1] if value.ndim else 1
-        stride = flat.size // MOST_BINNED + 1
+        stride = flat.size // MAX_BINNED + 1
         while np.gcd(stride, channels) > 1 and flat.size:  # else only some channels would be seen
             stride += 1
         self.counts += np.bincount(flat[::stride].view(np.uint32) >> DROPPED_BITS, minlength=BIN_COUNT) * stride

@@ -10,23 +10,23 @@ from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Model, Operator, Quantization
 from toco_py.ops.activations import core_op
+from toco_py.ops.builder_core import deferred
 from toco_py.ops.elementwise import Div, Mul
-from toco_py.ops.emitter import deferred
 from toco_py.ops.indexing import Gather
 from toco_py.ops.linear import Dense
 from toco_py.options import Options
 from toco_py.quantize import scales
 from toco_py.quantize.kernels import IntegerKernels
-from toco_py.quantize.scales import Grid
+from toco_py.quantize.scales import QuantParams
 from toco_py.quantize.weights import Weights
 
-LEVELS = Grid(1.0, 128)
+LEVELS = QuantParams(1.0, 128)
 
 
 class Presets(NamedTuple):
     """Scales that are settled beforehand, so that a lookup and a layer store a shared table as the same bytes."""
 
-    grids: dict[Array, Grid]
+    grids: dict[Array, QuantParams]
     layers: dict[Array, Quantization]
 
 
@@ -59,10 +59,10 @@ def _scaled_lookup(
     tied = [layer for layer in layers if weights.table_behind(layer.inputs[1]) is table]
     if not all(op.axis == 0 and kernels.per_channel(layer, False) for layer in tied):
         whole_table = scales.symmetric(table.value, None)
-        presets.grids[table] = Grid(float(whole_table.scale[0]), 128)
+        presets.grids[table] = QuantParams(float(whole_table.scale[0]), 128)
         presets.layers.update({layer.inputs[1]: whole_table for layer in tied})
         return None
-    grid = Grid.covering(0, float(steps.max()))
+    grid = QuantParams.covering(0, float(steps.max()))
     steps = np.ceil(steps / grid.step).clip(1, 255) * np.float32(grid.step)
     presets.layers.update({layer.inputs[1]: Quantization(steps, np.zeros(len(steps), int), 1) for layer in tied})
     steps = steps.reshape([-1 if axis == op.axis else 1 for axis in range(table.rank)])

@@ -12,8 +12,8 @@ import numpy as np
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.activations import Clamp, LeakyRelu, PRelu, core_op
+from toco_py.ops.builder_core import deferred
 from toco_py.ops.elementwise import Add, Mul, Sub
-from toco_py.ops.emitter import deferred
 from toco_py.ops.image import Pool, Resize
 from toco_py.ops.linear import Conv, Layer
 from toco_py.ops.reductions import Mean
@@ -24,8 +24,8 @@ from toco_py.quantize.kernels import clamp_of
 # A channel goes halfway, in ratio, to the strongest one: the other half is room for data that calibration did not see.
 STRENGTH = 0.5
 LARGEST_FACTOR = 8.0
-MOST_SAMPLES = 8  # it takes a pass of its own
-LEAST_POSITIONS = 1024  # a channel seen fewer times may be quiet by chance, as one that detects a class is
+MAX_SAMPLES = 8  # it takes a pass of its own
+MIN_POSITIONS = 1024  # a channel seen fewer times may be quiet by chance, as one that detects a class is
 
 
 def _scaled_operands(operator: Operator) -> Sequence[Array]:
@@ -76,14 +76,14 @@ def equalize(graph: Graph, integer: set[Operator], samples: Iterable[Sequence[np
             positions[x] += math.prod(value.shape[:-1])
 
     if groups:
-        calls = ((graph, sample) for sample in itertools.islice(samples, MOST_SAMPLES))
+        calls = ((graph, sample) for sample in itertools.islice(samples, MAX_SAMPLES))
         run_calls(calls, observe, "equalising" if show else "")
     readers = defaultdict(list)
     for operator in graph.operators:
         if isinstance(core_op(operator), Layer):
             readers[operator.inputs[0]].append(operator)
     for group in groups:
-        if max(positions[x] for x in group) < LEAST_POSITIONS:
+        if max(positions[x] for x in group) < MIN_POSITIONS:
             continue
         with np.errstate(all="ignore"):
             shares = np.max([peaks[x] / max(peaks[x].max(), 1e-30) for x in group], 0)

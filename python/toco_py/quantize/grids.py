@@ -13,19 +13,19 @@ from toco_py.ops.activations import Clamp, HardSwish, Sigmoid, Tanh, core_op
 from toco_py.ops.elementwise import Add, Mul, Sub
 from toco_py.ops.image import AvgPool, MaxPool
 from toco_py.ops.linear import Layer, MatMul
-from toco_py.ops.quantization import RoundToGrid
+from toco_py.ops.quantization import FakeQuant
 from toco_py.ops.reductions import Mean
 from toco_py.options import Options
 from toco_py.quantize import scales
 from toco_py.quantize.kernels import FREE, SAME, IntegerKernels, clamp_of
 from toco_py.quantize.regions import is_real
-from toco_py.quantize.scales import Grid
+from toco_py.quantize.scales import QuantParams
 
 Range = tuple[float, float]
 # Past these inputs, the 8-bit result no longer changes.
 SATURATION: dict[type, Range] = {Sigmoid: (-6.3, 6.3), Tanh: (-3.2, 3.2), HardSwish: (-3.0, np.inf)}
 FINEST_CLAMPED_STEP = 1e-8  # kernels refuse a bound that is more than 2**31 steps away
-MOST_REFINEMENT = 200  # kernels refuse an output grid 256 times finer than their operands', which would add nothing
+MAX_REFINEMENT = 200  # kernels refuse an output grid 256 times finer than their operands', which would add nothing
 
 
 class Grids:
@@ -36,16 +36,16 @@ class Grids:
         graph: Graph,
         integer: set[Operator],
         kernels: IntegerKernels,
-        given: Mapping[Array, Grid],
+        given: Mapping[Array, QuantParams],
         measured: Mapping[Array, Range],
         options: Options,
     ) -> None:
         self.kernels, self.measured, self.options = kernels, measured, options
         self.operators = [operator for operator in graph.operators if operator in integer]
         self.readers = Counter([*graph.outputs, *(x for o in graph.operators for x in dict.fromkeys(o.inputs))])
-        self.trained = any(isinstance(operator.op, RoundToGrid) for operator in self.operators)
+        self.trained = any(isinstance(operator.op, FakeQuant) for operator in self.operators)
         self.chosen = dict(given)
-        self.wanted: dict[Array, Grid] = {}  # by a tensor's only reader, or by training
+        self.wanted: dict[Array, QuantParams] = {}  # by a tensor's only reader, or by training
         self.needed: dict[Array, Range] = {}  # the part of a tensor's range that its only reader can tell apart
         self.missing: list[Array] = []
         for operator in reversed(self.operators):
@@ -58,7 +58,7 @@ class Grids:
         if self.missing:
             raise _no_range(self.missing, bool(self.measured))
 
-    def __getitem__(self, x: Array) -> Grid:
+    def __getitem__(self, x: Array) -> QuantParams:
         if x not in self.chosen:
             if x.constant:
                 self.chosen[x] = scales.grid_of(x.value, self.trained)
@@ -69,8 +69,8 @@ class Grids:
     def _pass_wishes_back(self, operator: Operator) -> None:
         op, y = operator.op, operator.outputs[0]
         data = [x for x in operator.inputs if is_real(x) and not x.constant]
-        if isinstance(op, RoundToGrid):
-            grid = Grid(op.scale, -op.lowest)
+        if isinstance(op, FakeQuant):
+            grid = QuantParams(op.scale, -op.lowest)
             if not self.options.change_concat_input_ranges or y not in self.wanted:
                 self.wanted[y] = grid
             self.wanted.update({x: self.wanted[y] for x in data if self.readers[x] == 1 or x not in self.measured})
@@ -94,9 +94,9 @@ class Grids:
         grids = [self[x] for x in data]
         if not is_real(y):
             return
-        if isinstance(op, RoundToGrid):
+        if isinstance(op, FakeQuant):
             self.chosen[y] = self.wanted[y]
-        elif isinstance(rule, Grid):
+        elif isinstance(rule, QuantParams):
             self.chosen[y] = rule
         elif rule == SAME and all(x.splat == 0 or grid == grids[0] for x, grid in zip(data[1:], grids[1:])):
             self.chosen[y] = grids[0]
@@ -108,11 +108,11 @@ class Grids:
                 finest *= max(weights.max(), -weights.min()) / 127
             grid = self._own(y, _implied_range(operator, rule, grids))
             limited = rule == FREE and isinstance(op, Layer | Mul | MatMul | Add | Sub | Mean)
-            self.chosen[y] = grid.at_least(finest / MOST_REFINEMENT) if limited else grid
+            self.chosen[y] = grid.at_least(finest / MAX_REFINEMENT) if limited else grid
         if clamp_of(operator):
             self.chosen[y] = self.chosen[y].at_least(FINEST_CLAMPED_STEP)
 
-    def _own(self, x: Array, implied: Range | None) -> Grid:
+    def _own(self, x: Array, implied: Range | None) -> QuantParams:
         if x in self.wanted:
             return self.wanted[x]
         found = self.measured.get(x, implied)
@@ -120,12 +120,12 @@ class Grids:
             found = (self.options.default_ranges_min or 0.0, self.options.default_ranges_max)
         if found is None or not np.isfinite(found).all():
             self.missing.append(x)
-            return Grid(1.0, 0)
+            return QuantParams(1.0, 0)
         low, high = self.needed.get(x, found)
-        return Grid.covering(max(found[0], low), min(found[1], high))
+        return QuantParams.covering(max(found[0], low), min(found[1], high))
 
 
-def _implied_range(operator: Operator, rule: object, grids: list[Grid]) -> Range | None:
+def _implied_range(operator: Operator, rule: object, grids: list[QuantParams]) -> Range | None:
     """What an op's output cannot exceed, where that is near enough to serve as its range."""
     op = core_op(operator)
     clamp = clamp_of(operator)

@@ -14,16 +14,16 @@ from toco_py.ir.model import Array, Graph, Operator, Quantization
 from toco_py.ops.activations import core_op
 from toco_py.ops.elementwise import Maximum, Minimum
 from toco_py.ops.linear import ConvTranspose, Layer
-from toco_py.ops.quantization import Recode, RoundToGrid
+from toco_py.ops.quantization import FakeQuant, Requantize
 from toco_py.quantize import scales
 from toco_py.quantize.calibration import Statistics
 from toco_py.quantize.equalization import per_input_channel
 from toco_py.quantize.grids import Grids
 from toco_py.quantize.kernels import SAME
 from toco_py.quantize.regions import is_real
-from toco_py.quantize.scales import Grid
+from toco_py.quantize.scales import QuantParams
 
-Form = tuple[DType, "Grid | None"]  # how a real tensor is stored
+Form = tuple[DType, "QuantParams | None"]  # how a real tensor is stored
 REAL: Form = (dtypes.float32, None)
 
 
@@ -55,7 +55,7 @@ class IntegerGraph:
             if operator not in integer:
                 operands = [self._in_form(x, REAL) for x in operator.inputs]
                 self._add(operator, operands, [self._new(y, REAL) for y in operator.outputs])
-            elif isinstance(operator.op, RoundToGrid):
+            elif isinstance(operator.op, FakeQuant):
                 self._round(operator)
             else:
                 outputs = [self._new(y, self._form(y)) for y in operator.outputs]
@@ -87,7 +87,7 @@ class IntegerGraph:
                 forms[form] = scales.stored(x, dtype, grid.quantization(dtype)) if grid else x
             else:
                 home = next(iter(forms.values()))
-                self.operators.append(Operator(Recode(), [home], [self._new(x, form)], self.source))
+                self.operators.append(Operator(Requantize(), [home], [self._new(x, form)], self.source))
         return forms[form]
 
     def _round(self, operator: Operator) -> None:

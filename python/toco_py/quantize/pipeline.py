@@ -15,7 +15,7 @@ from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Graph, Model, Signature
 from toco_py.ops.activations import core_op
 from toco_py.ops.linear import Layer
-from toco_py.ops.quantization import RoundToGrid
+from toco_py.ops.quantization import FakeQuant
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 from toco_py.options import Options
 from toco_py.quantize import calibration, embeddings, regions, scales, storage
@@ -24,7 +24,7 @@ from toco_py.quantize.equalization import equalize
 from toco_py.quantize.grids import Grids
 from toco_py.quantize.integer import IntegerGraph
 from toco_py.quantize.kernels import IntegerKernels
-from toco_py.quantize.scales import Grid
+from toco_py.quantize.scales import QuantParams
 from toco_py.quantize.weights import Weights
 from toco_py.quantize.whole_numbers import WholeNumbers
 from toco_py.samples import Samples
@@ -76,7 +76,7 @@ def _integer_graph(
     _round_trained_weights(graph)
     integer = set() if dtype == dtypes.float32 else regions.integer_operators(graph, kernels, options.integer_only)
     given = _input_grids(signature, dtype if input_type == dtypes.float32 else input_type, options)
-    is_trained = any(isinstance(operator.op, RoundToGrid) for operator in integer)
+    is_trained = any(isinstance(operator.op, FakeQuant) for operator in integer)
     unrounded = regions.whole_number_weights(graph, weights) if dtype == dtypes.int8 and not is_trained else []
     layer_scales = presets.layers | dict.fromkeys(unrounded, scales.WHOLE_NUMBERS)
     excluded = set()
@@ -93,8 +93,8 @@ def _integer_graph(
         arrays = [x for x in read if regions.is_real(x) and not x.constant]
         if arrays:
             statistics = calibration.collect(_runs(signature, model, samples), arrays, layer_inputs, options.progress)
-        if not options.integer_only and (spoilt := regions.spoilt(graph, integer, kernels, statistics)):
-            integer &= regions.integer_operators(graph, kernels, everywhere=False, excluded=excluded | spoilt)
+        if not options.integer_only and (too_lossy := regions.too_lossy(graph, integer, kernels, statistics)):
+            integer &= regions.integer_operators(graph, kernels, everywhere=False, excluded=excluded | too_lossy)
     ends = {*graph.inputs, *graph.outputs}  # users count on these covering all that they showed
     ranges = {x: (found.low, found.high) if x in ends else found.best_range() for x, found in statistics.items()}
     seen_whole = [x for x in graph.inputs if x in statistics and statistics[x].is_whole and statistics[x].magnitude]
@@ -131,7 +131,7 @@ def _round_trained_weights(graph: Graph) -> None:
     operators = []
     for operator in graph.operators:
         operator.inputs = [rounded.get(x, x) for x in operator.inputs]
-        if isinstance(operator.op, RoundToGrid) and (x := operator.inputs[0]).constant:
+        if isinstance(operator.op, FakeQuant) and (x := operator.inputs[0]).constant:
             value = np.asarray(operator.op.evaluate(x.value), np.float32)
             rounded[operator.outputs[0]] = Array(*x.type, Constant(value), operator.outputs[0].name)
         else:
@@ -139,7 +139,7 @@ def _round_trained_weights(graph: Graph) -> None:
     graph.operators, graph.outputs = operators, [rounded.get(y, y) for y in graph.outputs]
 
 
-def _input_grids(signature: Signature, dtype: DType, options: Options) -> dict[Array, Grid]:
+def _input_grids(signature: Signature, dtype: DType, options: Options) -> dict[Array, QuantParams]:
     """real = (stored - mean) / deviation. A float model that takes bytes has a mean of 0 and a deviation of 1."""
     if not options.mean_values and not options.std_values and options.inference_type != "FLOAT":
         return {}
@@ -158,5 +158,5 @@ def _input_grids(signature: Signature, dtype: DType, options: Options) -> dict[A
         below = int(np.floor(mean + 0.5)) + (128 if dtype == dtypes.int8 and mean <= 127 else 0)
         if not 0 <= below <= 255:
             raise UsageError(f"the mean {mean} of the input {name!r} is outside what {dtype} can store.")
-        grids[x] = Grid(float(np.float32(1 / deviation)), below)
+        grids[x] = QuantParams(float(np.float32(1 / deviation)), below)
     return grids

@@ -10,19 +10,19 @@ from toco_py.ops.activations import core_op
 from toco_py.ops.elementwise import Add, Log, Sub
 from toco_py.ops.indexing import Gather, GatherNd
 from toco_py.ops.linear import Layer, MatMul
-from toco_py.ops.quantization import Recode, RoundToGrid
+from toco_py.ops.quantization import FakeQuant, Requantize
 from toco_py.ops.shapes import Shape
 from toco_py.ops.slicing import Concat, Pad
 from toco_py.options import Options
 from toco_py.passes.dataflow import upstream
 from toco_py.quantize.calibration import Statistics
 from toco_py.quantize.kernels import IntegerKernels
-from toco_py.quantize.scales import Grid
+from toco_py.quantize.scales import QuantParams
 from toco_py.quantize.weights import Weights
 
 MASK_MAGNITUDE = 1e4  # a constant this large stands for infinity, and would swallow every other value
-MOST_RATIO = 32  # on the grid of values this much larger, a tensor has a handful of levels left
-MOST_LOST_ENERGY = 0.03  # 15 dB
+MAX_RATIO = 32  # on the grid of values this much larger, a tensor has a handful of levels left
+MAX_LOST_ENERGY = 0.03  # 15 dB
 
 
 def is_real(x: Array) -> bool:
@@ -48,8 +48,8 @@ def integer_operators(
     able = {operator for operator in graph.operators if operator not in excluded and _has_kernel(operator, kernels)}
     if everywhere:
         return able
-    anchors = {o for o in able if isinstance(core_op(o), Layer | MatMul | RoundToGrid)}
-    trained = {o.inputs[0] for o in anchors if isinstance(o.op, RoundToGrid)}
+    anchors = {o for o in able if isinstance(core_op(o), Layer | MatMul | FakeQuant)}
+    trained = {o.inputs[0] for o in anchors if isinstance(o.op, FakeQuant)}
     anchors |= {o for o in able if o.outputs[0] in trained}
     feeds_float: set[Array] = set()
     for operator in reversed(graph.operators):
@@ -103,18 +103,18 @@ def needing_exact_constants(
     return set(filter(needs, integer))
 
 
-def spoilt(
+def too_lossy(
     graph: Graph, integer: set[Operator], kernels: IntegerKernels, statistics: Mapping[Array, Statistics]
 ) -> set[Operator]:
     """The operators whose grid would wipe out values that calibration saw. Grids from training are trusted."""
-    if any(isinstance(operator.op, RoundToGrid) for operator in integer):
+    if any(isinstance(operator.op, FakeQuant) for operator in integer):
         return set()
 
     def magnitude(x: Array) -> float:
         return float(abs(x.value).max(initial=0)) if x.constant else statistics[x].magnitude
 
     def swamps(large: Collection[Array], small: Collection[Array]) -> bool:
-        limit = max(map(magnitude, large), default=0) / MOST_RATIO
+        limit = max(map(magnitude, large), default=0) / MAX_RATIO
         return any(0 < magnitude(x) < limit for x in small if not x.constant)
 
     found, before_layers = set(), set[Array]()
@@ -124,13 +124,13 @@ def spoilt(
             before_layers.update(reals)
         if operator not in integer:
             continue
-        if isinstance(grid := kernels.rule(operator), Grid):  # as for a softmax over many near-equal values
-            is_spoilt = statistics[operator.outputs[0]].error_within(*grid.ends, grid.step) > MOST_LOST_ENERGY
+        if isinstance(grid := kernels.rule(operator), QuantParams):  # as for a softmax over many near-equal values
+            is_too_lossy = statistics[operator.outputs[0]].error_within(*grid.ends, grid.step) > MAX_LOST_ENERGY
         elif isinstance(op, Concat) and not is_before_layer:  # as for boxes in pixels beside scores
-            is_spoilt = swamps(reals, reals)
+            is_too_lossy = swamps(reals, reals)
         else:  # as for a mask of -1000
-            is_spoilt = isinstance(op, Add | Sub | Pad) and swamps([x for x in reals if x.constant], reals)
-        if is_spoilt:
+            is_too_lossy = isinstance(op, Add | Sub | Pad) and swamps([x for x in reals if x.constant], reals)
+        if is_too_lossy:
             found.add(operator)
     return found
 
@@ -141,5 +141,5 @@ def left_in_float(model: Model) -> list[Operator]:
         operator
         for signature in model
         for operator in signature.graph.walk()
-        if not isinstance(operator.op, Recode | Shape) and any(map(is_real, [*operator.inputs, *operator.outputs]))
+        if not isinstance(operator.op, Requantize | Shape) and any(map(is_real, [*operator.inputs, *operator.outputs]))
     ]

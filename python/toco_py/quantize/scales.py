@@ -16,14 +16,14 @@ SMALLEST_STEP = 1e-12  # products of two steps must stay normal float32 numbers
 WHOLE_NUMBERS = Quantization(np.ones(1, np.float32), np.zeros(1, int))
 
 
-class Grid(NamedTuple):
+class QuantParams(NamedTuple):
     """256 real numbers `step` apart, of which `below` are negative."""
 
     step: float
     below: int
 
     @classmethod
-    def covering(cls, low: float, high: float) -> Grid:
+    def covering(cls, low: float, high: float) -> QuantParams:
         low, high = min(low, 0.0), max(high, 0.0)
         step = float(np.float32(max((high - low) / 255, SMALLEST_STEP)))
         return cls(step, min(round(-low / step), 255))
@@ -32,7 +32,7 @@ class Grid(NamedTuple):
     def ends(self) -> tuple[float, float]:
         return -self.below * self.step, (255 - self.below) * self.step
 
-    def at_least(self, step: float) -> Grid:
+    def at_least(self, step: float) -> QuantParams:
         return self if step <= self.step else self._replace(step=float(np.float32(step)))
 
     def quantization(self, dtype: DType) -> Quantization:
@@ -74,13 +74,13 @@ def symmetric(weights: np.ndarray, axis: int | None, trained: bool = False) -> Q
     return Quantization(steps.astype(np.float32), np.zeros(len(steps), int), axis)
 
 
-def grid_of(values: np.ndarray, trained: bool = False) -> Grid:
+def grid_of(values: np.ndarray, trained: bool = False) -> QuantParams:
     """For a constant with one scale, which may be asymmetric."""
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
     if not trained or low == high:
-        return Grid.covering(low, high)
+        return QuantParams.covering(low, high)
     step = float(_exact_steps(values.reshape(-1, 1), np.array([high - low]), 255)[0])
-    return Grid(float(np.float32(step)), min(round(-low / step), 255))
+    return QuantParams(float(np.float32(step)), min(round(-low / step), 255))
 
 
 def layer_parameters(

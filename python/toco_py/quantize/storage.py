@@ -14,14 +14,14 @@ from toco_py.ops.activations import core_op
 from toco_py.ops.elementwise import Mul
 from toco_py.ops.indexing import Gather
 from toco_py.ops.linear import Layer, MatMul
-from toco_py.ops.quantization import Recode
+from toco_py.ops.quantization import Requantize
 from toco_py.quantize import scales
 from toco_py.quantize.kernels import IntegerKernels
 from toco_py.quantize.weights import Weights, row_size
 
 FLOAT16_MAX = 65504.0
-LEAST_ELEMENTS = 1024  # smaller tensors save little, and are often the sensitive ones
-LEAST_FLOAT16_ELEMENTS = 64  # below this, the operator that widens a tensor is larger than the saving
+MIN_ELEMENTS = 1024  # smaller tensors save little, and are often the sensitive ones
+MIN_FLOAT16_ELEMENTS = 64  # below this, the operator that widens a tensor is larger than the saving
 MIN_ROW_SIZE = 4  # a shorter row saves next to nothing once it has a scale of its own
 
 Shrinker = Callable[[Operator, int], "tuple[Array, bool] | None"]  # the stored operand, and if the kernel takes it so
@@ -44,7 +44,7 @@ def _widened_lookup(lookup: Operator, table: Array) -> list[Operator]:
     rows, own = Array(table.dtype, y.shape), table.quantization
     if own is None or own.axis is None:
         rows.quantization = own
-        return [Operator(op, [table, indices], [rows], source), Operator(Recode(), [rows], [y], source)]
+        return [Operator(op, [table, indices], [rows], source), Operator(Requantize(), [rows], [y], source)]
     levels, widened = Array(*table.type, table.constant, table.name), Array(*y.type)
     levels.quantization = rows.quantization = scales.WHOLE_NUMBERS
     steps = own.scale.reshape([-1 if axis == op.axis else 1 for axis in range(table.rank)])
@@ -52,7 +52,7 @@ def _widened_lookup(lookup: Operator, table: Array) -> list[Operator]:
     row_steps = Array(*op.infer(all_steps, indices))
     return [
         Operator(op, [levels, indices], [rows], source),
-        Operator(Recode(), [rows], [widened], source),
+        Operator(Requantize(), [rows], [widened], source),
         Operator(op, [all_steps, indices], [row_steps], source),
         Operator(Mul(), [widened, row_steps], [y], source),
     ]
@@ -76,7 +76,7 @@ def _shrink(graph: Graph, shrinker: Shrinker) -> None:
             if not is_taken:
                 if x not in widened:
                     widened[x] = Array(*x.type, name=x.name)
-                    operators.append(Operator(Recode(), [inputs[at]], [widened[x]], operator.source))
+                    operators.append(Operator(Requantize(), [inputs[at]], [widened[x]], operator.source))
                 inputs[at] = widened[x]
         operator.inputs = inputs
         operators.append(operator)
@@ -96,7 +96,7 @@ def store_as_float16(graphs: Sequence[Graph]) -> None:
         return Array(dtypes.float16, x.shape, Deferred(lambda value: value.astype(np.float16), [x.constant]), x.name)
 
     def shrinker(operator: Operator, at: int) -> tuple[Array, bool] | None:
-        if not _is_candidate(operator, at, LEAST_FLOAT16_ELEMENTS) or operator.inputs[at].splat == 0:
+        if not _is_candidate(operator, at, MIN_FLOAT16_ELEMENTS) or operator.inputs[at].splat == 0:
             return None
         x = halved(operator.inputs[at])
         return (x, False) if x else None
@@ -119,7 +119,7 @@ def store_as_int8(graphs: Sequence[Graph], weights: Weights, kernels: IntegerKer
 
     def shrinker(operator: Operator, at: int) -> tuple[Array, bool] | None:
         x, op = operator.inputs[at], core_op(operator)
-        if not _is_candidate(operator, at, LEAST_ELEMENTS) or (isinstance(op, Layer) and at != 1) or x.rank < 2:
+        if not _is_candidate(operator, at, MIN_ELEMENTS) or (isinstance(op, Layer) and at != 1) or x.rank < 2:
             return None
         is_hybrid = isinstance(op, Layer) and kernels.is_hybrid(operator)
         if x not in weights:  # a hybrid kernel would round the data too

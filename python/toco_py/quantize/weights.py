@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops import elementwise
 from toco_py.ops.activations import core_op
-from toco_py.ops.emitter import Fold
+from toco_py.ops.builder_core import Fold
 from toco_py.ops.indexing import Gather
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.passes.dataflow import upstream

@@ -22,7 +22,7 @@ from toco_py.ops.state import ReadVariable
 from toco_py.passes.dataflow import Value, downstream, upstream
 from toco_py.quantize.formulas import all_whole
 from toco_py.quantize.kernels import clamp_of
-from toco_py.quantize.scales import Grid
+from toco_py.quantize.scales import QuantParams
 
 Bounds = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
@@ -104,7 +104,7 @@ class WholeNumbers:
 
     def divide(
         self, integer: Collection[Operator], ends: Collection[Array], integer_only: bool
-    ) -> tuple[set[Operator], dict[Array, Grid]]:
+    ) -> tuple[set[Operator], dict[Array, QuantParams]]:
         """The integer operators that must compute in float after all, and the grids that keep the rest exact."""
         inexact, carried = set(), [x for x in ends if self.carries(x)]
         for operator in integer:
@@ -116,12 +116,12 @@ class WholeNumbers:
                     inexact.add(operator)
         return inexact, {x: grid for x in carried if (grid := self.unit_grid(x))}
 
-    def unit_grid(self, x: Array) -> Grid | None:
+    def unit_grid(self, x: Array) -> QuantParams | None:
         """A grid with a step of 1 that holds every value that x can have, for any input."""
         if x.dtype != dtypes.float32 or x in self._fractional:
             return None
         low, high = self._bounds_of(x)
-        return Grid(1.0, -int(min(low, 0))) if max(high, 0) - min(low, 0) <= 255 else None
+        return QuantParams(1.0, -int(min(low, 0))) if max(high, 0) - min(low, 0) <= 255 else None
 
     def _find_fractional(self, model: Model, operators: Sequence[Operator]) -> set[Value]:
         sources: list[Value] = [x for signature in model for x in signature.graph.inputs if x not in self._inputs]

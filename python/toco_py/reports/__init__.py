@@ -11,20 +11,20 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from toco_py import destinations, output
 from toco_py.errors import ConversionError, UsageError
-from toco_py.frontend import endpoints
-from toco_py.frontend.census import count_operators
+from toco_py.frontend.tensorflow.graph.operator_counts import count_operators
+from toco_py.frontend.tensorflow.interface import endpoints
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.reports import delegates, written
 from toco_py.reports.page import page
+from toco_py.support import atomic_write, destinations
+from toco_py.support.formatting import kind_of
 from toco_py.validate.calls import choose_calls
 from toco_py.validate.layers import layer_errors
-from toco_py.wording import kind_of
 
 if TYPE_CHECKING:
-    from toco_py.api import Conversion
+    from toco_py.api.conversion import Conversion
 
 
 class Report(dict[str, Any]):
@@ -42,7 +42,7 @@ class Report(dict[str, Any]):
             raise UsageError(f"a report's name must end in .html or .json, not {name!r}.")
         text = self.to_json() if name.lower().endswith(".json") else self.to_html()
         destinations.check([name], [self["source"]])
-        with output.replacing([name]) as (file,):
+        with atomic_write.replacing([name]) as (file,):
             file.write(text.encode(errors="replace"))
 
 

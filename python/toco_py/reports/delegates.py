@@ -10,8 +10,8 @@ from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ops.indexing import Unique, Where
 from toco_py.ops.shapes import Shape
 from toco_py.reports.written import Step
+from toco_py.support.formatting import kind_of
 from toco_py.targets.tflite.table import Builtin
-from toco_py.wording import kind_of
 
 # The builtins that LiteRT's xnnpack_delegate.cc visits.
 XNNPACK = set(
@@ -27,7 +27,7 @@ CONSTANT_OPERANDS = {
     **dict.fromkeys(["SLICE", "STRIDED_SLICE", "RESIZE_BILINEAR", "EXPAND_DIMS"], slice(1, None)),
     "TRANSPOSE_CONV": slice(0, 2),
 }
-MOST_RANK, MOST_CONCATENATED, MOST_SPLIT = 6, 5, 4
+MAX_RANK, MAX_CONCATENATED, MAX_SPLIT = 6, 5, 4
 
 
 def dynamic_tensors(model: Model) -> list[dict[str, Any]]:
@@ -96,8 +96,8 @@ def _refusal(builtin: Builtin, outputs: Sequence[Array], widened: set[Array]) ->
         return "it has no such operator"
     if outputs[0].dtype != dtypes.float32 and outputs[0].quantization is None:
         return f"it does not compute in {dtypes.name(outputs[0].dtype)}"
-    if any(x is not None and x.rank > MOST_RANK for x in (*inputs, *outputs)):
-        return f"the rank is above {MOST_RANK}"
+    if any(x is not None and x.rank > MAX_RANK for x in (*inputs, *outputs)):
+        return f"the rank is above {MAX_RANK}"
     if any(
         x is not None and not x.constant and x not in widened for x in inputs[CONSTANT_OPERANDS.get(code, slice(0))]
     ):
@@ -106,6 +106,6 @@ def _refusal(builtin: Builtin, outputs: Sequence[Array], widened: set[Array]) ->
         builtin.options.get("shrink_axis_mask") or (inputs[3] and (inputs[3].value != 1).any())
     ):
         return "it has a stride other than 1, or drops an axis"
-    if (code == "CONCATENATION" and len(inputs) > MOST_CONCATENATED) or (code == "SPLIT" and len(outputs) > MOST_SPLIT):
+    if (code == "CONCATENATION" and len(inputs) > MAX_CONCATENATED) or (code == "SPLIT" and len(outputs) > MAX_SPLIT):
         return "it has too many parts"
     return ""

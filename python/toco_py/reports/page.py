@@ -8,8 +8,8 @@ from typing import Any
 
 from toco_py.ir import dims
 from toco_py.reports.chart import error_chart
+from toco_py.support.formatting import counted, file_size
 from toco_py.validate.results import Divergence, OutputCheck
-from toco_py.wording import counted, file_size
 
 SHOWN_ROWS = 12
 STYLE = """

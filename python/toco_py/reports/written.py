@@ -14,7 +14,7 @@ from toco_py.targets.tflite.table import Builtin
 from toco_py.targets.tflite.writer import ModelWriter
 
 if TYPE_CHECKING:
-    from toco_py.api import Conversion
+    from toco_py.api.conversion import Conversion
 
 Step = tuple[Builtin, Sequence[Array]]
 

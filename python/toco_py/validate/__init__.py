@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from toco_py.frontend.census import every_operator
+from toco_py.frontend.tensorflow.graph.operator_counts import every_operator
 from toco_py.ir import dtypes
 from toco_py.validate.calls import choose_calls
 from toco_py.validate.checker import Checker
@@ -15,7 +15,7 @@ from toco_py.validate.rounding import FLOAT32_TOLERANCE
 from toco_py.validate.time_limit import time_limit
 
 if TYPE_CHECKING:
-    from toco_py.api import Conversion
+    from toco_py.api.conversion import Conversion
 
 # A graph that itself rounds coarsely does so a little differently in every runtime.
 COARSE_OPERATORS = {"Quantized": 0.1, "Requant": 0.1, "FakeQuant": 0.03, "Quantize": 0.03}

@@ -14,9 +14,9 @@ from toco_py.validate.generated import Generator
 from toco_py.validate.runtimes import Call
 
 if TYPE_CHECKING:
-    from toco_py.api import Conversion
+    from toco_py.api.conversion import Conversion
 
-MOST_GIVEN, MOST_FROM_CALIBRATION = 100, 8  # samples for each signature
+MAX_GIVEN, MAX_FROM_CALIBRATION = 100, 8  # samples for each signature
 GENERATED, GENERATED_FOR_LABELS = 2, 8  # it takes several labels to tell noise from a fault
 
 
@@ -27,9 +27,9 @@ class Chosen(NamedTuple):
 
 
 def choose_calls(conversion: Conversion, data: Any) -> Chosen:
-    model, most, flag = conversion.imported, MOST_GIVEN, "--validation_data"
+    model, most, flag = conversion.imported, MAX_GIVEN, "--validation_data"
     if data is None and conversion.options.calibration_data is not None:  # the ranges suit no other inputs
-        data, most, flag = conversion.options.calibration_data, MOST_FROM_CALIBRATION, "--calibration_data"
+        data, most, flag = conversion.options.calibration_data, MAX_FROM_CALIBRATION, "--calibration_data"
     if data is None:
         generators = [
             Generator(own.graph, final.graph, conversion.source) for own, final in zip(model, conversion.model)

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from toco_py import child
 from toco_py.errors import ConversionError, listed
 from toco_py.interpreter import Interpreter
 from toco_py.ir import dims, dtypes
-from toco_py.ops.foreign import Foreign
+from toco_py.ops.custom import Foreign
+from toco_py.support import child_process
 from toco_py.validate import stability
 from toco_py.validate.branches import never_taken
 from toco_py.validate.calls import has_state, leading_to
@@ -31,7 +31,7 @@ from toco_py.validate.subjects import Subject
 from toco_py.validate.time_limit import TimedOut
 
 if TYPE_CHECKING:
-    from toco_py.api import Conversion
+    from toco_py.api.conversion import Conversion
 
 
 class Column(NamedTuple):
@@ -111,7 +111,7 @@ class Checker:
         """The subject's results, in its runtime if possible; None if it fails."""
         subject, validation = self.subject, self.validation
         try:
-            if not child.installed(subject.package):
+            if not child_process.installed(subject.package):
                 self.note(f"The file itself was not run: {subject.package.replace('_', '-')} is not installed.")
             else:
                 validation.subject = f"the file in {subject.runtime}"
@@ -122,7 +122,7 @@ class Checker:
                         with_unused_rows_of(want, got, subject, call)
                         for want, got, call in zip(self.reference.results, results, self.calls)
                     ]
-                except child.ChildError as error:
+                except child_process.ChildError as error:
                     if not self._needs_own_runtime(str(error)):
                         raise
                     self.note(f"The file itself was not run: {subject.runtime} lacks its custom operators.")
@@ -130,7 +130,9 @@ class Checker:
             return subject.interpret(self.calls)
         except ConversionError as error:
             ops = (operator.op for signature in subject.model for operator in signature.graph.walk())
-            if not isinstance(error, child.ChildError | TimedOut) and any(isinstance(op, Foreign) for op in ops):
+            if not isinstance(error, child_process.ChildError | TimedOut) and any(
+                isinstance(op, Foreign) for op in ops
+            ):
                 raise ConversionError(f"cannot validate: {error}", error.nodes) from error  # the file may be right
             validation.failure = f"It does not run: {str(error).rstrip('.')}."
             return None

@@ -13,7 +13,7 @@ from toco_py.ops.detection import DetectionPostProcess
 from toco_py.ops.elementwise import Ceil, Comparison, Elementwise, Floor, FloorDiv, Round, Sign
 from toco_py.ops.indexing import Where
 from toco_py.ops.linear import Layer, MatMul
-from toco_py.ops.quantization import RoundToGrid
+from toco_py.ops.quantization import FakeQuant
 from toco_py.ops.reductions import Sum, TopK
 from toco_py.ops.shapes import Shape
 from toco_py.ops.suppression import NonMaxSuppression
@@ -47,7 +47,7 @@ def chooses(operator: Operator) -> bool:
         return any(chooses(inner) for graph in operator.op.subgraphs for inner in graph.operators)
     if isinstance(operator.op, Shape) or not any(dtypes.is_float(x.dtype) and not x.constant for x in operator.inputs):
         return False
-    is_stepped = isinstance(operator.op, Floor | Ceil | Round | FloorDiv | Sign | RoundToGrid | DetectionPostProcess)
+    is_stepped = isinstance(operator.op, Floor | Ceil | Round | FloorDiv | Sign | FakeQuant | DetectionPostProcess)
     return is_stepped or any(y.dtype.kind in "biu" for y in operator.outputs)
 
 

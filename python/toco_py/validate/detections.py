@@ -9,7 +9,7 @@ import numpy as np
 from toco_py.ir.model import Array, Operator
 from toco_py.ops.detection import DetectionPostProcess
 from toco_py.ops.elementwise import Cast, Elementwise
-from toco_py.ops.quantization import Recode
+from toco_py.ops.quantization import Requantize
 from toco_py.ops.shapes import Reshaping
 from toco_py.validate.runtimes import Call, Values
 from toco_py.validate.subjects import Subject
@@ -49,6 +49,6 @@ def _unused_slots(operator: Operator, count: float) -> dict[Array, np.ndarray]:
 
 def _origin(y: Array) -> Array:
     """What `y` is a cast or reshaped copy of."""
-    while (operator := y.producer) and (isinstance(operator.op, Reshaping | Cast | Recode)):
+    while (operator := y.producer) and (isinstance(operator.op, Reshaping | Cast | Requantize)):
         y = operator.inputs[0]
     return y

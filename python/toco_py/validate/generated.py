@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from toco_py.errors import ConversionError
-from toco_py.frontend.source import Source
+from toco_py.frontend.tensorflow.graph.source import Source
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.elementwise import Cast
@@ -25,8 +25,8 @@ from toco_py.validate.time_limit import TimedInterpreter, TimedOut
 # Sizes to try in turn for open dimensions after the first: those likely to suit an image, and those for anything else.
 IMAGE_SIZES = [(64, 96), (128, 64), *((n, n) for n in (32, 28, 64, 96, 128, 224, 256, 299, 416, 512, 3, 1))]
 OTHER_SIZES = [(n, n) for n in (5, 12, 32, 64, 128, 1024, 16000, 2, 1)]
-MOST_ELEMENTS = 1 << 24
-MOST_LOOP_WORK, STEP_WORK = 200_000_000, 1000  # in elements computed; a step costs as much as a thousand
+MAX_ELEMENTS = 1 << 24
+MAX_LOOP_WORK, STEP_WORK = 200_000_000, 1000  # in elements computed; a step costs as much as a thousand
 MAX_SEARCH_WORK, MAX_SEARCH_RUNS, MAX_BRANCH_SAMPLES = 200_000_000, 1000, 40
 MAX_RESIZED_ELEMENTS, MAX_ALTERNATIVES = 1 << 18, 16
 SAMPLE_RATE = 16000
@@ -79,7 +79,7 @@ class Generator:
             if x.size == 1 and dtypes.is_integer(x.dtype) and self.bounds.get(x, math.inf) <= MAX_ALTERNATIVES:
                 for index in set(range(self.bounds[x])) - {sample[at].item()}:
                     variation = [*sample[:at], np.full_like(sample[at], index), *sample[at + 1 :]]
-                    if _Trial(MOST_LOOP_WORK).accepts(self.graph, variation):
+                    if _Trial(MAX_LOOP_WORK).accepts(self.graph, variation):
                         yield variation
 
     def _searched(self, samples: Sequence[Values]) -> list[Values]:
@@ -106,7 +106,7 @@ class Generator:
         for sizes in candidates:
             distinct.setdefault(_shapes(inputs, sizes), sizes)
         for shapes, sizes in distinct.items():
-            small = all(x.is_static or math.prod(shape) <= MOST_ELEMENTS for x, shape in zip(inputs, shapes))
+            small = all(x.is_static or math.prod(shape) <= MAX_ELEMENTS for x, shape in zip(inputs, shapes))
             if small and (sample := self._sample(shapes, seed)) is not None:
                 return sizes, sample
         return None
@@ -125,7 +125,7 @@ class Generator:
                     else _values(random, x, y, shape, is_signed, span, self.bounds.get(x))
                     for x, y, shape in zip(inputs, self.final.inputs, shapes)
                 ]
-                trial = _Trial(MOST_LOOP_WORK)
+                trial = _Trial(MAX_LOOP_WORK)
                 try:
                     trial.run(self.graph, sample)
                 except _Endless as node:

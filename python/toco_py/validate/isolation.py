@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toco_py.frontend import endpoints, protos
-from toco_py.frontend.converter_map import converter_map
-from toco_py.frontend.importer import node_log
-from toco_py.frontend.node import parse_tensor
+from toco_py.frontend.tensorflow.converter_map import converter_map
+from toco_py.frontend.tensorflow.files import protos
+from toco_py.frontend.tensorflow.graph.node import parse_tensor
+from toco_py.frontend.tensorflow.importer import node_log
+from toco_py.frontend.tensorflow.interface import endpoints
 from toco_py.ir.model import Array
 from toco_py.validate import runtimes
 from toco_py.validate.graph_surgery import READS_FILE, functions_named
@@ -18,7 +19,7 @@ from toco_py.validate.runtimes import Call
 from toco_py.validate.time_limit import TimedInterpreter, call_in_child
 
 if TYPE_CHECKING:
-    from toco_py.api import Conversion
+    from toco_py.api.conversion import Conversion
 
 
 def run_alone(

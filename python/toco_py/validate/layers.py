@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toco_py.frontend.node import parse_tensor
+from toco_py.frontend.tensorflow.graph.node import parse_tensor
 from toco_py.ir.model import Array
 from toco_py.validate.calls import leading_to
 from toco_py.validate.measures import Noise, ScaledNoise, is_real
@@ -17,16 +17,16 @@ from toco_py.validate.runtimes import Call
 from toco_py.validate.subjects import Subject, Trace
 
 if TYPE_CHECKING:
-    from toco_py.api import Conversion
+    from toco_py.api.conversion import Conversion
 
-MOST_CALLS = 8
+MAX_CALLS = 8
 
 
 def layer_errors(conversion: Conversion, calls: Sequence[Call]) -> list[LayerError]:
     """The final model's arrays against the imported model's, worst first. Each includes the error of those before."""
     original, final = Subject(conversion.imported, conversion.options), Subject(conversion.model, conversion.options)
     noises: dict[str, tuple[Noise, list[int]]] = {}
-    for index in range(min(len(calls), MOST_CALLS)):
+    for index in range(min(len(calls), MAX_CALLS)):
         some = leading_to(conversion.imported, calls, index)
         expected = {x.name: value for x, value in original.trace(some).items() if is_real(value)}
         for name, (x, value) in _counterparts(final.trace(some), expected).items():

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from toco_py.errors import ConversionError
-from toco_py.frontend.node import parse_tensor
+from toco_py.frontend.tensorflow.graph.node import parse_tensor
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Graph
 from toco_py.validate.isolation import run_alone
@@ -24,7 +24,7 @@ from toco_py.validate.runtimes import Call
 from toco_py.validate.subjects import Subject, Trace
 
 if TYPE_CHECKING:
-    from toco_py.api import Conversion
+    from toco_py.api.conversion import Conversion
 
 
 class Culprit(NamedTuple):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from toco_py.frontend.node import Node
+from toco_py.frontend.tensorflow.graph.node import Node
 
 if TYPE_CHECKING:
-    from toco_py.frontend.source import Source
+    from toco_py.frontend.tensorflow.graph.source import Source
 
 
 def node_named(source: Source, name: str) -> Node | None:

@@ -19,7 +19,7 @@ from toco_py.validate.measures import Noise, difference, is_real
 from toco_py.validate.results import Divergence, OutputCheck
 from toco_py.validate.runtimes import Values
 
-LEAST_SNR_DB = 3.0  # below this, the noise has half the power of the signal
+MIN_SNR_DB = 3.0  # below this, the noise has half the power of the signal
 POOR_SNR_DB = 15.0
 RUNTIME_SLACK_DB = 10.0  # integer kernels round differently from the interpreter, which adds noise of its own
 CLOSE_SNR_DB = 30.0
@@ -104,8 +104,8 @@ class QuantizedChecker(Checker):
                 f"the signal-to-noise ratio is {check.snr_db:.1f} dB, but {intended:.1f} dB in the interpreter"
             )
             self._blame_the_file(column)
-        elif check.snr_db < LEAST_SNR_DB:
-            check.problem = f"the signal-to-noise ratio is {check.snr_db:.1f} dB; {LEAST_SNR_DB:.0f} dB is the least"
+        elif check.snr_db < MIN_SNR_DB:
+            check.problem = f"the signal-to-noise ratio is {check.snr_db:.1f} dB; {MIN_SNR_DB:.0f} dB is the least"
             self._blame_the_ranges()
         elif check.snr_db < POOR_SNR_DB:
             self.note(f"Below {POOR_SNR_DB:.0f} dB, accuracy may suffer: measure it on your own test set.")
@@ -121,7 +121,7 @@ class QuantizedChecker(Checker):
         self.note("Quantise with samples like the real inputs, or use --quantize_to_float16.")
 
     def _first_drowned_layer(self) -> Divergence | None:
-        drowned = [layer for layer in self.validation.layers if layer.snr_db < 2 * LEAST_SNR_DB]
+        drowned = [layer for layer in self.validation.layers if layer.snr_db < 2 * MIN_SNR_DB]
         if not drowned:
             return None
         layer = min(drowned, key=lambda layer: layer.position)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toco_py import child
 from toco_py.errors import ConversionError
+from toco_py.support import child_process
 from toco_py.validate import runtimes, stability
 from toco_py.validate.graph_surgery import Unsafe
 from toco_py.validate.runtimes import Call, Values
@@ -17,7 +17,7 @@ from toco_py.validate.subjects import Subject
 from toco_py.validate.time_limit import TimedOut, call_in_child
 
 if TYPE_CHECKING:
-    from toco_py.api import Conversion
+    from toco_py.api.conversion import Conversion
 
 
 class Reference:
@@ -35,7 +35,7 @@ class Reference:
 
     def _results(self, required: int) -> list[Values]:
         try:
-            if child.installed("tensorflow"):
+            if child_process.installed("tensorflow"):
                 session = Session(self.conversion, self.calls)
                 work = session.graph, session.setup, session.steps, required
                 results = call_in_child("TensorFlow", runtimes.tensorflow, *work)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from toco_py.wording import counted
+from toco_py.support.formatting import counted
 
-MOST_LINES = 8
+MAX_LINES = 8
 
 
 @dataclass
@@ -87,9 +87,9 @@ class Validation:
 
     def _details(self) -> Iterator[str]:
         outputs = [output for output in self.outputs if self.passed or output.problem]
-        yield from (f"{output.name}: {output.finding}" for output in outputs[:MOST_LINES])
-        if len(outputs) > MOST_LINES:
-            yield f"and {counted(len(outputs) - MOST_LINES, 'more output')}"
+        yield from (f"{output.name}: {output.finding}" for output in outputs[:MAX_LINES])
+        if len(outputs) > MAX_LINES:
+            yield f"and {counted(len(outputs) - MAX_LINES, 'more output')}"
         yield from filter(None, [self.failure, str(self.divergence or "")])
         if self.layers:
             yield f"The noisiest of {counted(len(self.layers), 'layer')} (--report has all):"

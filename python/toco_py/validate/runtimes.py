@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from toco_py.child import start_step
+from toco_py.support.child_process import start_step
 
 Values = list[np.ndarray]
-MOST_RUNS = 64  # spent on finding which inner tensors TensorFlow gives out
+MAX_RUNS = 64  # spent on finding which inner tensors TensorFlow gives out
 
 
 class Call(NamedTuple):
@@ -77,7 +77,7 @@ def tensorflow_tensors(graph: bytes, setup: Sequence[Step], steps: Sequence[Step
     loaded = _Graph(graph)
     found: dict[str, np.ndarray] = {}
     pending = [list(steps[-1].fetches)]
-    for _ in range(MOST_RUNS):
+    for _ in range(MAX_RUNS):
         if not pending:
             break
         names = pending.pop()

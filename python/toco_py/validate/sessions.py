@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toco_py.frontend import endpoints, initializers, tensors
-from toco_py.frontend.node import Tensor, parse_tensor, tensor_name
+from toco_py.frontend.tensorflow.files import tensors
+from toco_py.frontend.tensorflow.graph.node import Tensor, parse_tensor, tensor_name
+from toco_py.frontend.tensorflow.interface import endpoints
+from toco_py.frontend.tensorflow.state import initializers
 from toco_py.ops.builder import Builder
 from toco_py.ops.state import ReadVariable
 from toco_py.validate.graph_surgery import Surgery, Unsafe
 from toco_py.validate.runtimes import Call, Step
 
 if TYPE_CHECKING:
-    from toco_py.api import Conversion
+    from toco_py.api.conversion import Conversion
 
 DT_STRING = 7
 

@@ -9,11 +9,11 @@ from types import ModuleType
 
 import numpy as np
 
-from toco_py import output
 from toco_py.errors import ConversionError
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Model
 from toco_py.options import Options
+from toco_py.support import atomic_write
 from toco_py.validate import runtimes
 from toco_py.validate.measures import real_value, stored_value
 from toco_py.validate.runtimes import Call, Names, Values
@@ -62,7 +62,7 @@ class Subject:
         with tempfile.TemporaryDirectory(prefix="toco-py-") as folder:
             path = os.path.join(folder, self._file_name)
             try:
-                with output.replacing(self.target.paths(path)) as files:
+                with atomic_write.replacing(self.target.paths(path)) as files:
                     self.target.write(self.model, files)
             except ConversionError as error:
                 if isinstance(cause := error.__cause__, OSError):  # a full disk says nothing about the model

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from toco_py import child
 from toco_py.errors import ConversionError
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Graph
+from toco_py.support import child_process
 
 T = TypeVar("T")
 DEFAULT_SECONDS = 120.0
@@ -41,8 +41,8 @@ def time_limit(seconds: float | None) -> Iterator[None]:
 
 def call_in_child(runner: str, function: Callable[..., T], *arguments: object) -> T:
     try:
-        return child.call(function, *arguments, step_seconds=_seconds.get())
-    except child.ChildTimeout:
+        return child_process.call(function, *arguments, step_seconds=_seconds.get())
+    except child_process.ChildTimeout:
         raise TimedOut(runner) from None
 
 

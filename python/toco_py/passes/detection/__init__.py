@@ -18,7 +18,7 @@ from toco_py.ops.detection import DetectionPostProcess
 from toco_py.options import Options
 from toco_py.passes.detection import fusing, probing
 from toco_py.passes.detection.matching import Detector, Mismatch, ancestors, descendants, find_detector
-from toco_py.passes.driver import rewrite
+from toco_py.passes.rewriter import rewrite
 
 Meaning = tuple[int, int]  # one of the results of `fusing.best` or `fusing.origins`, and the number added to it
 
@@ -56,7 +56,7 @@ def _fused(signature: Signature, openvino: bool) -> Graph:
     lengths = [few.shape[1 if len(few) == 1 else 0] for few, _ in expected if few.size > 1]
     total = lengths[0] if lengths else 1
     with Builder() as b:
-        b.scope.operators += graph.operators
+        b.continue_from(graph)
         anchors = _anchors(b, graph, detector)
         b.source = results[0].producer.source if results[0].producer else ""
         survivors = fusing.suppressed(b, detector, anchors, scales, openvino)

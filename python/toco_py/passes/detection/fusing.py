@@ -14,7 +14,7 @@ from toco_py.ops.detection import FLOAT_MAX, DetectionOutput, DetectionPostProce
 from toco_py.ops.reductions import ArgMax, ArgMin
 from toco_py.ops.suppression import FLOAT_TINY
 from toco_py.passes.detection.matching import Detector, Mismatch
-from toco_py.passes.driver import Rules
+from toco_py.passes.rewriter import Rules
 
 X_FIRST = [1, 0, 3, 2]
 

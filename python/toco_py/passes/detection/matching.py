@@ -8,8 +8,8 @@ from typing import NamedTuple
 from toco_py.errors import ConversionError
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
+from toco_py.ir.op import FIRST
 from toco_py.ops.activations import Clamp
-from toco_py.ops.base import FIRST
 from toco_py.ops.elementwise import Div, Exp, Less, Minimum, Mul
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.slicing import Concat, Slice

@@ -8,7 +8,7 @@ import numpy as np
 
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Graph
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.passes.detection.matching import Detector, Mismatch, ancestors

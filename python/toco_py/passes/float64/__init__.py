@@ -7,7 +7,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Graph, Model, Operator
 from toco_py.ops.histogram import HistogramBin
 from toco_py.options import Options
-from toco_py.passes.driver import each_graph
+from toco_py.passes.rewriter import each_graph
 
 
 class NeedsFloat64(ConversionError):

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import float64
 from toco_py.ir.model import Array, Graph, Type
+from toco_py.ir.op import Op
 from toco_py.ops import activations, elementwise, reductions, shapes
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.complex_numbers import Complex
 from toco_py.ops.control import ControlFlow
-from toco_py.ops.foreign import AssumedRank, Foreign
+from toco_py.ops.custom import AssumedRank, Foreign
 from toco_py.ops.state import AssignVariable
-from toco_py.passes.driver import Rewriter, Rules
 from toco_py.passes.float64 import NeedsFloat64, softfloat
-from toco_py.wording import counted
+from toco_py.passes.rewriter import Rewriter, Rules
+from toco_py.support.formatting import counted
 
 _CARRIERS = (shapes.Shape, shapes.Bitcast, AssumedRank, Complex, ControlFlow, Foreign, AssignVariable)
 

@@ -12,8 +12,8 @@ import numpy as np
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import activations, elementwise, indexing, reductions
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 
 MAX_ERROR = 1024  # roundings of float32, at worst: 6e-5

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType, float64
 from toco_py.ir.model import Array, Graph, Type
+from toco_py.ir.op import Op
 from toco_py.ops import elementwise, indexing, reductions
-from toco_py.ops.base import Op
 from toco_py.ops.histogram import HistogramBin
-from toco_py.passes.driver import Rewriter, Rules
 from toco_py.passes.float64 import estimates
 from toco_py.passes.float64.emulation import can_emulate
 from toco_py.passes.float64.estimates import Estimate, Exponents, estimate_of
 from toco_py.passes.float64.ratios import Ratio, Ratios
+from toco_py.passes.rewriter import Rewriter, Rules
 
 MAX_FLOAT32_INTEGER = 2**24
 
@@ -73,7 +73,9 @@ class Narrower(Rewriter):
         exact = ratio.numerator if ratio and is_whole else estimate.value if estimate and not estimate.error else None
         if exact is not None:
             y = self.cast(exact, float64)
-            if not self.is_new(y):  # it has its forms, and may belong to an outer graph that cannot read these
+            if not self.is_added_for_node(
+                y
+            ):  # it has its forms, and may belong to an outer graph that cannot read these
                 return y
         elif not (op.moves or can_emulate(op, inputs)) or not self.beyond_emulation.isdisjoint(data):
             self.beyond_emulation.add(y)
@@ -126,7 +128,7 @@ class Narrower(Rewriter):
 
     def finish(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Graph:
         """Nothing in the model can magnify the error of its outputs. A loop could that of its variables."""
-        if not self.scope.depth:
+        if not self.in_subgraph:
             outputs = [self.output(y) for y in outputs]
         return super().finish(inputs, outputs)
 

@@ -16,8 +16,8 @@ import numpy as np
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import DType, float32, int64
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import elementwise, reductions
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.passes.float64.emulation import count_reduced
 

@@ -1,5 +1,1 @@
-"""Rewrites that make a model better on every target."""
-
-from toco_py.passes.driver import Rules
-
-rewrites = Rules()
+"""Rewrites that make a model better on every target. `passes/simplify.py` lists them in order."""

@@ -9,13 +9,15 @@ import numpy as np
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops.activations import Clamp, Gelu, HardSwish, LeakyRelu, PRelu, Tanh
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Abs, Add, Maximum, Minimum, Mul, Neg, Sub
 from toco_py.ops.error_function import Erf, Erfc
-from toco_py.passes.rules import rewrites
+from toco_py.passes.rewriter import Rules
 from toco_py.passes.rules.patterns import is_polynomial, scaled, with_constant
+
+rewrites = Rules()
 
 RELU, RELU6 = Clamp(0.0, math.inf), Clamp(0.0, 6.0)
 ROOT_HALF, ROOT_2_OVER_PI = math.sqrt(0.5), math.sqrt(2 / math.pi)

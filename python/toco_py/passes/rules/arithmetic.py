@@ -8,8 +8,10 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Add, Div, Mul, Square, SquaredDifference, Sub
-from toco_py.passes.rules import rewrites
+from toco_py.passes.rewriter import Rules
 from toco_py.passes.rules.patterns import small_value, with_constant
+
+rewrites = Rules()
 
 
 def _is_normal(value: np.ndarray) -> bool:
@@ -21,7 +23,7 @@ def _is_normal(value: np.ndarray) -> bool:
 @rewrites(Div)
 def merge_scales(b: Builder, op: Mul | Div, y: Array, c: Array) -> Array | None:
     """(x * a) * c  ->  x * (a * c)"""
-    pair = with_constant(y, Mul) if c.constant and y.readers <= 0 else None
+    pair = with_constant(y, Mul) if c.constant and y.is_exclusive else None
     if pair is None:
         return None
     first, second = small_value(pair[1]), small_value(c)
@@ -35,7 +37,7 @@ def merge_scales(b: Builder, op: Mul | Div, y: Array, c: Array) -> Array | None:
 @rewrites(Add, commutative=True)
 def merge_shift_into_affine(b: Builder, op: Add, y: Array, c: Array) -> Array | None:
     """(x * a + d) + c  ->  x * a + (d + c), as stacked normalisations give."""
-    pair = with_constant(y, Add) if c.constant and y.readers <= 0 else None
+    pair = with_constant(y, Add) if c.constant and y.is_exclusive else None
     if pair is None or not with_constant(pair[0], Mul) or pair[1].shape != c.shape:
         return None
     values = [small_value(pair[1]), small_value(c)]

@@ -11,12 +11,14 @@ from typing import Any
 from toco_py.errors import Unsupported
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph
+from toco_py.ir.op import Op
 from toco_py.ops import control, elementwise, indexing, linear, linear_algebra, reductions, segments, shapes
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.complex_functions import FORMULAS, equal
 from toco_py.ops.complex_numbers import Complex, Pair, Part, is_complex, part_dtype
-from toco_py.passes.rules import rewrites
+from toco_py.passes.rewriter import Rules
+
+rewrites = Rules()
 
 LINEAR = (elementwise.Add, elementwise.Sub, elementwise.Neg, reductions.Sum, reductions.Mean, reductions.Cumsum)
 LINEAR_AT_INDICES = (indexing.ScatterNd, segments.SegmentSum)

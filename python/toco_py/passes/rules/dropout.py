@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import elementwise, shapes, state
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
-from toco_py.passes.rules import rewrites
+from toco_py.passes.rewriter import Rules
+
+rewrites = Rules()
 
 
 def _in_shape_of_draw(b: Builder, uniform: Array, value: Array) -> Array | None:

@@ -7,17 +7,19 @@ from typing import Any
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Operator
+from toco_py.ir.op import Op
 from toco_py.ops import windows
 from toco_py.ops.activations import Clamp
-from toco_py.ops.base import Op
 from toco_py.ops.blocks import BatchToSpace, SpaceToBatch
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Add, Div, Mul, Sub
 from toco_py.ops.linear import Conv, Dense, Layer, MatMul
 from toco_py.ops.shapes import Reshaping, Transpose
 from toco_py.ops.slicing import Pad
-from toco_py.passes.rules import rewrites
+from toco_py.passes.rewriter import Rules
 from toco_py.passes.rules.patterns import small_value
+
+rewrites = Rules()
 
 
 def _is_weight(x: Array) -> bool:
@@ -77,7 +79,7 @@ def _layer_behind(y: Array) -> Operator | None:
     reshape = y.exclusive_producer(Reshaping)
     if reshape is None:
         return y.exclusive_producer(Layer)
-    return reshape.inputs[0].made_by(Layer) if reshape.inputs[0].readers <= 1 else None
+    return reshape.inputs[0].made_by(Layer) if reshape.inputs[0].other_readers <= 1 else None
 
 
 def _in_place_of(b: Builder, y: Array, layer_output: Array) -> Array:

@@ -7,14 +7,15 @@ from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.shapes import Shape
 from toco_py.ops.slicing import Concat, Slice
-from toco_py.passes.driver import Rewriter
-from toco_py.passes.rules import rewrites
+from toco_py.passes.rewriter import Rewriter, Rules
+
+rewrites = Rules()
 
 
 @rewrites(Shape)
 def read_sizes_from_the_inputs(b: Rewriter, op: Shape, x: Array) -> Array | None:
     """Reading the shape of an inner tensor would keep it from fusing, and split a delegate's partition."""
-    if x.producer is None or b.scope.depth:
+    if x.producer is None or b.in_subgraph:
         return None
     origins = {size: (source, axis) for source in b.inputs for axis, size in enumerate(source.shape)}
     if not all(type(size) is int or size in origins for size in x.shape):

@@ -10,15 +10,15 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.elementwise import Add, Div, Mul, Neg, Pow, Square, Sub
 
-MOST_STEPS = 6
-MOST_ELEMENTS = 1 << 16
+MAX_STEPS = 6
+MAX_ELEMENTS = 1 << 16
 # Merging constants past this size could overflow, or undo a deliberate loss of precision such as (x + 2**23) - 2**23.
 MODERATE = 2.0**20
 
 
 def small_value(x: Array) -> np.ndarray | None:
     """The value of a float32 constant that is cheap to read, finite and of moderate size."""
-    if x.constant is None or x.dtype != dtypes.float32 or not 0 < x.static_size() <= MOST_ELEMENTS:
+    if x.constant is None or x.dtype != dtypes.float32 or not 0 < x.static_size() <= MAX_ELEMENTS:
         return None
     value = x.value
     return value if np.maximum.reduce(np.abs(value), None) <= MODERATE else None
@@ -36,7 +36,7 @@ def with_constant(y: Array, kind: Any) -> tuple[Array, Array] | None:
 def scaled(y: Array) -> tuple[Any, Array]:
     """A constant k and an array x, with y = k * x."""
     k: Any = 1.0
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         if negation := y.made_by(Neg):
             k, y = -k, negation.inputs[0]
         elif (pair := with_constant(y, Mul)) and (factor := small_value(pair[1])) is not None:
@@ -50,7 +50,7 @@ def scaled(y: Array) -> tuple[Any, Array]:
     return k, y
 
 
-def polynomial(y: Array, x: Array, steps: int = MOST_STEPS) -> np.ndarray | None:
+def polynomial(y: Array, x: Array, steps: int = MAX_STEPS) -> np.ndarray | None:
     """The coefficients, highest power first, if y is a polynomial in x with scalar coefficients."""
     if y is x:
         return np.array([1.0, 0.0])

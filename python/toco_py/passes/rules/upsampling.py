@@ -7,7 +7,9 @@ from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.image import ResizeNearest
 from toco_py.ops.shapes import Reshape, Reshaping, Tile
-from toco_py.passes.rules import rewrites
+from toco_py.passes.rewriter import Rules
+
+rewrites = Rules()
 
 
 def _before_reshaping(x: Array) -> Array:

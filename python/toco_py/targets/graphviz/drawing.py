@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator
-from toco_py.wording import kind_of
+from toco_py.support.formatting import kind_of
 
 LAYERS = ("Conv", "ConvTranspose", "Dense", "MatMul")
 LAYER, CONTROL, OTHER, END = "#cfe2f8", "#fde3c3", "#f1f1ee", "#d3efd9"
-MOST_CHARACTERS, LINE_LENGTH, MOST_SHOWN_ELEMENTS, MOST_CONSTANTS = 200, 48, 6, 8
+MAX_CHARACTERS, LINE_LENGTH, MAX_SHOWN_ELEMENTS, MAX_CONSTANTS = 200, 48, 6, 8
 
 
 def draw(model: Model) -> str:
@@ -26,14 +26,14 @@ def draw(model: Model) -> str:
 
 def _label(*texts: str) -> str:
     """A quoted string in which nothing has a meaning to Graphviz."""
-    plain = ["".join(c if c.isprintable() else "?" for c in text[:MOST_CHARACTERS]) for text in texts]
+    plain = ["".join(c if c.isprintable() else "?" for c in text[:MAX_CHARACTERS]) for text in texts]
     lines = [line for text in plain for line in textwrap.wrap(text, LINE_LENGTH)]
     escaped = [line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines]
     return '"' + "\\n".join(escaped) + '"'
 
 
 def _constant(x: Array) -> str:
-    small = x.static_size() <= MOST_SHOWN_ELEMENTS and x.dtype != dtypes.string and x.rank <= 1
+    small = x.static_size() <= MAX_SHOWN_ELEMENTS and x.dtype != dtypes.string and x.rank <= 1
     return f"{x!r} = {', '.join(f'{v:.4g}' for v in x.value.ravel().tolist())}" if small else repr(x)
 
 
@@ -67,7 +67,7 @@ class _Drawing:
     def operator(self, operator: Operator) -> str:
         op = operator.op
         is_layer = kind_of(operator) in LAYERS
-        constants = [_constant(x) for x in operator.inputs if x.constant][:MOST_CONSTANTS]
+        constants = [_constant(x) for x in operator.inputs if x.constant][:MAX_CONSTANTS]
         node = self.node(
             CONTROL if op.subgraphs else LAYER if is_layer else OTHER, repr(op), *constants, operator.source
         )

@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 
 from toco_py.errors import ConversionError, UsageError
-from toco_py.folders import import_all
 from toco_py.ir.model import Model
 from toco_py.options import Options
 from toco_py.passes.float64 import lower_float64
 from toco_py.passes.keep_nan import keep_nan
 from toco_py.passes.layout import arrange
 from toco_py.passes.legalize import legalize
+from toco_py.passes.profile import Profile
+from toco_py.support.registration import import_all
 from toco_py.targets.openvino.division import correct_quotients
 from toco_py.targets.openvino.fusion import fuse_normalizations
 from toco_py.targets.openvino.limits import check_ends, check_integer_constants
 from toco_py.targets.openvino.overflow import check_overflow
-from toco_py.targets.openvino.table import CHANNELS_FIRST, LOSING_NAN, OPENVINO
+from toco_py.targets.openvino.table import CHANNELS_FIRST, LOSING_NAN, emits, lowers
 from toco_py.targets.openvino.tied_weights import share_tied_weights
 from toco_py.targets.openvino.variables import thread_variables
 from toco_py.targets.openvino.writer import Prepared, write
@@ -30,7 +31,7 @@ def prepare(model: Model, options: Options) -> Model:
     model = lower_float64(model, options, has_64_bits=False)
     model = keep_nan(fuse_normalizations(thread_variables(model)), LOSING_NAN)
     model = check_overflow(correct_quotients(share_tied_weights(model)))
-    (signature,) = legalize(model, OPENVINO, options)
+    (signature,) = legalize(model, Profile("OpenVINO", emits.kernels, lowers))
     check_integer_constants(signature.graph)
     if options.quantize_to_float16:
         from toco_py.quantize.storage import store_as_float16

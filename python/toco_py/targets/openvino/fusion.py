@@ -8,13 +8,13 @@ import numpy as np
 
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array, Model, Type
+from toco_py.ir.op import Op
 from toco_py.ops.activations import Clamp
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Add, Div, Mul, Neg, Rsqrt, Sqrt, Square, SquaredDifference, Sub
 from toco_py.ops.reductions import Mean
 from toco_py.ops.shapes import constant_spelling
-from toco_py.passes.driver import Rules, rewrite
+from toco_py.passes.rewriter import Rules, rewrite
 from toco_py.passes.rules.activations import RELU
 from toco_py.passes.rules.patterns import with_constant
 from toco_py.targets.openvino.network import Network

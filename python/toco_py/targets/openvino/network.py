@@ -11,12 +11,12 @@ from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Operator
-from toco_py.ops.base import Op
-from toco_py.ops.emitter import EAGER_BYTES, deferred
+from toco_py.ir.op import Op
+from toco_py.ops.builder_core import EAGER_BYTES, deferred
 from toco_py.ops.shapes import Shape
 from toco_py.passes.layout import ChannelsFirst
 from toco_py.targets.openvino import aliasing, markup, registers
-from toco_py.targets.openvino.table import OPENVINO, Layer
+from toco_py.targets.openvino.table import Layer, emits
 
 if TYPE_CHECKING:
     from toco_py.targets.openvino.writer import ModelWriter
@@ -40,7 +40,7 @@ class Network:
         return f"<layers>\n{''.join(self.layers)}</layers>\n<edges>\n{''.join(self.edges)}</edges>\n"
 
     def add_operators(self, operators: Sequence[Operator]) -> None:
-        kernels, cuts = OPENVINO.kernels, registers.cuts(operators) | aliasing.copies(operators)
+        kernels, cuts = emits.functions, registers.cuts(operators) | aliasing.copies(operators)
         for operator in operators:
             self.operator, self.source, op = operator, operator.source, operator.op
             op = op.inner if type(op) is ChannelsFirst else op
@@ -49,7 +49,7 @@ class Network:
                 inputs = [self.copy(x) if x in cuts[operator] else x for x in inputs]
             if type(op) is not Shape and not self.given.isdisjoint(operator.inputs):
                 self.given.update(operator.outputs)
-            layer = kernels[type(op)].emit(self, op, *inputs)
+            layer = kernels[type(op)](self, op, *inputs)
             if layer is not None:
                 self.add(layer, *operator.outputs)
 
@@ -133,7 +133,7 @@ class Network:
         """Write a helper op that has one output and needs no lowering; for constants it is folded."""
         if all(x.constant for x in inputs):
             return self.folded(op, *inputs)
-        return self.add(OPENVINO.kernels[type(op)].emit(self, op, *inputs), Array(*op.infer(*inputs)))
+        return self.add(emits.functions[type(op)](self, op, *inputs), Array(*op.infer(*inputs)))
 
     def unsqueezed(self, x: Array, axes: Iterable[int]) -> Array:
         """With a size of 1 at each of these ascending axes of the result."""

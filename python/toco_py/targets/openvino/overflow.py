@@ -9,8 +9,8 @@ import numpy as np
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import float32, int32, int64, uint32, uint64
 from toco_py.ir.model import Array, Graph, Model, Operator, Type
+from toco_py.ir.op import Op
 from toco_py.ops import elementwise, reductions, segments
-from toco_py.ops.base import Op
 from toco_py.ops.bitwise import BitwiseOr, LeftShift
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Cast
@@ -20,13 +20,13 @@ from toco_py.ops.shapes import Reshaping
 from toco_py.ops.slicing import Slice
 from toco_py.ops.state import RandomUniform
 from toco_py.passes.dataflow import downstream
-from toco_py.passes.driver import Rewriter, Rules, each_graph
+from toco_py.passes.rewriter import Rewriter, Rules, each_graph
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import Layer, emits, native
 
 SMALL_STEP = 1 << 16  # adding no more than this to an index cannot overflow
 ROUNDING = 2.0**20  # an estimate in float32 is closer than this to a result that did not wrap
-MOST_STEPS = 12
+MAX_STEPS = 12
 
 _EXTREMES = (reductions.Max, reductions.Min, segments.SegmentMax, segments.SegmentMin)
 _SHIFTING = (elementwise.Add, elementwise.Sub, elementwise.Mul, elementwise.Maximum, elementwise.Minimum)
@@ -165,7 +165,7 @@ def check_arithmetic(b: Builder, op: Op, *inputs: Array) -> Array | None:
 
 def _is_random_bits(x: Array) -> bool:
     """A random integer is put together from several draws, and its lowest 32 bits are as random as all of them."""
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         step = x.made_by((elementwise.Add, elementwise.Mul, Cast, Reshaping, Slice))
         if step is None:
             break

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from toco_py.ir.model import Array, Operator
 from toco_py.ops.elementwise import Elementwise
 
-MOST_VALUES = 12  # the rest are for the operator at hand
+MAX_VALUES = 12  # the rest are for the operator at hand
 
 
 class _Chain:
@@ -50,7 +50,7 @@ def cuts(operators: Sequence[Operator]) -> dict[Operator, list[Array]]:
             waiting = max([made[x][1] + at for at, x in enumerate(operator.inputs) if x in joined], default=0)
             kept = own + sum([chain.kept for chain in chains])
             deepest = max([waiting, *[chain.deepest for chain in chains]])
-            if kept + deepest <= MOST_VALUES:
+            if kept + deepest <= MAX_VALUES:
                 break
             heaviest = max(joined, key=lambda x: made[x][0].root().kept + made[x][0].root().deepest)
             joined = [x for x in joined if x is not heaviest]

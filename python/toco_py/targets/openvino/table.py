@@ -7,14 +7,15 @@ from typing import Any
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import activations, elementwise, image, reductions, segments
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Elementwise
-from toco_py.passes.legalize import Target
+from toco_py.passes.profile import Emitters
+from toco_py.passes.rewriter import Rules
 
-OPENVINO = Target("OpenVINO")
-emits, lowers = OPENVINO.emits, OPENVINO.lowers
+emits: Emitters[Layer | None] = Emitters()
+lowers = Rules()
 
 # The ops whose kernels are given their first operand, and give their first result, with the channels on axis 1.
 CHANNELS_FIRST: set[type[Op]] = set()
@@ -33,7 +34,7 @@ BOOL = frozenset([dtypes.bool_])
 MOVABLE = NUMBERS | BOOL | {dtypes.int8, dtypes.int16, dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.uint64}
 MOVABLE |= {dtypes.float16, dtypes.float64}
 
-MOST_ELEMENTWISE_RANK = 6  # past that, the results are wrong for some open shapes
+MAX_ELEMENTWISE_RANK = 6  # past that, the results are wrong for some open shapes
 
 
 class Layer:
@@ -48,7 +49,7 @@ class Layer:
 
 def plain(kind: type[Op], type: str, opset: int, types: Any, /, **attributes: Any) -> None:
     """A kernel that takes the op's operands as they are."""
-    max_rank = MOST_ELEMENTWISE_RANK if issubclass(kind, Elementwise) else None
+    max_rank = MAX_ELEMENTWISE_RANK if issubclass(kind, Elementwise) else None
     emits(kind, dtypes=types, max_rank=max_rank)(lambda w, op, *inputs: Layer(type, opset, inputs, **attributes))
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from toco_py.ir.model import Array, Model
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.indexing import Gather
 from toco_py.ops.linear import Dense
-from toco_py.passes.driver import Rules, rewrite
+from toco_py.passes.rewriter import Rules, rewrite
 
 
 def share_tied_weights(model: Model) -> Model:

@@ -10,7 +10,7 @@ from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import If, While
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
-from toco_py.passes.driver import each_graph
+from toco_py.passes.rewriter import each_graph
 
 
 def thread_variables(model: Model) -> Model:
@@ -31,16 +31,14 @@ def _with_outer_access(graph: Graph) -> Graph:
         values[variable] = b.emit(ReadVariable(variable))
     outputs = _copy(b, graph, values)
     while True:  # the runtime cannot load an assignment to a variable that nothing reads
-        count = len(b.scope.operators)
-        for variable in variables:
-            b.source = variable.name
-            b.apply(AssignVariable(variable), [values[variable]])
-        result = b.finish(graph.inputs, outputs)
-        read = _variables([result], ReadVariable)
+        read = _variables([b.finish(graph.inputs, [*outputs, *(values[each] for each in variables)])], ReadVariable)
         if len(read) == len(variables):
-            return result
+            break
         variables = read
-        del b.scope.operators[count:]
+    for variable in variables:
+        b.source = variable.name
+        b.apply(AssignVariable(variable), [values[variable]])
+    return b.finish(graph.inputs, outputs)
 
 
 def _copy(b: Builder, graph: Graph, values: dict[Variable, Array]) -> list[Array]:

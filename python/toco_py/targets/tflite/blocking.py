@@ -17,7 +17,7 @@ from toco_py.ops.control import While, while_loop
 from toco_py.ops.elementwise import Add, Sub
 from toco_py.ops.shapes import Reshaping
 from toco_py.ops.slicing import Concat, UpdateSlice
-from toco_py.passes.driver import Rules, rewrite
+from toco_py.passes.rewriter import Rules, rewrite
 
 # Each block costs a start of the inner loop, so a block has at least this many rows, or else bytes.
 BLOCK_ROWS, BLOCK_BYTES = 32, 1 << 15

@@ -6,9 +6,9 @@ from toco_py.ir.model import Graph
 from toco_py.ops.image import Pool
 from toco_py.ops.linear import Convolution
 from toco_py.ops.shapes import Transpose
-from toco_py.passes.driver import Rewriter
 from toco_py.passes.layout import sink_transposes
-from toco_py.passes.rules import rewrites
+from toco_py.passes.rewriter import Rewriter
+from toco_py.passes.simplify import SIMPLIFICATIONS
 
 
 def keep_channels_last(graph: Graph) -> Graph:
@@ -18,7 +18,7 @@ def keep_channels_last(graph: Graph) -> Graph:
     sunk = sink_transposes(graph)
     if _transposes(sunk) >= _transposes(graph):
         return graph
-    return Rewriter(rewrites).sweep(sunk)  # scales and paddings now touch their layers
+    return Rewriter(SIMPLIFICATIONS).sweep(sunk)  # scales and paddings now touch their layers
 
 
 def _transposes(graph: Graph) -> int:

@@ -3,29 +3,38 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
-from toco_py.ir.model import Graph
+from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.activations import Activated, Clamp
 from toco_py.ops.elementwise import Add, Div, Mul, Sub
 from toco_py.ops.image import Pool
 from toco_py.ops.linear import Conv, Dense
+from toco_py.passes.editor import Editor
 
 FUSED_ACTIVATIONS = {Clamp(0.0, math.inf): 1, Clamp(-1.0, 1.0): 2, Clamp(0.0, 6.0): 3}
 
 FUSING = (Conv, Dense, Pool, Add, Sub, Mul, Div)
 
 
-def fuse_activations(graph: Graph) -> None:
-    """In place, in a graph that is fresh from a sweep."""
-    kept = []
-    for operator in graph.operators:
-        op = operator.op
-        for subgraph in op.subgraphs:
-            fuse_activations(subgraph)
-        is_fusable = type(op) is Clamp and op in FUSED_ACTIVATIONS and operator.inputs[0].readers == 1
-        if is_fusable and (producer := operator.inputs[0].made_by(FUSING)):
-            producer.op, producer.source = Activated(producer.op, op), operator.source
-            producer.outputs, operator.outputs[0].producer = operator.outputs, producer
-        else:
-            kept.append(operator)
-    graph.operators = kept
+def fuse_activations(graph: Graph) -> Graph:
+    return _Fuser(graph).run() if any(graph.find(Clamp)) else graph
+
+
+class _Fuser(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        clamps = filter(None, (operator.of(Clamp) for operator in graph.operators))
+        self.activations = {clamp.inputs[0]: clamp for clamp in clamps if self.is_fusable(clamp)}
+
+    def is_fusable(self, clamp: Operator[Clamp]) -> bool:
+        (x,) = clamp.inputs
+        return clamp.op in FUSED_ACTIVATIONS and x.made_by(FUSING) is not None and self.reader_count(x) == 1
+
+    def visit(self, operator: Operator) -> Sequence[Array]:
+        if operator.outputs and (clamp := self.activations.get(operator.outputs[0])):
+            self.source = clamp.source
+            return self.add(Activated(operator.op, clamp.op), operator.inputs, clamp.outputs)
+        if operator.inputs and operator.inputs[0] in self.activations:
+            return [self.copy_of(operator.inputs[0])]
+        return super().visit(operator)

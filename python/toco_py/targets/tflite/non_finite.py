@@ -8,13 +8,13 @@ from collections.abc import Collection, Sequence
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import FLOAT32_MAX
 from toco_py.ir.model import Array, Model, Type
+from toco_py.ir.op import Op
 from toco_py.ops import image, reductions, segments
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Add, Div, Exp, Maximum, Minimum, Mul, Pow, Rsqrt, Sub
 from toco_py.ops.linear import Layer
-from toco_py.passes.driver import Rewriter, Rules, each_graph
 from toco_py.passes.keep_nan import keep_nan, upstream_of_tests
+from toco_py.passes.rewriter import Rewriter, Rules, each_graph
 
 EXTREMES = (reductions.Max, reductions.Min)
 LOSING_NAN = (Exp, Maximum, Minimum, *EXTREMES, segments.SegmentMax, segments.SegmentMin, image.AvgPool)

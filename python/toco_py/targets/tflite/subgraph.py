@@ -11,12 +11,12 @@ from toco_py.ir import dims, dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.activations import core_op
-from toco_py.ops.emitter import deferred
-from toco_py.ops.quantization import Recode
+from toco_py.ops.builder_core import deferred
+from toco_py.ops.quantization import Requantize
 from toco_py.ops.shapes import Range, Transpose
 from toco_py.targets.tflite.fusion import FUSED_ACTIVATIONS
 from toco_py.targets.tflite.small_images import check_image_sizes, least_image_sizes
-from toco_py.targets.tflite.table import TFLITE, Builtin
+from toco_py.targets.tflite.table import Builtin, emits
 from toco_py.third_party.tflite_schema import TensorType
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Subgraph:
     """The `w` that `emits` functions are given. One that returns no Builtin has called `add` itself."""
 
     def __init__(self, model: ModelWriter, graph: Graph, name: str) -> None:
-        self.model, self.name = model, name
+        self.model, self.graph, self.name = model, graph, name
         self.inputs, self.outputs = list(graph.inputs), list(graph.outputs)
         self.steps: list[tuple[Builtin, Sequence[Array]]] = []
         self.names: dict[Array, str] = {}  # the user's, where they differ from the array's own
@@ -40,7 +40,7 @@ class Subgraph:
         check_image_sizes(self, self.inputs, unchecked)
         for operator in operators:
             self.operator, op = operator, core_op(operator)
-            builtin = TFLITE.kernels[type(op)].emit(self, op, *operator.inputs)
+            builtin = emits.functions[type(op)](self, op, *operator.inputs)
             if builtin is not None:
                 if op is not operator.op:
                     builtin.options["fused_activation_function"] = FUSED_ACTIVATIONS[operator.op.clamp]
@@ -63,7 +63,7 @@ class Subgraph:
     def transposed(self, x: Array, perm: tuple[int, ...]) -> Array:
         """Weights in a kernel's order. A constant is reordered once, when it is written."""
         op = Transpose(perm)
-        if (widening := x.made_by(Recode)) and widening.inputs[0].constant:
+        if (widening := x.made_by(Requantize)) and widening.inputs[0].constant:
             self._widened_unordered.add(x)
             return self.add(Builtin("DEQUANTIZE", [self.transposed(widening.inputs[0], perm)]), Array(*op.infer(x)))
         if x.constant is None:

@@ -7,10 +7,11 @@ from typing import Any
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.passes.legalize import Target
+from toco_py.passes.profile import Emitters
+from toco_py.passes.rewriter import Rules
 
-TFLITE = Target("TFLite")
-emits, lowers = TFLITE.emits, TFLITE.lowers
+emits: Emitters[Builtin | None] = Emitters()
+lowers = Rules()
 
 # In arithmetic kernels, 8-bit and 16-bit integers mean quantised numbers, so plain ones are widened.
 FLOAT = frozenset([dtypes.float32])

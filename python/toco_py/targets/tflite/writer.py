@@ -23,7 +23,7 @@ from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin
 from toco_py.third_party.tflite_schema import BuiltinOperator, BuiltinOptions, TensorType
 
-MOST_INLINE_BYTES = 2**31 - 2**28  # a FlatBuffer ends at 2 GiB; past this, buffers are addressed by file offset
+MAX_INLINE_BYTES = 2**31 - 2**28  # a FlatBuffer ends at 2 GiB; past this, buffers are addressed by file offset
 RESOURCE = np.dtype([("resource", np.int32)])  # the type of a handle to a variable or a table
 
 
@@ -65,7 +65,7 @@ class ModelWriter:
     @property
     def uses_offsets(self) -> bool:
         """Whether the weights are too large to lie inside the FlatBuffer."""
-        return sum(byte_size(x) + ALIGNMENT for x in set(self.first_copies.values())) > MOST_INLINE_BYTES
+        return sum(byte_size(x) + ALIGNMENT for x in set(self.first_copies.values())) > MAX_INLINE_BYTES
 
     def write(self, file: BinaryIO) -> None:
         # The tables' length does not depend on the offsets in them.
@@ -254,7 +254,7 @@ class _Layout:
             if self.outside_from is not None:
                 self.buffers.append(self.packer.table("Buffer", offset=self.outside_from + start, size=size))
             else:
-                self.buffers.append(self.packer.table("Buffer", data=4 - min(start, MOST_INLINE_BYTES)))
+                self.buffers.append(self.packer.table("Buffer", data=4 - min(start, MAX_INLINE_BYTES)))
         return self._buffer_indices[constant]
 
     def small_buffer(self, data: bytes) -> int:

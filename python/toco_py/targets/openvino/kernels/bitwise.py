@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import bitwise
-from toco_py.ops.base import Op
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import INTEGERS, Layer, emits
 

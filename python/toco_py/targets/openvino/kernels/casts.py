@@ -11,30 +11,30 @@ from toco_py.errors import Unsupported
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType, float32, int32
 from toco_py.ir.model import Array
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 from toco_py.ops.bitwise import BitwiseAnd, shift_right
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Cast, Select
 from toco_py.ops.indexing import Gather
-from toco_py.ops.quantization import Recode
+from toco_py.ops.quantization import Requantize
 from toco_py.ops.shapes import Bitcast, BroadcastTo
 from toco_py.ops.slicing import Concat, Pad
 from toco_py.ops.state import ReadVariable
-from toco_py.passes.general_lowerings import in_float32
+from toco_py.passes.type_lowerings import in_float32
 from toco_py.targets.openvino.kernels.floats import is_signed
 from toco_py.targets.openvino.network import Network
-from toco_py.targets.openvino.table import MOST_ELEMENTWISE_RANK, Layer, emits, lowers, native
+from toco_py.targets.openvino.table import MAX_ELEMENTWISE_RANK, Layer, emits, lowers, native
 
 
-@emits(Cast, max_rank=MOST_ELEMENTWISE_RANK, accepts=lambda op, x: not {x.dtype.kind, op.dtype.kind} & set("Oc"))
+@emits(Cast, max_rank=MAX_ELEMENTWISE_RANK, accepts=lambda op, x: not {x.dtype.kind, op.dtype.kind} & set("Oc"))
 def cast(w: Network, op: Cast, x: Array) -> Layer:
     if x.made_by(ReadVariable) and x.dtype == float32:  # the runtime would merge it into the state, and round
         x = w.copy(x)
     return Layer("Convert", 1, [x], destination_type=op.dtype)
 
 
-@emits(Recode)
-def decompress(w: Network, op: Recode, x: Array) -> Layer:
+@emits(Requantize)
+def decompress(w: Network, op: Requantize, x: Array) -> Layer:
     """The mark lets the runtime keep weights in float16 where a kernel reads them so."""
     layer = Layer("Convert", 1, [x], destination_type=float32)
     layer.children = '<rt_info><attribute name="decompression" version="0"/></rt_info>' if x.constant else ""

@@ -9,8 +9,8 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import Op
 from toco_py.ops import crops, suppression
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.detection import DetectionOutput
 from toco_py.targets.openvino.network import Network

@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import elementwise
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.error_function import Erf
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import (
     BOOL,
     FLOAT,
-    MOST_ELEMENTWISE_RANK,
+    MAX_ELEMENTWISE_RANK,
     MOVABLE,
     NUMBERS,
     Layer,
@@ -24,7 +24,7 @@ from toco_py.targets.openvino.table import (
 
 
 def broadcasting(kind: type[Op], name: str, types: Any, **attributes: Any) -> None:
-    @emits(kind, dtypes=types, max_rank=MOST_ELEMENTWISE_RANK)
+    @emits(kind, dtypes=types, max_rank=MAX_ELEMENTWISE_RANK)
     def emit(w: Network, op: Op, *inputs: Array) -> Layer:
         # The runtime drops x + 0 and x * 1 even where the constant raises the rank.
         rank = max([x.rank for x in inputs])
@@ -55,12 +55,12 @@ for name in ("Abs", "Sign", "Floor", "Sqrt", "Exp", "Log", "Sin", "Cos"):
     plain(getattr(elementwise, name), name, 1, FLOAT)
 
 
-@emits(elementwise.Rsqrt, dtypes=FLOAT, max_rank=MOST_ELEMENTWISE_RANK)
+@emits(elementwise.Rsqrt, dtypes=FLOAT, max_rank=MAX_ELEMENTWISE_RANK)
 def rsqrt(w: Network, op: Op, x: Array) -> Layer:
     return Layer("Power", 1, [x, w.constant(-0.5, x.dtype)], auto_broadcast="numpy")
 
 
-@emits(elementwise.Maximum, elementwise.Minimum, dtypes=NUMBERS, max_rank=MOST_ELEMENTWISE_RANK)
+@emits(elementwise.Maximum, elementwise.Minimum, dtypes=NUMBERS, max_rank=MAX_ELEMENTWISE_RANK)
 def extreme(w: Network, op: Op, x: Array, y: Array) -> Layer:
     """Only the second operand's NaNs get through, so a constant goes first."""
     return Layer(type(op).__name__, 1, [y, x] if y.constant else [x, y], auto_broadcast="numpy")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import elementwise
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementary import Atan
 from toco_py.ops.error_function import Erf

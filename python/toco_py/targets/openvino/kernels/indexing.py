@@ -8,8 +8,8 @@ import numpy as np
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import Op
 from toco_py.ops import indexing
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.kernels.slicing import UpdateRows
 from toco_py.targets.openvino.network import Network

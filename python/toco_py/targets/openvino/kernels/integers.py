@@ -9,8 +9,8 @@ import numpy as np
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import elementwise, reductions
-from toco_py.ops.base import Op
 from toco_py.ops.bitwise import shift_right
 from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.table import INTEGERS, lowers, native

@@ -9,8 +9,8 @@ from toco_py.errors import Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import image, linear, windows
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.shapes import Reshaping, Transpose
 from toco_py.ops.slicing import Pad

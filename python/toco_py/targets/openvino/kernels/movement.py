@@ -6,8 +6,8 @@ from typing import Any
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import blocks, reductions, shapes, slicing
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import CHANNELS_FIRST, MOVABLE, NUMBERS, Layer, emits, lowers, plain

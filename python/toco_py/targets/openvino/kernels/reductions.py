@@ -6,8 +6,8 @@ import math
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import reductions
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.shapes import Reshaping
 from toco_py.passes.legalize import once

@@ -6,8 +6,8 @@ import numpy as np
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import Op
 from toco_py.ops import segments
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.table import NUMBERS, Layer, emits, lowers
 

@@ -9,8 +9,8 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.dtypes import INT32_MAX
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import Op
 from toco_py.ops import elementwise, indexing, slicing
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import MOVABLE, Layer, emits, lowers, native

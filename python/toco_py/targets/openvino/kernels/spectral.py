@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import fourier
-from toco_py.ops.base import Op
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import Layer, emits
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toco_py.ir import dims
 from toco_py.ir.model import Array
-from toco_py.ops.quantization import Recode
+from toco_py.ops.quantization import Requantize
 
 MAX_RANK = 4  # an operator on more axes is left to the CPU
 VECTOR_CHANNELS = 4  # channels are stored in vectors of this many
@@ -26,5 +26,5 @@ def is_constant(x: Array | None) -> bool:
     """Weights that a DEQUANTIZE widens count too."""
     if x is None:
         return False
-    widening = x.made_by(Recode)
+    widening = x.made_by(Requantize)
     return (widening.inputs[0] if widening else x).is_constant

@@ -9,7 +9,7 @@ from toco_py.ops import activations, elementwise, reductions, shapes
 
 Bounds = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
-MOST_STEPS = 8
+MAX_STEPS = 8
 _FIXED: dict[type, Bounds] = {
     **dict.fromkeys((activations.Sigmoid, activations.Softmax), (0, 1)),
     **dict.fromkeys((activations.Tanh, elementwise.Sin, elementwise.Cos), (-1, 1)),
@@ -18,7 +18,7 @@ _FIXED: dict[type, Bounds] = {
 _KEEP_BOUNDS = (shapes.Reshaping, shapes.Transpose, reductions.Mean)
 
 
-def bounds(x: Array, steps: int = MOST_STEPS) -> Bounds:
+def bounds(x: Array, steps: int = MAX_STEPS) -> Bounds:
     """The least and the greatest value that x can have, NaN apart."""
     if x.splat is not None:
         return x.splat, x.splat

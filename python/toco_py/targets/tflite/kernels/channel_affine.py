@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import windows
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Add, Div, Mul, Sub
 from toco_py.ops.linear import Conv
 from toco_py.passes.rules.patterns import small_value, with_constant
 from toco_py.targets.tflite.table import lowers
 
-LEAST_CHANNELS = 8  # fewer do not fill a vector register
+MIN_CHANNELS = 8  # fewer do not fill a vector register
 LONGEST_ROW = 2048
 
 
 @lowers(Add, commutative=True)
 def as_depthwise_convolution(b: Builder, op: Add, y: Array, shift: Array) -> Array | None:
     """One pass over the data instead of two."""
-    pair = with_constant(y, Mul) if y.rank == 4 and y.readers <= 0 and shift.shape == y.shape[-1:] else None
+    pair = with_constant(y, Mul) if y.rank == 4 and y.is_exclusive and shift.shape == y.shape[-1:] else None
     if pair is None or pair[0].shape != y.shape or pair[1].shape != shift.shape:
         return None
-    if small_value(shift) is None or small_value(pair[1]) is None or shift.static_size() < LEAST_CHANNELS:
+    if small_value(shift) is None or small_value(pair[1]) is None or shift.static_size() < MIN_CHANNELS:
         return None
     depthwise = Conv((1, 1), (1, 1), windows.no_padding(2), shift.static_size())
     return b.emit(depthwise, pair[0], b.reshape(pair[1], [1, 1, 1, -1]), shift)
@@ -34,7 +34,7 @@ def repeat_along_rows(b: Builder, op: Op, x: Array, c: Array) -> Array | None:
     if x.rank != 4 or x.dtype != dtypes.float32 or not c.constant or c.rank > 4:
         return None
     width, channels = x.shape[2:]
-    if c.shape[-1:] != (channels,) or c.size != channels or not 1 < c.static_size() < LEAST_CHANNELS:
+    if c.shape[-1:] != (channels,) or c.size != channels or not 1 < c.static_size() < MIN_CHANNELS:
         return None
     is_long = isinstance(width, int) and 32 <= width <= LONGEST_ROW
     return b.emit(op, x, b.tile(b.reshape(c, [1, -1]), [width, 1])) if is_long else None

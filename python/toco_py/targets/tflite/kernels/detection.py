@@ -9,14 +9,14 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
+from toco_py.ir.op import Op
 from toco_py.ops import shapes, slicing, suppression
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.detection import DetectionPostProcess
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin, custom, emits, lowers
 
-MOST_PADDED = 1 << 16  # a larger limit means "all", and is not worth its static shape
+MAX_PADDED = 1 << 16  # a larger limit means "all", and is not worth its static shape
 FAR = 2.0**100
 
 
@@ -49,7 +49,7 @@ def suppress_by_rank(
     if not scores.is_static:  # the padding needs a box to point at
         boxes, scores = b.pad(boxes, [(0, 1), (0, 0)]), b.concat([scores, b.reshape(min_score, [1])], 0)
     total = b.dim(scores, 0)
-    if limit.splat is None or limit.splat > MOST_PADDED:
+    if limit.splat is None or limit.splat > MAX_PADDED:
         limit = b.minimum(limit, total)
     scores, order = b.top_k(scores, total)
     ranks = b.select(scores > min_score, b.cast(b.range(total, 0, -1), float32), 0)

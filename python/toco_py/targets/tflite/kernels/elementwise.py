@@ -7,8 +7,8 @@ from typing import Any
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import activations, elementwise
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.passes.legalize import once
 from toco_py.passes.rank_lowerings import broadcast_groups, broadcast_sizes, in_lower_rank

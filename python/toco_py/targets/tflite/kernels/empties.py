@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing, windows
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.passes.legalize import Legalizer, once
 from toco_py.passes.rank_lowerings import broadcast_sizes

@@ -12,7 +12,7 @@ import numpy as np
 from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array
-from toco_py.ops.base import Op
+from toco_py.ir.op import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Add, Cast, Log, Rsqrt
 from toco_py.ops.shapes import Bitcast
@@ -22,7 +22,7 @@ from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import FLOAT, Builtin, emits, lowers
 
 TINY = 1e-37  # XNNPACK takes a denormal for zero
-MOST_EPSILON = 0.01
+MAX_EPSILON = 0.01
 
 
 def _scalar(value: float, dtype: dtypes.DType = dtypes.float32) -> Array:
@@ -83,4 +83,4 @@ def rsqrt(w: Subgraph, op: Op, x: Array) -> Builtin:
 def _has_epsilon(x: Array) -> bool:
     """As a variance has, whose sign cannot always be seen."""
     total = x.made_by(Add)
-    return total is not None and any(TINY < (term.splat or 0) <= MOST_EPSILON for term in total.inputs)
+    return total is not None and any(TINY < (term.splat or 0) <= MAX_EPSILON for term in total.inputs)

@@ -6,7 +6,7 @@ import struct
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops.foreign import AssumedRank, Custom, Flex
+from toco_py.ops.custom import AssumedRank, Custom, Flex
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin, custom, emits
 from toco_py.targets.tflite.writer import tensor_type
@@ -36,7 +36,7 @@ def _two_strings(*strings: bytes) -> bytes:
 @emits(AssumedRank)
 def assumed_rank(w: Subgraph, op: AssumedRank, x: Array) -> Builtin | None:
     (y,) = w.operator.outputs
-    if not op.is_relied_on and y.readers <= (y in w.outputs):
+    if not op.is_relied_on and not any(y in each.inputs for each in w.graph.operators):
         w.outputs = [x if output is y else output for output in w.outputs]
         return None
     sizes = (dtypes.int32, (x.rank,))

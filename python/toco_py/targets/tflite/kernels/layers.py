@@ -6,8 +6,8 @@ from typing import Any
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import image, linear, windows
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.passes.legalize import Legalizer
 from toco_py.targets.tflite.gpu.transposed_convolution import is_same_padding_misplaced

@@ -6,17 +6,17 @@ from typing import Any
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import blocks, indexing, shapes, slicing
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
-from toco_py.passes.general_lowerings import in_other_type
+from toco_py.passes.type_lowerings import in_other_type
 from toco_py.targets.tflite.kernels.elementwise import plain
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import BOOL, NUMBERS, NUMBERS_BYTES, Builtin, emits, lowers
 from toco_py.targets.tflite.writer import tensor_type
 
 MOVABLE = NUMBERS_BYTES | BOOL
-MOST_XNNPACK_PARTS = 5
+MAX_XNNPACK_PARTS = 5
 
 plain(shapes.Reshape, "RESHAPE", None)
 plain(shapes.Tile, "TILE", NUMBERS | BOOL | {dtypes.uint8, dtypes.string})
@@ -59,7 +59,7 @@ def broadcast_to(w: Subgraph, op: Op, x: Array, shape: Array) -> Builtin:
 
 @lowers(slicing.Concat)
 def concat_few_parts(b: Builder, op: slicing.Concat, *parts: Array) -> Array | None:
-    most = MOST_XNNPACK_PARTS
+    most = MAX_XNNPACK_PARTS
     if len(parts) <= most or parts[0].dtype != dtypes.float32:
         return None
     return b.emit(op, *[b.emit(op, *parts[start : start + most]) for start in range(0, len(parts), most)])

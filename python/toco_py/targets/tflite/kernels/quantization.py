@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from toco_py.ir.model import Array
-from toco_py.ops.base import Op
-from toco_py.ops.quantization import Recode, RoundToGrid
+from toco_py.ir.op import Op
+from toco_py.ops.quantization import FakeQuant, Requantize
 from toco_py.passes.legalize import Legalizer
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin, emits, lowers
 
 
-@emits(Recode, RoundToGrid)  # the quantiser turns each RoundToGrid that it is left into a Recode
+@emits(Requantize, FakeQuant)  # the quantiser turns each FakeQuant that it is left into a Requantize
 def recode(w: Subgraph, op: Op, x: Array) -> Builtin:
     return Builtin("QUANTIZE" if w.operator.outputs[0].quantization else "DEQUANTIZE", [x])
 
 
-@lowers(RoundToGrid)
-def round_in_float_inside_subgraphs(b: Legalizer, op: RoundToGrid, x: Array) -> Array | None:
-    return op.expand(b, x) if b.scope.depth else None
+@lowers(FakeQuant)
+def round_in_float_inside_subgraphs(b: Legalizer, op: FakeQuant, x: Array) -> Array | None:
+    return op.expand(b, x) if b.in_subgraph else None

@@ -9,7 +9,7 @@ from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Type
 from toco_py.ops.builder import Builder
 from toco_py.ops.recurrent import SequenceLstm, SequenceRnn, Svdf
-from toco_py.ops.state import AssignVariable, ReadVariable, Stateful
+from toco_py.ops.state import AssignVariable, Impure, ReadVariable, Stateful
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import FLOAT, Builtin, emits, lowers
 
@@ -55,14 +55,26 @@ def keep_memory_inside(b: Builder, op: Svdf, *operands: Array) -> list[Array] | 
     *others, memory = operands
     if memory.dtype != dtypes.float32 or not (read := memory.made_by(ReadVariable)):
         return None
-    return [b.emit(RememberingSvdf(read.op.variable, op.rank), *others), memory]
+    variable = read.op.variable
+    return [
+        b.emit(RememberingSvdf(variable, op.rank), *others),
+        *Builder.place(b, _MemoryInside(), [memory], [memory.type]),
+    ]
+
+
+class _MemoryInside(Impure):
+    """Stands for the next memory of a RememberingSvdf, whose only reader is an assignment."""
+
+    def infer(self, memory: Array) -> Type:
+        return memory.type
+
+    def evaluate(self, memory: np.ndarray) -> np.ndarray:
+        return memory
 
 
 @lowers(AssignVariable)
-def drop_unchanged_memory(b: Builder, op: AssignVariable, value: Array) -> list[Array] | None:
-    read = value.made_by(ReadVariable)
-    last = b.scope.operators[-1] if b.scope.operators else None
-    return [] if read and read.op.variable is op.variable and last and isinstance(last.op, RememberingSvdf) else None
+def drop_assignment_of_memory(b: Builder, op: AssignVariable, value: Array) -> list[Array] | None:
+    return [] if value.made_by(_MemoryInside) else None
 
 
 @emits(RememberingSvdf)

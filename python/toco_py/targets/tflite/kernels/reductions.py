@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import reductions
-from toco_py.ops.base import Op
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import BOOL, FLOAT_INT32, NUMBERS, NUMBERS_BYTES, Builtin, emits
 from toco_py.targets.tflite.writer import tensor_type

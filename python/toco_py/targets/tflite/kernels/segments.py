@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import segments
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import FLOAT_INT32, Builtin, emits, lowers

@@ -7,8 +7,8 @@ import numpy as np
 from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops import complex_numbers, fourier
-from toco_py.ops.base import Op
 from toco_py.ops.builder import Builder
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import FLOAT, Builtin, emits, lowers

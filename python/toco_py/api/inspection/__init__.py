@@ -1,0 +1,80 @@
+"""What a user needs to know of a model before converting it."""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Iterator, Mapping
+
+from toco_py.api.inspection.plan import Plan
+from toco_py.errors import ConversionError, only_conversion_errors
+from toco_py.frontend.tensorflow import tf_export
+from toco_py.frontend.tensorflow.files import tensors
+from toco_py.frontend.tensorflow.graph import source
+from toco_py.frontend.tensorflow.graph.node import Tensor, tensor_name
+from toco_py.frontend.tensorflow.graph.operator_counts import count_operators
+from toco_py.frontend.tensorflow.interface import input_types
+from toco_py.ir import dims, dtypes
+from toco_py.options import Options
+from toco_py.support.formatting import counted, file_size, tally
+
+MAX_LISTED = 24
+
+
+class Inspection:
+    def __init__(self, path: str, options: Options, verbose: bool = False) -> None:
+        self.path, self.most = path, None if verbose else MAX_LISTED
+        with only_conversion_errors():
+            readable, self.options = tf_export.readable(path, options, self)
+            self.source = source.load(readable, self.options)
+            self.plan = Plan(path, self.source, self.options)
+
+    def lines(self) -> Iterator[str]:
+        yield from self._head()
+        for key, ports in self.source.signatures.items():
+            yield f"\nSignature {key}"
+            for side, named in (("input ", ports.inputs), ("output", ports.outputs)):
+                yield from self._ends(side, {name: port.tensor for name, port in named.items()})
+        if not self.plan.uses_signature:
+            yield "\nLikely inputs and outputs"
+            for side, found in (("input ", self.plan.found_inputs), ("output", self.plan.found_outputs)):
+                yield from self._ends(side, {tensor_name(tensor): tensor for tensor in found})
+        yield from self._operators()
+        yield from self.plan.lines()
+
+    def _head(self) -> Iterator[str]:
+        s = self.source
+        facts = [f"{'text ' if s.is_text else ''}{s.kind}", counted(len(s.nodes), "node")]
+        facts += [counted(len(s.functions), "function")] if s.functions else []
+        facts += [f"tags {','.join(s.tags)}"] if s.tags else []
+        yield f"{self.path}: {', '.join(facts)}, {file_size(s.weight_bytes() + _constant_bytes(s))} of weights"
+
+    def _ends(self, side: str, named: Mapping[str, Tensor]) -> Iterator[str]:
+        names = list(named)[: self.most]
+        for name in names:
+            dtype, shape = input_types.describe(self.source, self.options, named[name])
+            sizes = " of unknown rank" if shape is None else dims.show("?" if n is None else n for n in shape)
+            kind = "tensor" if dtype is None else dtypes.name(dtype)
+            yield f"  {side}  {name}  {kind}{sizes}"
+        if len(names) < len(named):
+            yield f"  {side}  and {len(named) - len(names)} more (--verbose lists them)"
+
+    def _operators(self) -> Iterator[str]:
+        plan = self.plan
+        counts = count_operators(self.source, plan.found_outputs, set(plan.found_inputs))
+        yield "\nOperators" + (" that the outputs need" if counts else "")
+        yield tally(counts or collections.Counter(node.op for node in self.source.nodes.values()))
+
+
+def _constant_bytes(model: source.Source) -> int:
+    nodes = [*model.graph.node, *(node for f in model.functions.values() for node in f.node_def)]
+    values = [node.attr["value"].tensor for node in nodes if node.op == "Const" and "value" in node.attr]
+    widths = {number: _width(number) for number in {value.dtype for value in values}}
+    return sum(widths[v.dtype] * math.prod(max(dim.size, 0) for dim in v.tensor_shape.dim) for v in values)
+
+
+def _width(number: int) -> int:
+    try:
+        return tensors.dtype_of(number).itemsize
+    except ConversionError:
+        return 0

@@ -1,0 +1,15 @@
+"""The bound on attributes whose value multiplies the work of converting a node."""
+
+from __future__ import annotations
+
+from toco_py.errors import Unsupported
+from toco_py.frontend.tensorflow.graph.node import Node
+
+LARGEST_COUNT = 4096
+
+
+def bounded_count(node: Node, name: str) -> int:
+    count = node.attr(name)
+    if count > LARGEST_COUNT:
+        raise Unsupported(f"{name} is {count}; the limit is {LARGEST_COUNT}")
+    return count

@@ -1,0 +1,94 @@
+"""Arithmetic, comparisons and logic."""
+
+from __future__ import annotations
+
+import functools
+
+from toco_py.frontend.tensorflow.converter_map import converts
+from toco_py.frontend.tensorflow.graph.node import Node
+from toco_py.ir import dims, dtypes
+from toco_py.ir.model import Array
+from toco_py.ir.op import Op
+from toco_py.ops import elementwise
+from toco_py.ops.builder import Builder
+from toco_py.ops.error_function import Erf, Erfc
+from toco_py.ops.shapes import Bitcast
+
+MANTISSA_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
+UNARY: dict[str, Op] = {
+    name: getattr(elementwise, name)()
+    for name in ("Abs", "Neg", "Sign", "Square", "Floor", "Ceil", "Round", "Sqrt", "Rsqrt", "Exp", "Log", "Sin", "Cos")
+}
+UNARY |= {"Rint": elementwise.Round(), "LogicalNot": elementwise.Not(), "Erf": Erf(), "Erfc": Erfc()}
+BINARY: dict[str, Op] = {
+    name: getattr(elementwise, name)()
+    for name in (
+        "Add", "Sub", "Mul", "Div", "FloorDiv", "FloorMod", "Pow", "Maximum", "Minimum", "SquaredDifference", "Atan2",
+        "Less", "LessEqual",
+    )
+}  # fmt: skip
+BINARY |= {"AddV2": elementwise.Add(), "RealDiv": elementwise.Div()}
+BINARY |= {"LogicalAnd": elementwise.And(), "LogicalOr": elementwise.Or()}
+
+
+@converts(*UNARY)
+def ConvertUnaryOperator(b: Builder, node: Node, x: Array) -> Array:
+    if node.op in ("Round", "Rint") and dtypes.is_integer(x.dtype):
+        return x
+    return b.emit(UNARY[node.op], x)
+
+
+@converts(*BINARY)
+def ConvertBinaryOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    return b.emit(BINARY[node.op], x, y)
+
+
+@converts("Equal", "NotEqual")
+def ConvertEqualOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    if not node.attr("incompatible_shape_error"):
+        for m, n in zip(x.shape[::-1], y.shape[::-1]):
+            if 1 not in (m, n) and not dims.may_equal(m, n):
+                return b.constant(node.op == "NotEqual")
+    return b.equal(x, y) if node.op == "Equal" else b.not_equal(x, y)
+
+
+@converts("Greater", "GreaterEqual")
+def ConvertGreaterOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    return x > y if node.op == "Greater" else x >= y
+
+
+@converts("AddN", "AccumulateNV2")
+def ConvertAddNOperator(b: Builder, node: Node, *terms: Array) -> Array:
+    return functools.reduce(b.add, terms)
+
+
+@converts("Cast")
+def ConvertCastOperator(b: Builder, node: Node, x: Array) -> Array:
+    dtype = node.dtype("DstT")
+    if (
+        node.attr("Truncate")
+        and dtypes.is_float(x.dtype)
+        and dtypes.is_float(dtype)
+        and dtype.itemsize < x.dtype.itemsize
+    ):
+        x = _truncated(b, x, dtype)
+    return b.cast(x, dtype)
+
+
+def _truncated(b: Builder, x: Array, dtype: dtypes.DType) -> Array:
+    """Without the low bits of the mantissa, for which `dtype` has no room."""
+    bits = b.emit(Bitcast(dtypes.int32 if x.dtype == dtypes.float32 else dtypes.int64), x)
+    dropped = MANTISSA_BITS[x.dtype.name] - MANTISSA_BITS[dtype.name]
+    return b.select(b.equal(x, x), b.emit(Bitcast(x.dtype), bits - bits % 2**dropped), x)
+
+
+@converts("Select")
+def ConvertSelectOperator(b: Builder, node: Node, condition: Array, x: Array, y: Array) -> Array:
+    while 0 < condition.rank < x.rank:  # a vector chooses whole rows
+        condition = b.expand_dims(condition, -1)
+    return b.refine(b.select(condition, x, y), dims.unify(x.shape, y.shape))
+
+
+@converts("SelectV2")
+def ConvertSelectV2Operator(b: Builder, node: Node, condition: Array, x: Array, y: Array) -> Array:
+    return b.select(condition, x, y)

@@ -1,0 +1,116 @@
+"""Elementary functions, guarded arithmetic, tests of floats, and losses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from toco_py.frontend.tensorflow.converter_map import converts
+from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array
+from toco_py.ops import activations, complex_numbers, elementary, exact
+from toco_py.ops.builder import Builder
+from toco_py.ops.operands import require
+
+
+@converts("Log1p", "Expm1", "Softplus", "Selu", "Tan", "Asin", "Acos", "Atan")
+@converts("Sinh", "Cosh", "Asinh", "Acosh", "Atanh")
+def ConvertElementaryOperator(b: Builder, node: Node, x: Array) -> Array:
+    return b.emit(getattr(elementary, node.op)(), x)
+
+
+@converts("Softsign")
+def ConvertSoftsignOperator(b: Builder, node: Node, x: Array) -> Array:
+    return x / (b.abs(x) + 1)
+
+
+@converts("Reciprocal", "Inv")
+def ConvertReciprocalOperator(b: Builder, node: Node, x: Array) -> Array:
+    return 1 / x
+
+
+def _zero_if_zero(b: Builder, guard: Array, result: Array) -> Array:
+    """These operators exist for graphs that meet infinities, so one that a kernel has clamped is restored."""
+    if result.dtype == dtypes.float32:
+        largest = float(np.finfo(np.float32).max)
+        result = b.select(result >= largest, math.inf, b.select(result <= -largest, -math.inf, result))
+    return b.select(b.equal(guard, 0), 0, result)
+
+
+@converts("DivNoNan", "MulNoNan")
+def ConvertNoNanOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    return b.select(b.equal(y, 0), 0, x / y) if node.op == "DivNoNan" else _zero_if_zero(b, y, x * y)
+
+
+@converts("Xdivy", "Xlogy", "Xlog1py")
+def ConvertZeroTimesOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    if node.op == "Xdivy":
+        return _zero_if_zero(b, x, x / y)
+    return _zero_if_zero(b, x, x * (b.log(y) if node.op == "Xlogy" else b.emit(elementary.Log1p(), y)))
+
+
+@converts("TruncateDiv")
+def ConvertTruncateDivOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    quotient = x / y
+    return quotient if dtypes.is_integer(x.dtype) else elementary.towards_zero(b, quotient)
+
+
+@converts("TruncateMod", "Mod")
+def ConvertTruncateModOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    """The remainder has the sign of x."""
+    if dtypes.is_float(x.dtype):
+        return elementary.with_sign_of(b, x, b.abs(x) % b.abs(y))
+    floored = x % y
+    return b.select(b.not_equal(floored, 0) & b.not_equal(x < 0, y < 0), floored - y, floored)
+
+
+@converts("ClipByValue")
+def ConvertClipByValueOperator(b: Builder, node: Node, x: Array, low: Array, high: Array) -> Array:
+    if dtypes.is_float(x.dtype) and None not in (low.splat, high.splat) and low.splat <= high.splat:
+        return b.clamp(x, low.splat, high.splat)
+    return b.maximum(b.minimum(x, high), low)
+
+
+@converts("IsNan")
+def ConvertIsNanOperator(b: Builder, node: Node, x: Array) -> Array:
+    return b.not_equal(x, x)
+
+
+@converts("IsInf", "IsFinite")
+def ConvertIsInfOperator(b: Builder, node: Node, x: Array) -> Array:
+    return b.equal(b.abs(x), math.inf) if node.op == "IsInf" else b.abs(x) < math.inf
+
+
+@converts("ApproximateEqual")
+def ConvertApproximateEqualOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    return b.abs(x - y) <= node.attr("tolerance")
+
+
+@converts("L2Loss")
+def ConvertL2LossOperator(b: Builder, node: Node, x: Array) -> Array:
+    return b.sum(b.square(x)) * 0.5
+
+
+@converts("EuclideanNorm")
+def ConvertEuclideanNormOperator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
+    total = b.sum(x * complex_numbers.conjugate(b, x), constant_ints(axes, "the axes"), node.attr("keep_dims"))
+    return exact.integer_root(b, total) if dtypes.is_integer(x.dtype) else b.sqrt(total)
+
+
+@converts("SoftmaxCrossEntropyWithLogits")
+def ConvertCrossEntropyOperator(b: Builder, node: Node, logits: Array, labels: Array) -> Sequence[Array]:
+    require(max(logits.rank, labels.rank) == 2, f"{logits} and {labels} must broadcast to a matrix")
+    log_probabilities = b.emit(activations.LogSoftmax(1), b.broadcast_to(logits, b.shape(logits + labels)))
+    return -b.sum(labels * log_probabilities, [1]), b.exp(log_probabilities) - labels
+
+
+@converts("SparseSoftmaxCrossEntropyWithLogits")
+def ConvertSparseCrossEntropyOperator(b: Builder, node: Node, logits: Array, labels: Array) -> Sequence[Array]:
+    require(logits.rank == 2 and labels.rank == 1, f"needs a matrix and a vector, not {logits} and {labels}")
+    log_probabilities = b.emit(activations.LogSoftmax(1), logits)
+    column = b.expand_dims(b.vector(labels), 1)
+    is_label = b.cast(b.equal(column, b.range(0, b.dim(logits, 1))), logits.dtype)
+    return -b.squeeze(b.gather(log_probabilities, column, 1, 1), [1]), b.exp(log_probabilities) - is_label

@@ -1,0 +1,184 @@
+"""Keeps nodes as custom or Flex operators."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from toco_py.errors import Invalid, Unsupported
+from toco_py.frontend.tensorflow.control_flow.v1_structure import ENTERS, IDENTITIES, SWITCHES
+from toco_py.frontend.tensorflow.converter_map import Converter
+from toco_py.frontend.tensorflow.files import protos, tensors
+from toco_py.frontend.tensorflow.graph.effects import EFFECTS, FILE_WRITES
+from toco_py.frontend.tensorflow.graph.functions import CALLERS
+from toco_py.frontend.tensorflow.graph.node import Node, parse_tensor
+from toco_py.frontend.tensorflow.graph.ordering import NEXT_ITERATIONS
+from toco_py.ir import dtypes
+from toco_py.ir.dtypes import DType
+from toco_py.ir.model import Array
+from toco_py.ops.builder import Builder
+from toco_py.ops.custom import AssumedRank, Custom, Flex
+from toco_py.options import Options
+
+STRUCTURE = CALLERS | SWITCHES | ENTERS | NEXT_ITERATIONS | IDENTITIES | EFFECTS | {
+    "LoopCond", "IdentityN", "Const", "HostConst", "Placeholder", "PlaceholderV2", "LegacyFedInput",
+    "PlaceholderWithDefault", "NoOp", "Assert",
+}  # fmt: skip
+ANY_RANK = {
+    "Abs", "Add", "AddV2", "Cast", "Cos", "Equal", "Exp", "Greater", "GreaterEqual", "LeakyRelu", "Less", "LessEqual",
+    "Log", "Maximum", "Minimum", "Mul", "Neg", "NotEqual", "RealDiv", "Relu", "Relu6", "Rsqrt", "Sigmoid", "Sin",
+    "Sqrt", "Square", "Sub", "Tanh", "CheckNumerics", "PreventGradient", "Snapshot", "StopGradient",
+}  # fmt: skip
+Result = tuple[DType, "tuple[int | None, ...] | None"]
+
+
+def chosen_converter(
+    options: Options, node: Node, converter: Converter | None, inputs: Sequence[Any]
+) -> Converter | None:
+    if node.op in STRUCTURE or not all(type(x) is Array for x in inputs):
+        return converter
+    is_guessed = any(x.made_by(AssumedRank) for x in inputs)
+    may_flex = (options.enable_select_tf_ops or options.force_select_tf_ops) and _has_plain_tensors(node)
+    if converter is None:
+        return _flex if may_flex else _custom if options.allow_custom_ops else None
+    if may_flex and (options.force_select_tf_ops or node.importer.b.source in options.flex_nodes):
+        return functools.partial(_flex, like=None if is_guessed and node.op != "Reshape" else converter)
+    if is_guessed and _takes_any_rank(node, inputs):
+        return functools.partial(_whatever_the_rank, converter)
+    if may_flex:
+        return _flex if is_guessed else functools.partial(_builtin_or_flex, converter)
+    return functools.partial(_checking_the_rank, converter) if is_guessed else converter
+
+
+def _takes_any_rank(node: Node, inputs: Sequence[Array]) -> bool:
+    if node.op != "Reshape":
+        return node.op in ANY_RANK
+    seems_idle = inputs[0].rank == inputs[-1].size == 1  # flattening a supposed vector would be simplified away
+    return not seems_idle and not inputs[-1].made_by(AssumedRank)
+
+
+def _has_plain_tensors(node: Node) -> bool:
+    """Whether the node is TensorFlow's, and needs no function, variable or list."""
+    definition = protos.op_defs().get(node.op)
+    if definition is None or node.op.startswith("TensorArray") or any("func" in a.type for a in definition.attr):
+        return False
+    arguments = (*definition.input_arg, *definition.output_arg)
+    return not any(x.is_ref for x in arguments) and {tensors.RESOURCE, tensors.VARIANT}.isdisjoint(node.output_types())
+
+
+def _unguarded(inputs: Sequence[Array]) -> list[Array]:
+    return [guard.inputs[0] if (guard := x.made_by(AssumedRank)) else x for x in inputs]
+
+
+def _whatever_the_rank(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Array:
+    y = converter(b, node, *_unguarded(inputs))
+    return y if node.op == "Reshape" else b.emit(AssumedRank(), y)
+
+
+def _checking_the_rank(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Any:
+    check = AssumedRank(is_relied_on=True)
+    return converter(b, node, *(b.emit(check, *_unguarded([x])) if x.made_by(AssumedRank) else x for x in inputs))
+
+
+def _builtin_or_flex(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Any:
+    try:
+        return converter(b, node, *inputs)
+    except Unsupported:
+        return _flex(b, node, *inputs)
+
+
+def _flex(b: Builder, node: Node, *inputs: Array, like: Converter | None = None) -> list[Array]:
+    """`like` is a converter that tells the outputs' shapes."""
+    results = _declared_results(node, inputs)
+    if like is not None:
+        found: list[Any] = []
+
+        def convert() -> list[Array]:
+            outputs = like(b, node, *_unguarded(inputs))
+            found.extend([outputs] if type(outputs) is Array else outputs)
+            return []
+
+        try:
+            b.trace([], convert)
+        except Unsupported:
+            found.clear()
+        for index, y in enumerate(found[: len(results)]):
+            if type(y) is Array:
+                results[index] = (results[index][0], tuple(size if type(size) is int else None for size in y.shape))
+    return _kept(b, Flex, node, inputs, results, _node_def(node))
+
+
+def _node_def(node: Node) -> bytes:
+    proto = protos.message_type("NodeDef")(name=node.name, op=node.op, input=[""] * len(node.inputs))
+    for name in node.proto.attr:
+        if name[:1] != "_" and (value := node.attr_value(name)) is not None:
+            proto.attr[name].CopyFrom(value)
+            if value.tensor.mapped_size:
+                tensor = proto.attr[name].tensor
+                tensor.tensor_content = node.importer.source.tensors.value(tensor).tobytes()
+                tensor.ClearField("mapped_offset")
+                tensor.ClearField("mapped_size")
+    return proto.SerializeToString(deterministic=True)
+
+
+def _custom(b: Builder, node: Node, *inputs: Array) -> list[Array]:
+    return custom(b, node, inputs, _declared_results(node, inputs))
+
+
+def custom(b: Builder, node: Node, inputs: Sequence[Array], results: Sequence[Result]) -> list[Array]:
+    settings = tuple((name, _setting(node, name)) for name in sorted(node.proto.attr) if name[:1] != "_")
+    return _kept(b, Custom, node, inputs, results, settings)
+
+
+def _setting(node: Node, name: str) -> Any:
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(map(plain, value))
+        if isinstance(value, bool | int | float | str):
+            return value
+        if value.DESCRIPTOR.name == "TensorShapeProto":
+            return None if value.unknown_rank else tuple(dim.size for dim in value.dim)
+        if value.DESCRIPTOR.name == "TensorProto":
+            return tuple(node.importer.source.tensors.value(value).ravel().tolist())
+        raise Unsupported(f"the attribute {name!r} is a function, which a custom operator cannot hold")
+
+    value, raw = node.attr(name, []), node.attr_value(name)
+    return raw.s if isinstance(value, str) and value.encode() != raw.s else plain(value)
+
+
+def _declared_results(node: Node, inputs: Sequence[Array]) -> list[Result]:
+    if node.op in FILE_WRITES:
+        return []
+    numbers = node.attr("_output_types", None) or node.output_types() or node.attr("Tout", None)
+    if numbers:
+        types = [tensors.dtype_of(number) for number in (numbers if isinstance(numbers, list) else [numbers])]
+    else:
+        dtype = node.dtype("T") if type(node.attr("T", None)) is int else inputs[0].dtype if inputs else dtypes.float32
+        types = [dtype] * (len(node.attr("_output_shapes", [])) or _outputs_read(node))
+    shapes = map(node.recorded_shape, range(len(types)))
+    return [(dtype, None if shape is None else tuple(shape)) for dtype, shape in zip(types, shapes)]
+
+
+def _outputs_read(node: Node) -> int:
+    count = 1 + _last_outputs(node.importer).get(node.name, 0)
+    if count > 1 << 16:
+        raise Invalid(f"a node reads its output {count - 1}, which is too many")
+    return count
+
+
+def _last_outputs(importer: Any) -> dict[str, int]:
+    """The highest output that is read of each node, worked out once."""
+    if importer.last_outputs is None:
+        read = [tensor for node in importer.source.nodes.values() for tensor in node.inputs if tensor[1]]
+        importer.last_outputs = dict(sorted([*read, *map(parse_tensor, importer.options.output_arrays or ())]))
+    return importer.last_outputs
+
+
+def _kept(
+    b: Builder, kind: type[Custom | Flex], node: Node, inputs: Sequence[Array], results: Sequence[Result], details: Any
+) -> list[Array]:
+    guess = (None,) * max([1, *(x.rank for x in inputs[:1])])
+    declared = tuple((dtype, guess if shape is None else shape) for dtype, shape in results)
+    outputs = b.apply(kind(node.op, declared, details), _unguarded(inputs))
+    return [b.emit(AssumedRank(), y) if shape is None else y for y, (_, shape) in zip(outputs, results)]

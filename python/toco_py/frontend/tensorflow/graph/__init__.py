@@ -1,0 +1,1 @@
+"""A TensorFlow graph as it was saved: its nodes, functions and signatures."""

@@ -1,0 +1,132 @@
+"""A NodeDef as converters see it, with its inputs parsed and its attributes' defaults filled in."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from toco_py.errors import ConversionError, Invalid, Unsupported
+from toco_py.frontend.tensorflow.files import protos, tensors
+from toco_py.ir import dims
+from toco_py.ir.dtypes import DType
+from toco_py.ir.model import MAX_LISTED, Array
+from toco_py.ops.builder import MAX_UNSTACKED
+
+if TYPE_CHECKING:
+    from toco_py.frontend.tensorflow.importer import Importer
+
+Tensor: TypeAlias = "tuple[str, int]"  # a node's name, and which of its outputs
+REQUIRED: Any = object()
+_OUTPUT_COUNTS = frozenset(["num", "num_split", "num_outs"])
+
+
+def parse_tensor(name: str) -> Tensor:
+    node, colon, index = name.rpartition(":")
+    return (node, int(index)) if colon and index.isdecimal() else (name, 0)
+
+
+def tensor_name(tensor: Tensor) -> str:
+    return f"{tensor[0]}:{tensor[1]}" if tensor[1] else tensor[0]
+
+
+class Node:
+    __slots__ = ("proto", "name", "op", "inputs", "controls", "bindings", "importer")
+    importer: Importer  # set while the node is converted
+
+    def __init__(self, proto: Any, bindings: Mapping[str, Any] | None = None) -> None:
+        self.proto = proto
+        self.name: str = proto.name
+        self.op: str = proto.op
+        self.bindings = bindings  # in a function: the attributes of the call
+        self.inputs: list[Tensor] = []
+        self.controls: list[str] = []
+        for name in proto.input:
+            if name[:1] == "^":
+                self.controls.append(name[1:])
+            else:
+                self.inputs.append(parse_tensor(name) if ":" in name else (name, 0))
+
+    def __repr__(self) -> str:
+        return f"{self.name!r} ({self.op})"
+
+    def attr_value(self, name: str) -> Any:
+        """The AttrValue, else the default in the operator's definition, else None."""
+        attributes = self.proto.attr
+        if name not in attributes:  # reading a missing key would insert it
+            return _defaults(self.op).get(name)
+        value = attributes[name]
+        return self.bindings.get(value.placeholder) if self.bindings and value.placeholder else value
+
+    def attr(self, name: str, default: Any = REQUIRED) -> Any:
+        """An int, float, bool, str or list of those. A type is its number; shapes, tensors and functions are protos."""
+        value = self.attr_value(name)
+        for field, content in () if value is None else value.ListFields():
+            if name in _OUTPUT_COUNTS and field.name == "i" and content > MAX_UNSTACKED:
+                raise ConversionError(f"node {self} has more than {MAX_UNSTACKED} outputs.", [self.name])
+            if field.name != "list":
+                return content.decode(errors="replace") if type(content) is bytes else content
+            for kind, items in content.ListFields():
+                return [text.decode(errors="replace") for text in items] if kind.name == "s" else items[:]
+            return []
+        if default is REQUIRED:
+            raise Invalid(f"the attribute {name!r} is missing")
+        return default
+
+    def dtype(self, name: str) -> DType:
+        return tensors.dtype_of(self.attr(name))
+
+    def output_groups(self) -> list[tuple[str, list[int]]]:
+        """Each output argument in the operator's definition, with the type numbers of its tensors."""
+        definition = protos.op_defs().get(self.op)
+        groups = []
+        for argument in definition.output_arg if definition else ():
+            listed, count, kind = (
+                self.attr_value(name) if name else None
+                for name in (argument.type_list_attr, argument.number_attr, argument.type_attr)
+            )
+            if argument.type_list_attr:
+                groups.append((argument.name, listed.list.type[:] if listed else []))
+            else:
+                length = min(count.i if count else 0, MAX_LISTED) if argument.number_attr else 1
+                groups.append((argument.name, [kind.type if kind else argument.type] * length))
+        return groups
+
+    def output_types(self) -> list[int]:
+        return [number for _, numbers in self.output_groups() for number in numbers]
+
+    def recorded_shape(self, index: int) -> list[int | None] | None:
+        """An output's shape in `_output_shapes`, if the exporter wrote it."""
+        recorded = self.proto.attr.get("_output_shapes")
+        shapes = recorded.list.shape if recorded else ()
+        return tensors.shape_of(shapes[index]) if index < len(shapes) else None
+
+
+@functools.lru_cache(maxsize=4096)
+def _defaults(op: str) -> dict[str, Any]:
+    definition = protos.op_defs().get(op)
+    return {a.name: a.default_value for a in definition.attr if a.HasField("default_value")} if definition else {}
+
+
+def index_nodes(node_defs: Iterable[Any], bindings: Mapping[str, Any] | None = None) -> dict[str, Node]:
+    nodes: dict[str, Node] = {}
+    for proto in node_defs:
+        node = Node(proto, bindings)
+        if nodes.setdefault(node.name, node) is not node:
+            raise ConversionError(f"two nodes are named {node.name!r}. Export the graph again.", [node.name])
+    return nodes
+
+
+def constant_ints(x: Array, what: str) -> list[int]:
+    """The elements of an operand that decides the result's structure, such as an axis."""
+    elements = x.elements()
+    if not dims.is_static(elements):
+        raise Unsupported(f"{what} must be a constant; fix it with --freeze or --input_shapes")
+    return elements
+
+
+def constant_int(x: Array, what: str) -> int:
+    elements = constant_ints(x, what)
+    if len(elements) != 1:
+        raise Invalid(f"{what} must be one number")
+    return elements[0]

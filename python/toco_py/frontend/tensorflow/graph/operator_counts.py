@@ -1,0 +1,34 @@
+"""Counts the TensorFlow operators that some outputs need."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Container, Iterator, Sequence
+from typing import Any
+
+from toco_py.frontend.tensorflow.graph.functions import Library
+from toco_py.frontend.tensorflow.graph.node import Tensor
+from toco_py.frontend.tensorflow.graph.ordering import ancestors
+from toco_py.frontend.tensorflow.graph.source import Source
+
+
+def needed_nodes(
+    source: Source, outputs: Sequence[Tensor], fed: Container[Tensor], controls: bool = False
+) -> Iterator[Any]:
+    """NodeDefs, with those of each called function once."""
+    library, seen = Library(source.functions), set()
+    pending = [node.proto for node in ancestors(source.nodes, [y[0] for y in outputs if y not in fed], fed, controls)]
+    for node in pending:
+        yield node
+        for name in library.callees(node):
+            if name not in seen:
+                seen.add(name)
+                pending += source.functions[name].node_def
+
+
+def count_operators(source: Source, outputs: Sequence[Tensor], fed: Container[Tensor]) -> collections.Counter[str]:
+    return collections.Counter(node.op for node in needed_nodes(source, outputs, fed))
+
+
+def every_operator(source: Source) -> set[str]:
+    return source.operators | {node.op for function in source.functions.values() for node in function.node_def}

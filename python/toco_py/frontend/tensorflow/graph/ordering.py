@@ -1,0 +1,67 @@
+"""Which nodes a result needs, and in which order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from toco_py.errors import ConversionError
+from toco_py.frontend.tensorflow.graph.node import Node, Tensor
+
+T = TypeVar("T", bound=Hashable)
+MERGES = {"Merge", "RefMerge"}
+NEXT_ITERATIONS = {"NextIteration", "RefNextIteration"}
+
+
+class Cycle(ConversionError):
+    pass
+
+
+def postorder(roots: Iterable[T], dependencies: Callable[[T], Iterable[T]]) -> list[T]:
+    """The roots and all that they depend on, each after its dependencies. Items have a `name`."""
+    order: list[T] = []
+    finished: dict[T, bool] = {}
+    stack: list[tuple[Any, Iterator[T]]] = [(None, iter(roots))]
+    while stack:
+        reader, pending = stack[-1]
+        for item in pending:
+            if item not in finished:
+                finished[item] = False
+                stack.append((item, iter(dependencies(item))))
+                break
+            if not finished[item]:
+                raise Cycle(f"node {reader} is on a cycle that is not a TensorFlow loop.", [reader.name])
+        else:
+            stack.pop()
+            if stack:
+                finished[reader] = True
+                order.append(reader)
+    return order
+
+
+def ancestors(
+    nodes: Mapping[str, Node], roots: Iterable[str], fed: Container[Tensor], controls: bool = False
+) -> list[Node]:
+    """The roots and all that they read, short of the fed tensors.
+
+    Each node comes after its inputs, except that a loop's Merge comes before its NextIteration.
+    """
+
+    def inputs_of(node: Node) -> list[Node]:
+        try:
+            read = [nodes[tensor[0]] for tensor in node.inputs if tensor not in fed]
+        except KeyError as error:
+            message = f"node {node} reads {error.args[0]!r}, which is not in the graph. Export the graph again."
+            raise ConversionError(message, [node.name]) from None
+        if node.op in MERGES:
+            starts.extend(other for other in read if other.op in NEXT_ITERATIONS)
+            read = [other for other in read if other.op not in NEXT_ITERATIONS]
+        if controls and node.controls:
+            return [nodes[name] for name in node.controls if name in nodes and (name, 0) not in fed] + read
+        return read
+
+    try:
+        starts = [nodes[name] for name in roots]
+    except KeyError as error:
+        raise ConversionError(f"the result {error.args[0]!r} is not in the graph. Export the graph again.") from None
+    return postorder(starts, inputs_of)

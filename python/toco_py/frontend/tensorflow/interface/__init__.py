@@ -1,0 +1,1 @@
+"""Choosing a model's inputs and outputs, and their types."""

@@ -1,0 +1,205 @@
+"""Variables and lookup tables: where their first values come from, and which of them the model changes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from toco_py.errors import ConversionError, Unsupported, did_you_mean
+from toco_py.frontend.tensorflow.files import tensors
+from toco_py.frontend.tensorflow.graph.node import Node
+from toco_py.frontend.tensorflow.importer import Importer
+from toco_py.frontend.tensorflow.state import initializers
+from toco_py.frontend.tensorflow.state.ref_variables import with_explicit_reads
+from toco_py.frontend.tensorflow.state.restore_map import Saved, object_keys, restore_map
+from toco_py.ir import dims, dtypes
+from toco_py.ir.model import Array
+from toco_py.ops.builder import Builder
+from toco_py.ops.state import AssignVariable, ReadVariable, Variable
+
+if TYPE_CHECKING:
+    from toco_py.frontend.tensorflow.graph.source import Source
+    from toco_py.ops.tables import Table
+
+T = TypeVar("T")
+H = TypeVar("H", bound="Handle")
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name of resources that share nothing
+
+
+class Handle:
+    """What a resource tensor holds while the graph is imported."""
+
+    def __init__(self, resources: Resources, node: Node, name: str) -> None:
+        self.resources, self.node, self.name = resources, node, name
+
+    def __repr__(self) -> str:
+        return f"resource {self.name!r}"
+
+
+class TableHandle(Handle):
+    contents: Table | None = None
+
+
+class VariableHandle(Handle):
+    """Reads as a constant until an assignment shows that it is state."""
+
+    first_value: Array | None = None
+    state: Variable | None = None
+    is_guess = False  # the value is an initialiser's, in a graph whose checkpoint we do not have
+
+    def initial(self) -> Array:
+        self.resources.initialize(self)
+        if self.first_value is None:
+            self.first_value = self._restored() or self._guessed()
+        return self.first_value
+
+    def read(self, b: Builder) -> Array:
+        return b.emit(ReadVariable(self.state)) if self.state else self.initial()
+
+    def assign(self, b: Builder, value: Array) -> None:
+        if self.resources.initializing:
+            if not value.is_constant:
+                raise Unsupported(f"the first value of the variable {self.name!r} is not a constant")
+            self.first_value = value
+            return
+        initial = self.initial()
+        if value.rank != initial.rank:
+            raise Unsupported(f"the variable {self.name!r} changes its rank, from {initial} to {value}")
+        declared = self._declared_shape() or [None] * value.rank
+        shape = tuple(
+            size if size == new or (fixed is not None and type(new) is not int) else None
+            for size, new, fixed in zip(self.state.shape if self.state else initial.shape, value.shape, declared)
+        )
+        if self.state is None or self.state.shape != shape:
+            self.state = Variable(self.name, initial, shape)  # type: ignore[arg-type]
+            self.resources.is_settled = False
+        b.apply(AssignVariable(self.state), [value])
+
+    def _declared_shape(self) -> list[int | None] | None:
+        shape = self.node.attr("shape", None)
+        return None if shape is None else tensors.shape_of(shape)
+
+    def _restored(self) -> Array | None:
+        restored = self.resources.restored(self)
+        if not restored:
+            return None
+        value, dtype, shape = restored[0], self.node.dtype("dtype"), self._declared_shape()
+        is_unshaped = shape is None or (not shape and self.node.proto.op == "Variable")
+        fits = is_unshaped or dims.compatible(value.shape, [dims.fresh() if n is None else n for n in shape or ()])
+        if not fits or not (value.dtype == dtype or (dtypes.is_float(value.dtype) and dtypes.is_float(dtype))):
+            expected = dtypes.name(dtype) + dims.show("?" if size is None else size for size in shape or ())
+            raise Unsupported(f"the variable {self.name!r} is {expected}, but {value} in the checkpoint; pass its own")
+        return Builder().cast(value, dtype)
+
+    def _guessed(self) -> Array:
+        """State starts as its initialiser says. `Resources.settled` refuses a weight that got its value this way."""
+        target = initializers.of_variable(self.resources.source, self.name)
+        if target and not self.resources.initializing and self.resources.run(self.node, target) is None:
+            self.is_guess = True
+        if self.first_value is None:
+            raise self.resources.no_value(self)
+        return self.first_value
+
+
+class Resources:
+    """The resources of one model, which its signatures share."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.handles: dict[object, Any] = {}
+        self.initializing = False
+        self.is_settled = True
+        self.failures: dict[str, ConversionError] | None = None  # by the nodes that a failed initialiser needs
+
+    def handle(self, kind: type[H], node: Node, name: str) -> H:
+        """TensorFlow 1 joins nodes that have one shared name. TensorFlow 2 loads one object for each node."""
+        shared = node.attr("shared_name", "")
+        is_shared = shared not in ("", ANONYMOUS) and not self.source.meta_graph.HasField("object_graph_def")
+        key = (kind, node.attr("container", ""), shared if is_shared else name)
+        if key not in self.handles:
+            self.handles[key] = kind(self, node, name)
+        return self.handles[key]
+
+    def variables(self) -> Iterator[VariableHandle]:
+        return (handle for handle in self.handles.values() if isinstance(handle, VariableHandle))
+
+    def settled(self, attempt: Callable[[], T]) -> T:
+        """Repeat an import until it has read no variable as a constant that it also assigned."""
+        for variable in self.variables():
+            variable.state = None
+        while True:
+            self.is_settled = True
+            try:
+                result = attempt()
+            except ConversionError:
+                if self.is_settled:
+                    raise
+            if self.is_settled:
+                break
+        for variable in self.variables():
+            if variable.is_guess and not variable.state:
+                error = self.no_value(variable)
+                raise ConversionError(f"{error}.", [variable.name])
+        return result
+
+    @functools.cached_property
+    def _saved(self) -> dict[str, list[list[Saved]]]:
+        return restore_map(self.source)
+
+    @functools.cached_property
+    def _object_keys(self) -> dict[str, str]:
+        return object_keys(self.source)
+
+    def restored(self, handle: Handle) -> list[Array]:
+        """What the checkpoint holds for a resource: nothing, a variable's value, or a table's keys and values."""
+        checkpoint = self.source.checkpoint
+        if checkpoint is None:
+            return []
+        choices = self._saved.get(handle.name, [])
+        if isinstance(handle, VariableHandle):  # a graph may have several savers, or none
+            by_name = [[Saved(handle.name)], [Saved(handle.node.attr("shared_name", ""))]]
+            has_saver = self.source.meta_graph.HasField("saver_def")
+            choices = choices + by_name if has_saver else by_name + choices
+        for saved in choices:
+            if all(part.key in checkpoint.index for part in saved):
+                return [checkpoint.read(*part) for part in saved]
+        if handle.name in self._object_keys:
+            return [checkpoint.read(self._object_keys[handle.name])]
+        return [checkpoint.read(*part) for part in self._saved.get(handle.name, [[]])[0]]  # names what is missing
+
+    def initialize(self, handle: Handle) -> None:
+        """Do what loading the model does after the checkpoint is restored. Only a failure that matters is raised."""
+        if self.failures is None:
+            self.failures = {}
+            for target in initializers.on_load(self.source):
+                if error := self.run(handle.node, target):
+                    self.failures |= dict.fromkeys(initializers.needs(self.source, target), error)
+        if self.failures and not self.initializing and handle.name in self.failures:
+            raise self.failures[handle.name]
+
+    def run(self, user: Node, target: str) -> ConversionError | None:
+        """Run an initialiser, on behalf of a node that is being converted."""
+        self.initializing = True
+        try:
+            with Builder() as b:
+                feeds = initializers.asset_feeds(self.source, b)
+                graph = with_explicit_reads(self.source, [target], feeds)
+                Importer(graph, b, user.importer.options).run(feeds, [], [target])
+        except ConversionError as error:
+            return error
+        finally:
+            self.initializing = False
+        return None
+
+    def no_value(self, variable: VariableHandle) -> Unsupported:
+        source, name = self.source, variable.name
+        if source.checkpoint:
+            where = f"the checkpoint {source.checkpoint.prefix} does not hold the variable {name!r}."
+            return Unsupported(f"{where}{did_you_mean(name, source.checkpoint.index)} Pass the graph's own checkpoint")
+        if source.kind == "SavedModel":
+            missing = f"the variable {name!r} has no value: variables/variables.index is not beside saved_model.pb"
+            return Unsupported(f"{missing}. Pass the whole SavedModel folder")
+        return Unsupported(
+            f"the graph is not frozen: the variable {name!r} has no value. Pass --checkpoint, or freeze it"
+        )

@@ -1,0 +1,154 @@
+"""Saves a Keras model, a tf.function or a tf.Module as a SavedModel."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from toco_py.errors import UsageError
+from toco_py.frontend.tensorflow.graph.signatures import DEFAULT_KEY
+
+
+class Functions(NamedTuple):
+    """Functions to convert, each to a signature, and the object that holds their tables."""
+
+    functions: Sequence[Any]
+    holder: Any = None
+
+
+class Order(NamedTuple):
+    """The signatures that were saved, and if there is one, its names in the order of the Python function."""
+
+    keys: Sequence[str] = ()
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+
+
+def not_a_model(model: object) -> str:
+    return (
+        f"cannot convert an object of type {type(model).__name__}. Pass a path, bytes, a GraphDef, a Keras model,"
+        " a tf.function or a tf.Module."
+    )
+
+
+def export(model: Any, folder: str) -> Order:
+    import tensorflow as tf
+
+    if isinstance(model, Functions):
+        return _export_functions(model, folder)
+    if hasattr(model, "get_concrete_function") or isinstance(model, tf.types.experimental.ConcreteFunction):
+        return _export_functions(Functions([model]), folder)
+    if hasattr(model, "layers") and hasattr(model, "export"):
+        return _export_keras(model, folder)
+    if getattr(model, "signatures", None):  # what tf.saved_model.load returns
+        tf.saved_model.save(model, folder, dict(model.signatures))
+        return Order()
+    if not isinstance(model, tf.Module):
+        raise UsageError(not_a_model(model))
+    names = [name for name in dir(model) if hasattr(inspect.getattr_static(model, name, None), "get_concrete_function")]
+    members = [getattr(model, name) for name in names if getattr(model, name).input_signature is not None]
+    if not members:
+        raise UsageError(
+            "the tf.Module has no tf.function with an input_signature. Add one, or pass a concrete function."
+        )
+    return _export_functions(Functions(members, model), folder)
+
+
+def _export_functions(model: Functions, folder: str) -> Order:
+    import tensorflow as tf
+
+    concrete = [_concrete(function) for function in model.functions]
+    if not concrete:
+        raise UsageError("there is no function to convert.")
+    keys = [DEFAULT_KEY] if len(concrete) == 1 else _distinct([f.graph.name for f in concrete], "function")
+    root = tf.Module()
+    root.holder, root.captured = model.holder, [variable for function in concrete for variable in function.variables]
+    flat = [_flattened(function) for function in concrete]
+    tf.saved_model.save(root, folder, {key: function.traced for key, function in zip(keys, flat)})
+    return Order(keys) if len(keys) > 1 else Order(keys, flat[0].inputs, flat[0].outputs)
+
+
+def _export_keras(model: Any, folder: str) -> Order:
+    import tensorflow as tf
+
+    if not getattr(model, "inputs", None):  # a subclass, whose inputs only Keras remembers
+        if isinstance(model, tf.Module):
+            tf.saved_model.save(model, folder)
+        else:
+            model.export(folder, verbose=False)
+        return Order()
+    given = getattr(model, "input", model.inputs) if hasattr(model, "output_names") else model.inputs[0]
+    specs = [tf.TensorSpec(x.shape, x.dtype, x.name) for x in tf.nest.flatten(given)]
+    flat = _Flat(
+        lambda values: model(tf.nest.pack_sequence_as(given, values), training=False),
+        specs,
+        getattr(model, "output_names", None) or [model.layers[-1].name],
+    )
+    if isinstance(model, tf.Module):  # Keras 2
+        tf.saved_model.save(model, folder, flat.traced)
+    else:
+        import keras
+
+        archive = keras.export.ExportArchive()
+        archive.track(model)
+        archive.add_endpoint(DEFAULT_KEY, flat.function)
+        archive.write_out(folder, verbose=False)
+    return Order([DEFAULT_KEY], flat.inputs, flat.outputs)
+
+
+def _concrete(function: Any) -> Any:
+    if not hasattr(function, "get_concrete_function"):
+        return function
+    if function.input_signature is None:
+        raise UsageError(
+            "the tf.function has no input_signature. Give it one, or pass function.get_concrete_function(...)."
+        )
+    return function.get_concrete_function()
+
+
+def _flattened(concrete: Any) -> _Flat:
+    import tensorflow as tf
+
+    structure = concrete.structured_input_signature
+    if structure is None:  # pruned from a graph
+        return _Flat(lambda values: concrete(*values), [tf.TensorSpec.from_tensor(x) for x in concrete.inputs])
+    leaves = tf.nest.flatten(structure)
+
+    def call(values: list[Any]) -> Any:
+        rest = iter(values)
+        filled = [next(rest) if isinstance(leaf, tf.TensorSpec) else leaf for leaf in leaves]
+        positional, named = tf.nest.pack_sequence_as(structure, filled)
+        return concrete(*positional, **named)
+
+    return _Flat(call, [leaf for leaf in leaves if isinstance(leaf, tf.TensorSpec)])
+
+
+class _Flat:
+    """`call` as a tf.function from named tensors to named tensors."""
+
+    def __init__(self, call: Callable[[list[Any]], Any], specs: Sequence[Any], names: Sequence[str] = ()) -> None:
+        import tensorflow as tf
+
+        self.inputs = _distinct([spec.name for spec in specs], "input")
+        self.outputs: list[str] = []
+
+        def serve(*values: Any) -> dict[str, Any]:
+            result = call(list(values))
+            is_named = isinstance(result, Mapping) and not any(map(tf.nest.is_nested, result.values()))
+            results = list(result.values()) if is_named else [y for y in tf.nest.flatten(result) if y is not None]
+            labels = (
+                list(map(str, result)) if is_named else names if len(names) == len(results) else [""] * len(results)
+            )
+            self.outputs = _distinct(labels, "output")
+            return dict(zip(self.outputs, results))
+
+        signature = [tf.TensorSpec(spec.shape, spec.dtype, name) for spec, name in zip(specs, self.inputs)]
+        self.function = tf.function(serve, input_signature=signature)
+        self.traced = self.function.get_concrete_function()
+
+
+def _distinct(names: Sequence[str | None], stem: str) -> list[str]:
+    plain = [re.sub(r"[^\w.-]", "_", (name or "").removesuffix(":0")) for name in names]
+    return [name if name and plain.count(name) == 1 else f"{name or stem}_{at}" for at, name in enumerate(plain)]

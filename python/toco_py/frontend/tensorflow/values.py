@@ -1,0 +1,116 @@
+"""What a TensorFlow tensor becomes while it is imported: an Array, a Composite of arrays, a Failure, or a handle.
+
+A handle is any other object. It is known at conversion time and passes through everything unchanged.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from toco_py.errors import ConversionError, Invalid
+from toco_py.frontend.tensorflow.graph.effects import FILE_READS, FILE_WRITES
+from toco_py.frontend.tensorflow.graph.node import Tensor
+from toco_py.ir.dims import Dim
+from toco_py.ir.model import Array
+from toco_py.ops.builder import Builder
+
+Sizes = Callable[[Dim], Any]  # from a dimension to its size here (an int or a scalar array), or None
+
+
+class Composite:
+    """A value that loops and conditionals carry as several arrays."""
+
+    def form(self) -> object:
+        """Values of equal form have arrays that correspond."""
+        raise NotImplementedError
+
+    def arrays(self) -> list[Array]:
+        raise NotImplementedError
+
+    def with_arrays(self, arrays: Iterator[Array]) -> Composite:
+        raise NotImplementedError
+
+    def widened(self, b: Builder, other: Any, sizes: Sizes) -> Composite:
+        """The same value in a form that can hold `other` too."""
+        raise NotImplementedError
+
+    def standing_for(self, x: Array) -> Any:
+        """What a plain tensor means where it meets this value."""
+        return x
+
+
+class Failure(Exception):
+    """A value that cannot be converted. That is an error only if an output or an effect needs it."""
+
+    def __init__(self, error: ConversionError | None, causes: Sequence[Failure] = (), unknown_op: str = "") -> None:
+        self.error, self.causes, self.unknown_op = error, causes, unknown_op
+
+    @classmethod
+    def at(cls, name: str, op: str, problem: Exception) -> Failure:
+        error = ConversionError(f"node {name!r} ({op}): {problem}.", [name])
+        error.__cause__ = problem
+        return cls(error)
+
+    def origins(self) -> list[tuple[ConversionError, str]]:
+        """Each error that led to this failure, with its operator if that has no converter."""
+        pending, seen = [self], {self}
+        found = []
+        while pending:
+            failure = pending.pop()
+            if failure.error:
+                found.append((failure.error, failure.unknown_op))
+            pending += [cause for cause in dict.fromkeys(reversed(failure.causes)) if cause not in seen]
+            seen.update(failure.causes)
+        return found
+
+    def fails_in_tensorflow(self) -> bool:
+        return all(isinstance(error.__cause__, Invalid) for error, _ in self.origins())
+
+    def explained(self) -> ConversionError:
+        """One error that names every operator without a converter, or else the first error."""
+        origins = self.origins()
+        unknown: dict[str, list[str]] = {}
+        for error, op in origins:
+            if op:
+                unknown.setdefault(op, []).extend(error.nodes)
+        if not unknown:
+            return origins[0][0]
+        named = ", ".join(f"{op} (node {names[0]!r})" for op, names in sorted(unknown.items()))
+        advice = "Cut them off with --input_arrays or --output_arrays, or pass --allow_custom_ops."
+        if unknown.keys() & (FILE_READS | FILE_WRITES):
+            advice = "Only TensorFlow's own kernels use files: pass --enable_select_tf_ops, or convert without them."
+        if "XlaCallModule" in unknown:
+            advice = (
+                "XlaCallModule holds a program that JAX compiled; export the model with Keras's TensorFlow backend."
+            )
+        return ConversionError(
+            f"unsupported operators: {named}. {advice}", [name for names in unknown.values() for name in names]
+        )
+
+
+def required(value: Any) -> Any:
+    if type(value) is Failure:
+        raise value
+    return value
+
+
+class Values(dict[Tensor, Any]):
+    """The tensors of one graph, branch or loop body. What it lacks comes from the enclosing one."""
+
+    __slots__ = ("failed", "outer", "prefix")
+
+    def __init__(self, prefix: str, outer: Values | None = None) -> None:
+        self.prefix, self.outer = prefix, outer
+        self.failed: dict[str, Failure] = {}  # by node
+
+    def inner(self) -> Values:
+        return Values(self.prefix, self)
+
+    def __missing__(self, tensor: Tensor) -> Any:
+        if tensor[0] in self.failed:
+            return self.failed[tensor[0]]
+        if self.outer is not None:
+            return self.outer[tensor]
+        name = self.prefix + tensor[0]
+        return Failure(ConversionError(f"node {name!r} has no output {tensor[1]} that can be converted.", [name]))

@@ -1,0 +1,115 @@
+"""What an op is: immutable attributes, and its meaning on every target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, ClassVar, TypeAlias, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from typing_extensions import Self, dataclass_transform
+
+    from toco_py.ir.model import Array, Graph, Type
+else:
+    T = TypeVar("T")
+
+    def dataclass_transform() -> Callable[[T], T]:
+        return lambda cls: cls
+
+
+Replacement: TypeAlias = "Array | Sequence[Array]"  # stands for an op's outputs
+Elements: TypeAlias = "np.ndarray | Sequence[object]"  # each element of a small integer tensor: a Dim, or None
+
+FIRST, ALL = slice(0, 1), slice(None)
+
+_VARIADIC = 0x04  # inspect.CO_VARARGS; that module is slow to import
+_HOOK_OFFSETS = {"evaluate": 1, "propagate": 1, "simplify": 2, "expand": 2}  # the parameters before the operands
+
+
+@dataclass_transform()
+class Op:
+    """Annotated fields are the attributes. (A hundred dataclasses would take 57 ms to import.)
+
+    A hook takes one argument for each operand. That is checked when the class is defined.
+    """
+
+    fields: ClassVar[tuple[str, ...]] = ()
+    moves: ClassVar[slice | None] = None  # the operands whose elements are copied to the output, if that is all it does
+    data: ClassVar[slice] = FIRST  # the operands whose type the op computes in
+    foldable: ClassVar[bool] = True
+    pure: ClassVar[bool] = True  # equal operands give equal results
+    has_effects: ClassVar[bool] = False  # it runs even if nothing reads it
+    subgraphs: ClassVar[Sequence[Graph]] = ()
+
+    # (*arrays): the type of the output, or a list of them. Raises Invalid for operands that cannot run.
+    infer: ClassVar[Callable[..., Type | list[Type]]]
+    # (*values): the output, or a list of them, in NumPy.
+    evaluate: ClassVar[Callable[..., ArrayLike | list[np.ndarray]]]
+    # (builder, *arrays): an equal and never worse result, or None. Applied whenever the op is added.
+    simplify: ClassVar[Callable[..., Replacement | None] | None] = None
+    # (builder, *arrays): its meaning in other ops, for a target that lacks it.
+    expand: ClassVar[Callable[..., Replacement | None] | None] = None
+    # (*arrays): what is known of a small integer result; see `Array.known`.
+    propagate: ClassVar[Callable[..., Elements | None] | None] = None
+
+    def __init_subclass__(cls) -> None:
+        own = [name for name, kind in cls.__annotations__.items() if not kind.startswith("ClassVar")]
+        cls.fields += tuple(own)
+        cls.data = cls.moves or cls.data
+        for name, offset in _HOOK_OFFSETS.items():
+            check_operand_count(cls, getattr(cls, name, None), offset)
+
+    def __init__(self, *values: object, **named: object) -> None:
+        fields = self.fields
+        if len(values) > len(fields) or (named and not named.keys() <= set(fields[len(values) :])):
+            raise TypeError(f"{type(self).__name__} has the attributes {list(fields)}, not {[*values, *named]}")
+        self.__dict__.update(zip(fields, values), **named)
+        self.key = (type(self), *[getattr(self, name) for name in fields])
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Op) and self.key == other.key
+
+    def __repr__(self) -> str:
+        shown = [f"{name}={value}" for name, value in self.attributes().items() if value not in self.subgraphs]
+        return type(self).__name__ + (f"({', '.join(shown)})" if shown else "")
+
+    def permuted(self, perm: tuple[int, ...]) -> Op | None:
+        """The op that does the same work on operands that were transposed by `perm`, if there is one."""
+        return None
+
+    def output_types(self, *inputs: Array) -> list[Type]:
+        """What `infer` gives, as a list whatever the number of outputs."""
+        inferred = self.infer(*inputs)
+        return inferred if isinstance(inferred, list) else [inferred]
+
+    def attributes(self) -> dict[str, object]:
+        return dict(zip(self.fields, self.key[1:]))
+
+    def replace(self, **changes: object) -> Self:
+        return type(self)(**self.attributes() | changes)
+
+    def with_subgraphs(self, change: Callable[[Graph], Graph]) -> Self:
+        graphs = dict(zip(map(id, self.subgraphs), self.subgraphs))
+        changed = {name: change(graphs[id(value)]) for name, value in self.attributes().items() if id(value) in graphs}
+        return self.replace(**changed) if changed else self
+
+
+def check_operand_count(kind: type[Op], function: object, offset: int) -> None:
+    """Raises TypeError unless `function`, after its first `offset` parameters, can take the operands of `kind`."""
+    infer = getattr(kind, "infer", None)
+    if isinstance(infer, FunctionType) and isinstance(function, FunctionType):
+        expected, given = _operand_counts(infer, 1), _operand_counts(function, offset)
+        if max(expected.start, given.start) >= min(expected.stop, given.stop):
+            raise TypeError(f"{function.__qualname__} does not take the operands of {kind.__name__}")
+
+
+def _operand_counts(function: FunctionType, offset: int) -> range:
+    code = function.__code__
+    named = code.co_argcount - offset
+    return range(named - len(function.__defaults__ or ()), 1 << 30 if code.co_flags & _VARIADIC else named + 1)

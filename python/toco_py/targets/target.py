@@ -1,0 +1,75 @@
+"""What the API, validation and reports ask of an output format."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import BinaryIO, NamedTuple, Protocol
+
+import numpy as np
+
+from toco_py.ir.model import Model
+
+
+class Call(NamedTuple):
+    """One run of a model."""
+
+    signature: int
+    inputs: list[np.ndarray]
+
+
+class SignatureNames(NamedTuple):
+    key: str
+    inputs: list[str]
+    outputs: list[str]
+
+
+class Runtime(NamedTuple):
+    """The library that runs a written file."""
+
+    name: str
+    package: str
+    file_name: str  # any name that it takes
+    run: Callable[[str, Sequence[SignatureNames], Sequence[Call]], list[list[np.ndarray]]]  # for a child process
+
+
+class Fallback(NamedTuple):
+    """An operator of the file that the accelerator leaves to the runtime's plain kernels."""
+
+    operator: str
+    reason: str
+    node: str
+
+
+class ModelFile(Protocol):
+    """The last graph: the file, operator for operator. Its weights are computed when it is written."""
+
+    def write(self, files: Sequence[BinaryIO]) -> None: ...
+
+    def operator_counts(self) -> Counter[str]:
+        """By the format's own names for its operators."""
+
+    def oldest_runtime(self) -> str:
+        """Such as "TFLite 2.14"."""
+
+    def fallbacks(self) -> list[Fallback] | None:
+        """None if the target names no accelerator."""
+
+
+class Target(Protocol):
+    """An output format, with the device and the options that were chosen."""
+
+    @property
+    def runtime(self) -> Runtime: ...
+
+    def fuse_detection(self, model: Model) -> Model:
+        """The imported model, with its post-processing done by the runtime's fused operator."""
+
+    def prepare(self, model: Model) -> Model:
+        """The simplified model, legalised and quantised. The interpreter can still run it."""
+
+    def lower(self, model: Model) -> ModelFile:
+        """A prepared model in the format's own operators."""
+
+    def paths(self, output_file: str) -> list[str]:
+        """The files that `ModelFile.write` fills."""

@@ -1,0 +1,1 @@
+"""What each runtime and device that reads TFLite files can run."""
