@@ -10,7 +10,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from toco_py.errors import Invalid
 
@@ -175,8 +175,14 @@ def product(shape: Iterable[Dim]) -> Dim:
     return math.prod(shape)
 
 
-def is_static(shape: Iterable[Dim | None]) -> bool:
+def is_static(shape: Iterable[object]) -> bool:
     return _ONLY_INT.issuperset(map(type, shape))
+
+
+def static(shape: Iterable[object]) -> tuple[int, ...] | None:
+    """The sizes as integers, if all are known."""
+    sizes = tuple(shape)
+    return cast("tuple[int, ...]", sizes) if is_static(sizes) else None
 
 
 def may_equal(a: Dim, b: Dim) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 
@@ -31,6 +31,7 @@ Type: TypeAlias = "tuple[DType, Shape]"
 Kinds: TypeAlias = "type[Op] | tuple[type[Op], ...]"
 Operand: TypeAlias = "Array | float | np.generic | np.ndarray | Sequence[float]"  # numbers stand for constants
 Size: TypeAlias = "int | Array"  # a size as the builder computes with it: an int32 scalar where it is open
+Vector: TypeAlias = "Array | np.ndarray | Sequence[Size | Sequence[Size]]"  # a shape, sizes, or rows of paddings
 MAX_LISTED = 1 << 20
 active_builder: ContextVar[Builder] = ContextVar("active_builder")  # the one that `x + y` adds to
 
@@ -100,7 +101,7 @@ class Array:
     def static_shape(self) -> tuple[int, ...]:
         """The shape, for callers that know it to be static."""
         assert self.is_static, f"{self} has an open dimension"
-        return self.shape  # type: ignore[return-value]
+        return cast("tuple[int, ...]", self.shape)
 
     @property
     def is_constant(self) -> bool:
@@ -112,15 +113,20 @@ class Array:
         return self.constant.value()
 
     @property
-    def splat(self) -> Any:
-        """The Python number that fills this constant, or None."""
+    def splat(self) -> float | None:
+        """The Python number that fills this constant, or None. Its class follows the dtype: int, bool and so on."""
         element = None if self.constant is None else self.constant.splat()
         return None if element is None else element.item()
 
-    def elements(self) -> list[Any]:
+    @property
+    def int_splat(self) -> int | None:
+        """`splat`, of an integer tensor."""
+        return cast("int | None", self.splat)
+
+    def elements(self) -> list[Dim | None]:
         """What is known of each element of a small integer tensor, in row-major order: a Dim or None."""
         if self.known is not None:
-            return self.known.ravel().tolist()
+            return list(self.known.flat)
         size = self.static_size()
         if size > MAX_LISTED:
             raise Invalid(f"{self} is far too long for a shape, an axis or a list of sizes")
@@ -179,6 +185,12 @@ class Array:
 
     def __floordiv__(self, other: Operand) -> Array:
         return active_builder.get().floor_div(self, other)
+
+    def __rfloordiv__(self, other: Operand) -> Array:
+        return active_builder.get().floor_div(other, self)
+
+    def __rmod__(self, other: Operand) -> Array:
+        return active_builder.get().floor_mod(other, self)
 
     def __mod__(self, other: Operand) -> Array:
         return active_builder.get().floor_mod(self, other)

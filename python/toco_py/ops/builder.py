@@ -1,4 +1,4 @@
-"""The vocabulary of converters, expansions and rewrites.
+"""The vocabulary of converters, decompositions and rewrites.
 
 A number stands for a constant of the other operand's type. A size is an int, or an int32 scalar array where it is
 open; a vector operand is an array, or a list of sizes. Axes may be negative.
@@ -9,17 +9,17 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from toco_py.errors import Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import INT32_MAX, DType, int32
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Operand, Size, Vector
 from toco_py.ir.op import Op
 from toco_py.ops import activations, elementwise, indexing, linear, reductions, shapes, slicing
-from toco_py.ops.builder_core import BuilderCore
+from toco_py.ops.builder_core import BuilderCore, Data
 from toco_py.ops.operands import normalize_axis, require
 
 MAX_UNSTACKED = 1 << 14
@@ -29,7 +29,7 @@ def _unary(op: Op) -> Callable[[Builder, Array], Array]:
     return lambda b, x: b.apply(op, (x,))[0]
 
 
-def _binary(op: Op) -> Callable[[Builder, Any, Any], Array]:
+def _binary(op: Op) -> Callable[[Builder, Operand, Operand], Array]:
     return lambda b, x, y: b.apply(op, b.alike(x, y))[0]
 
 
@@ -82,7 +82,7 @@ class Builder(BuilderCore):
     any = _reduction(reductions.AnyOf)
     all = _reduction(reductions.AllOf)
 
-    def array(self, value: Any, dtype: DType) -> Array:
+    def array(self, value: Operand | Data, dtype: DType) -> Array:
         if isinstance(value, Array):
             return value
         if dtype.hasobject and isinstance(value, int | float):
@@ -90,18 +90,18 @@ class Builder(BuilderCore):
             value = b""
         return self.constant(value, dtype)
 
-    def alike(self, x: Any, y: Any) -> tuple[Array, Array]:
+    def alike(self, x: Operand, y: Operand) -> tuple[Array, Array]:
         """Both as arrays. Two plain numbers are sizes, or float32."""
         if isinstance(x, Array):
             return x, self.array(y, x.dtype)
         dtype = y.dtype if isinstance(y, Array) else dtypes.float32 if float in (type(x), type(y)) else int32
         return self.constant(x, dtype), self.array(y, dtype)
 
-    def cast(self, x: Any, dtype: DType) -> Array:
+    def cast(self, x: Operand, dtype: DType) -> Array:
         x = self.array(x, dtype)
         return x if x.dtype == dtype else self.emit(elementwise.Cast(dtype), x)
 
-    def select(self, condition: Array, x: Any, y: Any) -> Array:
+    def select(self, condition: Array, x: Operand, y: Operand) -> Array:
         return self.emit(elementwise.Select(), condition, *self.alike(x, y))
 
     def clamp(self, x: Array, low: float = -math.inf, high: float = math.inf) -> Array:
@@ -109,9 +109,9 @@ class Builder(BuilderCore):
         return self.emit(op, x) if dtypes.is_float(x.dtype) else op.expand(self, x)
 
     def polynomial(self, x: Array, coefficients: Sequence[float]) -> Array:
-        """Lowest power first."""
-        total: Any = coefficients[-1]
-        for coefficient in coefficients[-2::-1]:
+        """Of degree 1 or more, with the lowest power first."""
+        total = x * coefficients[-1] + coefficients[-2]
+        for coefficient in coefficients[-3::-1]:
             total = x * total + coefficient
         return total
 
@@ -131,14 +131,14 @@ class Builder(BuilderCore):
         bias = self.constant(np.zeros(channels, x.dtype)) if is_small else self.full([channels], 0, x.dtype)
         return self.emit(op, x, weights, bias, *others)
 
-    def dim(self, x: Array, axis: int) -> Any:
+    def dim(self, x: Array, axis: int) -> Size:
         size = x.shape[axis]
         return size if type(size) is int else self.pick(self.shape(x), axis % x.rank)
 
-    def dims(self, x: Array) -> list[Any]:
+    def dims(self, x: Array) -> list[Size]:
         return [self.dim(x, axis) for axis in range(x.rank)]
 
-    def vector(self, items: Any) -> Array:
+    def vector(self, items: Vector) -> Array:
         """An int32 operand from an array, or from a (nested) list of ints, scalars and vectors."""
         if isinstance(items, Array):
             if items.constant and items.dtype == dtypes.int64:
@@ -146,13 +146,14 @@ class Builder(BuilderCore):
             require(dtypes.is_integer(items.dtype), f"sizes and indices must be integers, not {items}")
             return self.cast(items, int32)
         if isinstance(items, np.ndarray) or dims.is_static(items):
-            return self.constant(items, int32)
+            return self.constant(cast("Sequence[int]", items), int32)
         if isinstance(items[0], list | tuple):
-            return self.reshape(self.vector([item for row in items for item in row]), [len(items), -1])
-        parts = [self.vector(self.array(item, int32)) for item in items]
+            rows = cast("Sequence[Sequence[Size]]", items)
+            return self.reshape(self.vector([item for row in rows for item in row]), [len(rows), -1])
+        parts = [self.vector(self.array(item, int32)) for item in cast("Sequence[Size]", items)]
         return self.concat([part if part.rank else self.reshape(part, [1]) for part in parts], 0)
 
-    def reshape(self, x: Array, shape: Any) -> Array:
+    def reshape(self, x: Array, shape: Vector) -> Array:
         return self.emit(shapes.Reshape(), x, self.vector(shape))
 
     def squeeze(self, x: Array, axes: Iterable[int]) -> Array:
@@ -178,19 +179,19 @@ class Builder(BuilderCore):
     def swap_last_axes(self, x: Array) -> Array:
         return self.move_axis(x, -1, -2)
 
-    def broadcast_to(self, x: Array, shape: Any) -> Array:
+    def broadcast_to(self, x: Array, shape: Vector) -> Array:
         return self.emit(shapes.BroadcastTo(), x, self.vector(shape))
 
-    def full(self, shape: Any, value: Any, dtype: DType) -> Array:
+    def full(self, shape: Vector, value: Operand | Data, dtype: DType) -> Array:
         return self.broadcast_to(self.array(value, dtype), shape)
 
-    def full_like(self, x: Array, value: Any) -> Array:
+    def full_like(self, x: Array, value: Operand) -> Array:
         return self.full(self.shape(x), value, x.dtype)
 
-    def tile(self, x: Array, multiples: Any) -> Array:
+    def tile(self, x: Array, multiples: Vector) -> Array:
         return self.emit(shapes.Tile(), x, self.vector(multiples))
 
-    def range(self, start: Any, limit: Any, step: Any = 1) -> Array:
+    def range(self, start: Operand, limit: Operand, step: Operand = 1) -> Array:
         start, limit = self.alike(start, limit)
         return self.emit(shapes.Range(), start, limit, self.array(step, start.dtype))
 
@@ -211,12 +212,13 @@ class Builder(BuilderCore):
         """x[index] along an axis, which goes."""
         return self.squeeze(self.narrow(x, axis, index, 1), [axis])
 
-    def slice(self, x: Array, begin: Any, size: Any) -> Array:
+    def slice(self, x: Array, begin: Vector, size: Vector) -> Array:
         return self.emit(slicing.Slice(), x, self.vector(begin), self.vector(size))
 
-    def narrow(self, x: Array, axis: int, start: Any, length: Any) -> Array:
+    def narrow(self, x: Array, axis: int, start: Size, length: Size) -> Array:
         """`length` elements from `start` along one axis; -1 runs to the end."""
-        begin, size = [0] * x.rank, [-1] * x.rank
+        begin: list[Size] = [0] * x.rank
+        size: list[Size] = [-1] * x.rank
         begin[normalize_axis(axis, x.rank)], size[axis] = start, length
         return self.slice(x, begin, size)
 
@@ -229,20 +231,20 @@ class Builder(BuilderCore):
         end = [edge[1] if span.stop is None else span.stop for span, edge in zip(spans, edges)]
         return self.emit(slicing.StridedSlice(strides), x, self.vector(begin), self.vector(end))
 
-    def pad(self, x: Array, paddings: Any, value: Any = 0) -> Array:
+    def pad(self, x: Array, paddings: Vector, value: Operand = 0) -> Array:
         return self.emit(slicing.Pad(), x, self.vector(paddings), self.array(value, x.dtype))
 
     def reverse(self, x: Array, axis: int) -> Array:
         return self.emit(slicing.Reverse(normalize_axis(axis, x.rank)), x)
 
-    def gather(self, x: Array, indices: Any, axis: int = 0, batch_dims: int = 0) -> Array:
+    def gather(self, x: Array, indices: Operand, axis: int = 0, batch_dims: int = 0) -> Array:
         return self.emit(indexing.Gather(normalize_axis(axis, x.rank), batch_dims), x, self.array(indices, int32))
 
     def gather_nd(self, x: Array, indices: Array) -> Array:
         return self.emit(indexing.GatherNd(), x, indices)
 
-    def scatter_nd(self, indices: Array, updates: Array, shape: Any) -> Array:
+    def scatter_nd(self, indices: Array, updates: Array, shape: Vector) -> Array:
         return self.emit(indexing.ScatterNd(), indices, updates, self.vector(shape))
 
-    def top_k(self, x: Array, k: Any) -> Sequence[Array]:
+    def top_k(self, x: Array, k: Size) -> Sequence[Array]:
         return self.apply(reductions.TopK(), (x, self.cast(k, int32)))

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from toco_py.ops.shapes import BroadcastTo, Transpose
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from toco_py.ops.builder import Builder
+
+Data: TypeAlias = "complex | bytes | np.generic | np.ndarray | Sequence[Data]"  # what a constant can be made from
 EAGER_BYTES = 1 << 14  # a larger fold is recorded, and computed when it is written
 MAX_DEFERRED_STEPS = 24  # keeps recorded folds from nesting deeply or repeating work exponentially
 GROWTH_BYTES = 1 << 22  # a fold that would make the file this much larger is left to the runtime
@@ -70,7 +73,7 @@ class BuilderCore:
         self._constants: dict[object, Array] = {}
 
     def __enter__(self) -> Self:
-        self._token = active_builder.set(self)  # type: ignore[arg-type]
+        self._token = active_builder.set(cast("Builder", self))
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -80,7 +83,7 @@ class BuilderCore:
     def in_subgraph(self) -> bool:
         return self._scope.depth > 0
 
-    def constant(self, value: Any, dtype: DType | None = None) -> Array:
+    def constant(self, value: Data, dtype: DType | None = None) -> Array:
         """Small equal constants are one array, so that the ops that read them can merge."""
         try:
             data = np.asarray(value, dtype)
@@ -126,8 +129,8 @@ class BuilderCore:
         known = identity = None
         if len(types) == 1:
             dtype, shape = types[0]
-            if 0 in shape and dims.is_static(shape) and not op.has_effects:
-                return [self.constant(np.empty(shape, dtype))]
+            if 0 in shape and (sizes := dims.static(shape)) and not op.has_effects:
+                return [self.constant(np.empty(sizes, dtype))]
             if dtype in SHAPE_DTYPES and (known := _partly_known(op, inputs, shape)) is not None:
                 elements = known.ravel().tolist()
                 if not any(element is None or isinstance(element, dims.Symbol) for element in elements):
@@ -176,14 +179,15 @@ class BuilderCore:
         return x.producer in self._added_for_node
 
     def _fold(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> list[Array] | None:
-        constants: list[Any] = [x.constant for x in inputs]
+        constants = [x.constant for x in inputs if x.constant]
         dtype, shape = types[0]
-        if len(types) == 1 and dims.is_static(shape):
-            size = check_size(shape) * dtype.itemsize
+        if len(types) == 1 and (sizes := dims.static(shape)) is not None:
+            size = check_size(sizes) * dtype.itemsize
             if size > EAGER_BYTES:
-                if isinstance(op, Elementwise) and all(c.splat() is not None for c in constants):
-                    element = evaluate(op, [c.splat() for c in constants], [dtype])[0]
-                    return [self.constant(np.broadcast_to(element, shape))]  # type: ignore[arg-type]
+                if isinstance(op, Elementwise):
+                    splats = [splat for c in constants if (splat := c.splat()) is not None]
+                    if len(splats) == len(constants):
+                        return [self.constant(np.broadcast_to(evaluate(op, splats, [dtype])[0], sizes))]
                 if size > GROWTH_BYTES and size > 8 * sum(x.static_size() * x.dtype.itemsize for x in inputs):
                     return None
                 if not isinstance(op, BroadcastTo) and sum(c.cost for c in constants) < MAX_DEFERRED_STEPS:
@@ -232,7 +236,7 @@ class BuilderCore:
             operands = [copies.get(x, x) for x in operator.inputs]
             if isinstance(op, ControlFlow):  # its operands keep it as a reader, so that work cannot move into a loop
                 read = [at for at, y in enumerate(operator.outputs) if y in readers]
-                outputs = op.retrace(self, operator, operands, read)  # type: ignore[arg-type]
+                outputs = op.retrace(cast("Builder", self), operator, operands, read)
             else:
                 for old, new in zip(operator.inputs, operands):
                     if old.producer is not None:
@@ -268,7 +272,7 @@ class Fold(Deferred):
 
 def deferred(op: Op, inputs: Sequence[Array]) -> Array:
     """The constant that `op` gives for constant inputs, computed only when it is read."""
-    dtype, shape = op.infer(*inputs)
+    ((dtype, shape),) = op.output_types(*inputs)
     return Array(dtype, shape, Fold(op, inputs, dtype))
 
 
@@ -276,20 +280,21 @@ def _evaluate_one(op: Op, dtype: DType, *values: np.ndarray) -> np.ndarray:
     return evaluate(op, values, [dtype])[0]
 
 
-def check_size(shape: Any) -> int:
+def check_size(shape: Sequence[int]) -> int:
     size = math.prod(shape)
     if size > MAX_ELEMENTS:
         raise Unsupported(f"a tensor of shape {dims.show(shape)} is too large; the limit is {MAX_ELEMENTS} elements")
     return size
 
 
-def _is_small(shape: Any) -> bool:
-    return len(shape) <= 2 and dims.is_static(shape) and math.prod(shape) <= MAX_KNOWN_ELEMENTS
+def _is_small(shape: dims.Shape) -> bool:
+    return len(shape) <= 2 and (sizes := dims.static(shape)) is not None and math.prod(sizes) <= MAX_KNOWN_ELEMENTS
 
 
 def _partly_known(op: Op, inputs: Sequence[Array], shape: dims.Shape) -> np.ndarray | None:
     if not _is_small(shape):
         return None
+    known: object
     if op.propagate:
         known = op.propagate(*inputs)
     elif op.moves:
@@ -301,5 +306,5 @@ def _partly_known(op: Op, inputs: Sequence[Array], shape: dims.Shape) -> np.ndar
         return None
     if known is None:
         return None
-    known = np.array(known, object).reshape(shape)
-    return known if any(element is not None for element in known.flat) else None
+    elements = np.array(known, object).reshape(cast("tuple[int, ...]", shape))
+    return elements if any(element is not None for element in elements.flat) else None

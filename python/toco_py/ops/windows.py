@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from toco_py.errors import Invalid, Unsupported
 from toco_py.ir import dims
 from toco_py.ir.dims import Dim
 from toco_py.ir.dtypes import INT32_MAX
+from toco_py.ir.model import Size
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 Pairs: TypeAlias = "tuple[tuple[int, int], ...]"
 Padding: TypeAlias = "Pairs | str"  # SAME, or the amounts before and after each spatial axis
 SAME = "SAME"
+N = TypeVar("N", int, Dim, Size)
 
 
 def no_padding(spatial_rank: int) -> Pairs:
@@ -26,28 +28,38 @@ def no_padding(spatial_rank: int) -> Pairs:
 
 
 def is_valid(padding: Padding) -> bool:
-    return padding != SAME and not any(map(any, padding))
+    return not isinstance(padding, str) and not any(map(any, padding))
 
 
-def dilated(window: Sequence[Any], dilations: Sequence[int]) -> list[Any]:
+def dilated(window: Sequence[N], dilations: Sequence[int]) -> list[N]:
     """The extent that a window with holes covers."""
     return [(size - 1) * dilation + 1 for size, dilation in zip(window, dilations)]
 
 
-def resolve(
-    padding: Padding, sizes: Sequence[Any], extents: Sequence[Any], strides: Sequence[int], maximum: Any = max
-) -> Pairs:
-    """The amounts that a padding means for these sizes."""
+def resolve(padding: Padding, sizes: Sequence[Dim], extents: Sequence[Dim], strides: Sequence[int]) -> Pairs:
+    """The amounts that a padding means. SAME needs static extents, and static sizes where the stride is not 1."""
+    return cast(Pairs, _amounts(padding, cast("Sequence[int]", sizes), cast("Sequence[int]", extents), strides, max))
+
+
+def amounts(
+    b: Builder, padding: Padding, sizes: Sequence[Size], extents: Sequence[Size], strides: Sequence[int]
+) -> Sequence[tuple[Size, Size]]:
+    """`resolve`, for sizes that may be open."""
+    return _amounts(padding, sizes, extents, strides, b.maximum)
+
+
+def _amounts(
+    padding: Padding,
+    sizes: Sequence[Size],
+    extents: Sequence[Size],
+    strides: Sequence[int],
+    maximum: Callable[..., Size],
+) -> Sequence[tuple[Size, Size]]:
     if not isinstance(padding, str):
         return padding
     needs = [extent - 1 - ((n - 1) % stride if stride > 1 else 0) for n, extent, stride in zip(sizes, extents, strides)]
     totals = [max(need, 0) if type(need) is int else maximum(need, 0) for need in needs]
     return tuple((total // 2, total - total // 2) for total in totals)
-
-
-def amounts(b: Builder, padding: Padding, sizes: Sequence[Any], extents: Sequence[Any], strides: Sequence[int]) -> Any:
-    """`resolve`, for sizes that may be open."""
-    return resolve(padding, sizes, extents, strides, b.maximum)
 
 
 def output_sizes(padding: Padding, sizes: Sequence[Dim], extents: Sequence[Dim], strides: Sequence[int]) -> dims.Shape:
@@ -68,8 +80,8 @@ def output_sizes(padding: Padding, sizes: Sequence[Dim], extents: Sequence[Dim],
 
 
 def taps(
-    window: Sequence[int], counts: Sequence[Any], strides: Sequence[int], dilations: Sequence[int]
-) -> Iterator[Any]:
+    window: Sequence[int], counts: Sequence[Size], strides: Sequence[int], dilations: Sequence[int]
+) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:
     """For each position in the window: that position, and the index of what it reads from padded data."""
     for position in itertools.product(*map(range, window)):
         starts = [offset * dilation for offset, dilation in zip(position, dilations)]
@@ -77,5 +89,5 @@ def taps(
         yield position, (slice(None), *reads)
 
 
-def pad_spatial(x: np.ndarray, amounts: Pairs, value: Any = 0) -> np.ndarray:
+def pad_spatial(x: np.ndarray, amounts: Pairs, value: float = 0) -> np.ndarray:
     return x if is_valid(amounts) else np.pad(x, ((0, 0), *amounts, (0, 0)), constant_values=value)
