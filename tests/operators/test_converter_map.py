@@ -3,9 +3,12 @@
 import ast
 import collections
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
-from toco_py.frontend.tensorflow.converter_map import converter_map
+from toco_py.frontend.tensorflow.converter_index import MODULES
+from toco_py.frontend.tensorflow.converter_map import PACKAGE, converter_map
 
 ROOT = Path(__file__).parents[2]
 # The converter map of TensorFlow 2.0's import_tensorflow.cc.
@@ -31,16 +34,44 @@ def test_every_operator_of_toco_is_registered():
     assert names - set(converter_map()) == set()
 
 
-def test_the_operator_page_is_current():
-    page = runpy.run_path(str(ROOT / "tools" / "list_operators.py"))["page"]()
-    assert (ROOT / "docs" / "operators.md").read_text() == page, "run tools/list_operators.py"
+def test_the_index_and_the_operator_page_are_current():
+    for path, text in runpy.run_path(str(ROOT / "tools" / "list_operators.py"))["generated_files"]().items():
+        assert path.read_text() == text, "run tools/list_operators.py"
+
+
+def imported_families(code):
+    """The converter modules that `code` imports, in a fresh process."""
+    code += f"\nimport sys; print(*(name for name in sys.modules if name.startswith('{PACKAGE}.')))"
+    last_line = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1]
+    return {name.removeprefix(f"{PACKAGE}.") for name in last_line.split()} & set(MODULES.values())
+
+
+def test_listing_and_registering_import_no_converter():
+    code = "import toco_py.cli; toco_py.register_converter('Tanh')(print); toco_py.cli.main(['--list_ops'])"
+    assert imported_families(code) == set()
+
+
+def test_a_conversion_imports_only_its_families_and_keeps_a_registered_converter():
+    code = """
+import toco_py
+calls = []
+toco_py.register_converter("Tanh")(lambda b, node, x: calls.append(node.name) or x)
+graph = b'''
+node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+node { name: "relu" op: "Relu" input: "x" }
+node { name: "tanh" op: "Tanh" input: "relu" }
+'''
+toco_py.convert(graph, input_shapes={"x": [2]})
+assert calls == ["tanh"]
+"""
+    assert imported_families(code) - {MODULES["Placeholder"]} == {MODULES["Relu"]}
 
 
 def test_no_operator_has_two_converters():
     """Which of two won would depend on the order in which their files are imported."""
     names = collections.Counter(
         argument.value
-        for path in (ROOT / "python" / "toco_py" / "frontend" / "tensorflow" / "converters").glob("*.py")
+        for path in (ROOT / "python" / "toco_py" / "frontend" / "tensorflow" / "converters").rglob("*.py")
         for call in ast.walk(ast.parse(path.read_text()))
         if isinstance(call, ast.Call) and ast.unparse(call.func) == "converts"
         for argument in call.args

@@ -2,51 +2,78 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, TypeVar
 
-from toco_py.support.registration import import_all
+from toco_py.frontend.tensorflow.converter_index import MODULES
 
-Converter = Callable[..., Any]  # (builder, node, *inputs) -> an output, or a sequence of them
+Converter = Callable[..., Any]  # (builder, node, *inputs) -> an output, or a sequence of them; users write these too
 C = TypeVar("C", bound=Converter)
 
-COMMON_FAMILIES = ["basics", "arithmetic", "activations", "shapes", "slicing", "reductions", "convolutions"]
-COMMON_FAMILIES += ["normalization", "pooling", "products", "indexing", "resizing", "variables", "control", "lists"]
-
-_converters: dict[str, Converter] = {}
-_loading = threading.RLock()  # a converter is registered before the rest of its file has run
+PACKAGE = f"{__package__}.converters"
+IMPORTED: dict[str, Converter] = {}  # the built-in converters whose modules have been imported
 
 
 def converts(*ops: str) -> Callable[[C], C]:
-    def register(converter: C) -> C:
-        _converters.update(dict.fromkeys(ops, converter))
-        return converter
-
-    return register
-
-
-def find_converter(op: str) -> Converter | None:
-    """Loading every family takes a tenth of a small conversion, so the rest wait until these lack an operator."""
-    with _loading:
-        if op not in _converters:
-            for family in COMMON_FAMILIES:
-                importlib.import_module(f"{__package__}.converters.{family}")
-                if op in _converters:
-                    break
-            else:
-                converter_map()
-        return _converters.get(op)
-
-
-def converter_map() -> dict[str, Converter]:
-    with _loading:
-        import_all(f"{__package__}.converters")
-    return _converters
+    """Marks a built-in converter. The map finds it once tools/list_operators.py has put it in the index."""
+    return _adds_to(IMPORTED, ops)
 
 
 def register_converter(*ops: str) -> Callable[[C], C]:
     """A decorator that makes `function(builder, node, *inputs)` the converter of these TensorFlow operators."""
-    converter_map()  # so that the built-in converters do not replace the user's later
-    return converts(*ops)
+    return _adds_to(_CONVERTERS, ops)
+
+
+def _adds_to(table: MutableMapping[str, Converter], ops: tuple[str, ...]) -> Callable[[C], C]:
+    def add(converter: C) -> C:
+        table.update(dict.fromkeys(ops, converter))
+        return converter
+
+    return add
+
+
+@functools.cache
+def _load(op: str) -> Converter:
+    importlib.import_module(f"{PACKAGE}.{MODULES[op]}")  # also waits for another thread that is importing it
+    return IMPORTED[op]
+
+
+class ConverterMap(MutableMapping[str, Converter]):
+    """Imports a converter's module when the converter is first fetched; listing and `in` import nothing.
+
+    Importing them all would take a tenth of a small conversion.
+    """
+
+    def __init__(self) -> None:
+        self._overrides: dict[str, Converter | None] = dict.fromkeys(MODULES)  # None stands for the built-in one
+
+    def __getitem__(self, op: str) -> Converter:
+        return self._overrides[op] or _load(op)
+
+    def __setitem__(self, op: str, converter: Converter) -> None:
+        self._overrides[op] = converter
+
+    def __delitem__(self, op: str) -> None:
+        del self._overrides[op]
+
+    def __contains__(self, op: object) -> bool:
+        return op in self._overrides
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._overrides)
+
+    def __len__(self) -> int:
+        return len(self._overrides)
+
+
+_CONVERTERS = ConverterMap()
+
+
+def converter_map() -> ConverterMap:
+    return _CONVERTERS
+
+
+def find_converter(op: str) -> Converter | None:
+    return _CONVERTERS.get(op)

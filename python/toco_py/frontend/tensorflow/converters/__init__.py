@@ -1,1 +1,1 @@
-"""The `Convert*Operator` functions, one file a family. Every file here is loaded into the converter map."""
+"""The `Convert*Operator` functions, a file for each family. After adding one, run tools/list_operators.py."""

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.converters._limits import bounded_count
+from toco_py.frontend.tensorflow.converters.limits import bounded_count
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array

@@ -6,7 +6,7 @@ import math
 
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.converters._layout import (
+from toco_py.frontend.tensorflow.converters.data_format import (
     from_channels_last,
     geometry,
     is_channels_first,

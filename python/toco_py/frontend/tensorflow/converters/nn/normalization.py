@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.converters._layout import from_channels_last, to_channels_last
+from toco_py.frontend.tensorflow.converters.data_format import from_channels_last, to_channels_last
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir.model import Array
 from toco_py.ops import image

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converter_map, converts
-from toco_py.frontend.tensorflow.converters._layout import from_channels_last, to_channels_last
+from toco_py.frontend.tensorflow.converters.data_format import from_channels_last, to_channels_last
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.converters._layout import from_channels_last, geometry, spatial, to_channels_last
+from toco_py.frontend.tensorflow.converters.data_format import from_channels_last, geometry, spatial, to_channels_last
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dims
 from toco_py.ir.model import Array

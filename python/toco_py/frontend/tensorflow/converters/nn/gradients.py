@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converter_map, converts
-from toco_py.frontend.tensorflow.converters._layout import (
+from toco_py.frontend.tensorflow.converters.data_format import (
     from_channels_last,
     is_channels_first,
     padding_attr,

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from toco_py.frontend.tensorflow.converter_map import converter_map, converts
-from toco_py.frontend.tensorflow.converters._limits import bounded_count
+from toco_py.frontend.tensorflow.converters.limits import bounded_count
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dims
 from toco_py.ir.model import Array

@@ -1,0 +1,1 @@
+"""Operators that reshape, select and move elements, in dense, sparse and ragged tensors."""

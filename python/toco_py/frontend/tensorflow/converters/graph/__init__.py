@@ -1,0 +1,1 @@
+"""Constants, calls, control flow and state."""
