@@ -10,9 +10,9 @@ from typing import Any
 from toco_py.api import conversion
 from toco_py.errors import UsageError, did_you_mean, listed, only_conversion_errors
 from toco_py.frontend.tensorflow.graph import source
-from toco_py.frontend.tensorflow.graph.operator_counts import every_operator
 from toco_py.frontend.tensorflow.graph.signatures import DEFAULT_KEY
 from toco_py.frontend.tensorflow.interface import endpoints
+from toco_py.frontend.tensorflow.interface.operator_counts import every_operator
 from toco_py.frontend.tensorflow.tf_export import readable
 from toco_py.frontend.tensorflow.tf_export.tracing import Functions
 from toco_py.options import Options, values

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from toco_py.errors import ConversionError, UsageError
-from toco_py.frontend.tensorflow.graph.operator_counts import count_operators
 from toco_py.frontend.tensorflow.interface import endpoints
+from toco_py.frontend.tensorflow.interface.operator_counts import count_operators
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.reports import delegates, written

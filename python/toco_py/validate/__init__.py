@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from toco_py.frontend.tensorflow.graph.operator_counts import every_operator
+from toco_py.frontend.tensorflow.interface.operator_counts import every_operator
 from toco_py.ir import dtypes
 from toco_py.validate.calls import choose_calls
 from toco_py.validate.checker import Checker

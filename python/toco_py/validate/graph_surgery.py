@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from toco_py.frontend.tensorflow.composite_functions import implemented
 from toco_py.frontend.tensorflow.converter_map import converter_map
 from toco_py.frontend.tensorflow.files import protos
-from toco_py.frontend.tensorflow.graph.functions import Library
 from toco_py.frontend.tensorflow.graph.node import Tensor, parse_tensor, tensor_name
+from toco_py.frontend.tensorflow.importer.composite_functions import implemented
+from toco_py.frontend.tensorflow.importer.functions import Library
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 READS_FILE = {  # the operand that names the file, and which of the model's files it may be

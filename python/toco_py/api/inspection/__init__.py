@@ -12,8 +12,8 @@ from toco_py.frontend.tensorflow import tf_export
 from toco_py.frontend.tensorflow.files import tensors
 from toco_py.frontend.tensorflow.graph import source
 from toco_py.frontend.tensorflow.graph.node import Tensor, tensor_name
-from toco_py.frontend.tensorflow.graph.operator_counts import count_operators
 from toco_py.frontend.tensorflow.interface import input_types
+from toco_py.frontend.tensorflow.interface.operator_counts import count_operators
 from toco_py.ir import dims, dtypes
 from toco_py.options import Options
 from toco_py.support.formatting import counted, file_size, tally

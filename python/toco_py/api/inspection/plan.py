@@ -14,10 +14,10 @@ from toco_py.api.inspection import cuts
 from toco_py.errors import ConversionError, listed
 from toco_py.frontend.tensorflow.converter_map import converter_map
 from toco_py.frontend.tensorflow.graph.node import Tensor, tensor_name
-from toco_py.frontend.tensorflow.graph.operator_counts import needed_nodes
 from toco_py.frontend.tensorflow.graph.signatures import DEFAULT_KEY
 from toco_py.frontend.tensorflow.graph.source import Source
 from toco_py.frontend.tensorflow.interface import discovery, endpoints, input_types
+from toco_py.frontend.tensorflow.interface.operator_counts import needed_nodes
 from toco_py.frontend.tensorflow.interface.selection import resolve
 from toco_py.ir import dtypes
 from toco_py.options import Options

@@ -8,7 +8,7 @@ from typing import Any
 
 from toco_py.errors import ConversionError, Invalid
 from toco_py.frontend.tensorflow.control_flow.index_checks import drop_proven_checks
-from toco_py.frontend.tensorflow.values import Composite, Failure, Sizes, required
+from toco_py.frontend.tensorflow.graph.values import Composite, Failure, SizeLookup, required
 from toco_py.ir import dtypes
 from toco_py.ir.dims import Dim, Symbol
 from toco_py.ir.model import Array, Graph
@@ -191,7 +191,7 @@ def _form(value: Any) -> object:
     return (value.dtype, value.rank) if type(value) is Array else value.form() if _is_carried(value) else value
 
 
-def _widened(b: Builder, x: Any, y: Any, sizes: Sizes) -> Any:
+def _widened(b: Builder, x: Any, y: Any, sizes: SizeLookup) -> Any:
     if type(x) is Array and isinstance(y, Composite):
         x = y.standing_for(x)
     return x.widened(b, y, sizes) if isinstance(x, Composite) else x
@@ -207,7 +207,7 @@ def _conflict(source: str, x: Any, y: Any) -> Failure | None:
     return Failure(ConversionError(f"node {source!r}: {problem}.", [source]))
 
 
-def _sizes_in(b: Builder, arrays: Sequence[Array]) -> Sizes:
+def _sizes_in(b: Builder, arrays: Sequence[Array]) -> SizeLookup:
     """Finds a dimension among the shapes and the known elements of arrays that are in scope."""
 
     @functools.cache

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from toco_py.errors import Unsupported
-from toco_py.frontend.tensorflow.values import Composite, Sizes
+from toco_py.frontend.tensorflow.graph.values import Composite, SizeLookup
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import DType, int32
 from toco_py.ir.model import Array
@@ -65,7 +65,7 @@ class TensorList(Composite):
     def standing_for(self, x: Array) -> Any:
         return self.origin or x
 
-    def widened(self, b: Builder, other: Any, sizes: Sizes) -> TensorList:
+    def widened(self, b: Builder, other: Any, sizes: SizeLookup) -> TensorList:
         if not isinstance(other, TensorList):
             return self
         if self.declared not in (None, other.declared):

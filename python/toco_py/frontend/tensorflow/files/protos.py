@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import zlib
-from typing import Any
+from typing import Any, TypeAlias
 
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor import Descriptor
 
 from toco_py.third_party import __file__ as tables
+
+Proto: TypeAlias = Any  # a protobuf message or its class; they are made at run time, so they have no stubs
 
 
 def _table(name: str) -> bytes:
@@ -18,7 +20,7 @@ def _table(name: str) -> bytes:
         return zlib.decompress(file.read())
 
 
-def _message_types() -> dict[str, Any]:
+def _message_types() -> dict[str, Proto]:
     """Every class is made once, here, and kept.
 
     protobuf makes a class at its first use and remembers it weakly. Two threads can each make one, and collecting
@@ -38,10 +40,10 @@ def _message_types() -> dict[str, Any]:
 _MESSAGE_TYPES = _message_types()
 
 
-def message_type(name: str) -> Any:
+def message_type(name: str) -> Proto:
     return _MESSAGE_TYPES[f"tensorflow.{name}"]
 
 
 @functools.cache
-def op_defs() -> dict[str, Any]:
+def op_defs() -> dict[str, Proto]:
     return {op.name: op for op in message_type("OpList").FromString(_table("tensorflow_op_defs.bin")).op}

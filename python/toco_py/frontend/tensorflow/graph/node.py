@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from toco_py.errors import ConversionError, Invalid, Unsupported
 from toco_py.frontend.tensorflow.files import protos, tensors
+from toco_py.frontend.tensorflow.files.protos import Proto
 from toco_py.ir import dims
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import MAX_LISTED, Array
 from toco_py.ops.builder import MAX_UNSTACKED
 
 if TYPE_CHECKING:
-    from toco_py.frontend.tensorflow.importer import Importer
+    from toco_py.frontend.tensorflow.graph.source import Source
+    from toco_py.frontend.tensorflow.graph.values import Value
+    from toco_py.ops.builder import Builder
+    from toco_py.options import Options
 
 Tensor: TypeAlias = "tuple[str, int]"  # a node's name, and which of its outputs
-REQUIRED: Any = object()
+Attribute: TypeAlias = Any  # its type depends on its name
+REQUIRED: Attribute = object()
 _OUTPUT_COUNTS = frozenset(["num", "num_split", "num_outs"])
 
 
@@ -32,9 +37,9 @@ def tensor_name(tensor: Tensor) -> str:
 
 class Node:
     __slots__ = ("proto", "name", "op", "inputs", "controls", "bindings", "importer")
-    importer: Importer  # set while the node is converted
+    importer: ImportContext  # set while the node is converted
 
-    def __init__(self, proto: Any, bindings: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, proto: Proto, bindings: Mapping[str, Proto] | None = None) -> None:
         self.proto = proto
         self.name: str = proto.name
         self.op: str = proto.op
@@ -50,7 +55,7 @@ class Node:
     def __repr__(self) -> str:
         return f"{self.name!r} ({self.op})"
 
-    def attr_value(self, name: str) -> Any:
+    def attr_value(self, name: str) -> Proto:
         """The AttrValue, else the default in the operator's definition, else None."""
         attributes = self.proto.attr
         if name not in attributes:  # reading a missing key would insert it
@@ -58,7 +63,7 @@ class Node:
         value = attributes[name]
         return self.bindings.get(value.placeholder) if self.bindings and value.placeholder else value
 
-    def attr(self, name: str, default: Any = REQUIRED) -> Any:
+    def attr(self, name: str, default: Attribute = REQUIRED) -> Attribute:
         """An int, float, bool, str or list of those. A type is its number; shapes, tensors and functions are protos."""
         value = self.attr_value(name)
         for field, content in () if value is None else value.ListFields():
@@ -72,6 +77,35 @@ class Node:
         if default is REQUIRED:
             raise Invalid(f"the attribute {name!r} is missing")
         return default
+
+    def int_attr(self, name: str, default: int = REQUIRED) -> int:
+        value: int = self.attr(name, default)
+        return value
+
+    def float_attr(self, name: str, default: float = REQUIRED) -> float:
+        value: float = self.attr(name, default)
+        return value
+
+    def bool_attr(self, name: str, default: bool = REQUIRED) -> bool:
+        value: bool = self.attr(name, default)
+        return value
+
+    def str_attr(self, name: str, default: str = REQUIRED) -> str:
+        value: str = self.attr(name, default)
+        return value
+
+    def ints_attr(self, name: str, default: Sequence[int] = REQUIRED) -> list[int]:
+        value: list[int] = self.attr(name, default)
+        return value
+
+    def floats_attr(self, name: str, default: Sequence[float] = REQUIRED) -> list[float]:
+        value: list[float] = self.attr(name, default)
+        return value
+
+    def shape_attr(self, name: str) -> list[int | None] | None:
+        """None if the attribute is missing or the rank is unknown, and for each unknown size."""
+        shape = self.attr(name, None)
+        return None if shape is None else tensors.shape_of(shape)
 
     def dtype(self, name: str) -> DType:
         return tensors.dtype_of(self.attr(name))
@@ -102,13 +136,51 @@ class Node:
         return tensors.shape_of(shapes[index]) if index < len(shapes) else None
 
 
+class Function:
+    def __init__(
+        self, nodes: dict[str, Node], parameters: list[Tensor], results: list[Tensor], targets: list[str]
+    ) -> None:
+        self.nodes, self.parameters, self.results = nodes, parameters, results
+        self.targets = targets  # nodes that run for their effects
+
+
+class FunctionLibrary(Protocol):
+    def function(self, name: str, attributes: Mapping[str, Proto] | None = None) -> Function: ...
+
+
+class ImportContext(Protocol):
+    """What a converter may ask of the importer, as `node.importer`."""
+
+    source: Source
+    options: Options
+    unrounded_noise: dict[Array, Array]  # the float random numbers behind quantised tensors
+
+    @property
+    def library(self) -> FunctionLibrary: ...
+
+    def call(
+        self,
+        name: str,
+        arguments: Sequence[Value],
+        attributes: Mapping[str, Proto] | None = None,
+        wanted: Sequence[int] | None = None,
+    ) -> list[Value]:
+        """The results of a function of the graph's library: all of them, or only the `wanted` ones."""
+
+    def run_initializer(self, source: Source, b: Builder, feeds: Mapping[Tensor, Value], target: str) -> None:
+        """Convert the node `target` for its effects, with an importer of its own."""
+
+    def outputs_read(self, name: str) -> int:
+        """How many outputs a node of the main graph must have, to judge by its readers."""
+
+
 @functools.lru_cache(maxsize=4096)
-def _defaults(op: str) -> dict[str, Any]:
+def _defaults(op: str) -> dict[str, Proto]:
     definition = protos.op_defs().get(op)
     return {a.name: a.default_value for a in definition.attr if a.HasField("default_value")} if definition else {}
 
 
-def index_nodes(node_defs: Iterable[Any], bindings: Mapping[str, Any] | None = None) -> dict[str, Node]:
+def index_nodes(node_defs: Iterable[Proto], bindings: Mapping[str, Proto] | None = None) -> dict[str, Node]:
     nodes: dict[str, Node] = {}
     for proto in node_defs:
         node = Node(proto, bindings)

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import os
-from collections.abc import Container, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Container, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from toco_py.errors import ConversionError
 from toco_py.frontend.tensorflow.files import graph_file, protos
 from toco_py.frontend.tensorflow.files.model_folder import Folder
+from toco_py.frontend.tensorflow.files.protos import Proto
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor, index_nodes
 from toco_py.frontend.tensorflow.graph.signatures import choose_meta_graph, read_signatures
 from toco_py.options import Options
 
 if TYPE_CHECKING:
     from toco_py.frontend.tensorflow.files.checkpoint import Checkpoint
-    from toco_py.frontend.tensorflow.state.resources import Resources
 
+T = TypeVar("T")
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 SAVED_MODEL_CHECKPOINT = os.path.join("variables", "variables")
 
@@ -40,8 +42,10 @@ class Source:
         self.signatures = read_signatures(self.meta_graph)
         self.nodes = index_nodes(self.graph.node)
         self.functions = {function.signature.name: function for function in self.graph.library.function}
+        self._original: Source | None = None
+        self._cache: dict[object, Any] = {}
 
-    def _meta_graph_of(self, message: Any) -> Any:
+    def _meta_graph_of(self, message: Proto) -> Proto:
         tags = self._options.saved_model_tag_set
         if self.kind != "GraphDef":
             return choose_meta_graph(message.meta_graphs if self.kind == "SavedModel" else [message], tags, self.label)
@@ -78,11 +82,18 @@ class Source:
     def checkpoint_prefix(self) -> str | None:
         return self.checkpoint.prefix if self.checkpoint else None
 
-    @functools.cached_property
-    def resources(self) -> Resources:
-        from toco_py.frontend.tensorflow.state.resources import Resources
+    def with_nodes(self, nodes: dict[str, Node]) -> Source:
+        """A view of this model with another main graph."""
+        view = copy.copy(self)
+        view.nodes, view._original = nodes, self._original or self
+        return view
 
-        return Resources(self)
+    def cached(self, make: Callable[[Source], T]) -> T:
+        """`make(source)`, computed once for the model and all its views."""
+        if make not in self._cache:
+            self._cache[make] = make(self._original or self)
+        result: T = self._cache[make]
+        return result
 
     @functools.cached_property
     def operators(self) -> set[str]:

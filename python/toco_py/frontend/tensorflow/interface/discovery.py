@@ -9,10 +9,10 @@ from toco_py.errors import ConversionError
 from toco_py.frontend.tensorflow.control_flow.v1_structure import skip_identities
 from toco_py.frontend.tensorflow.files import protos, tensors
 from toco_py.frontend.tensorflow.graph.effects import EFFECTS, OPTIMIZERS
-from toco_py.frontend.tensorflow.graph.functions import Library
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor, tensor_name
 from toco_py.frontend.tensorflow.graph.ordering import ancestors
 from toco_py.frontend.tensorflow.graph.source import Source
+from toco_py.frontend.tensorflow.importer.functions import Library
 from toco_py.frontend.tensorflow.interface.detector_outputs import MEASURES, hidden_detections
 
 PLACEHOLDERS = frozenset(["Placeholder", "PlaceholderV2", "LegacyFedInput", "_Arg"])

@@ -11,13 +11,13 @@ import numpy as np
 from toco_py.errors import ConversionError, Invalid, UsageError, did_you_mean, listed
 from toco_py.frontend.tensorflow.graph.effects import DROPPED_EFFECTS, FILE_WRITES
 from toco_py.frontend.tensorflow.graph.node import Tensor, parse_tensor, tensor_name
-from toco_py.frontend.tensorflow.graph.operator_counts import needed_nodes
 from toco_py.frontend.tensorflow.graph.source import Source
 from toco_py.frontend.tensorflow.importer import Importer
 from toco_py.frontend.tensorflow.interface import discovery, input_types
+from toco_py.frontend.tensorflow.interface.operator_counts import needed_nodes
 from toco_py.frontend.tensorflow.interface.selection import NO_PORTS, Endpoints, choose, resolve
 from toco_py.frontend.tensorflow.state.ref_variables import with_explicit_reads
-from toco_py.frontend.tensorflow.state.resources import VariableHandle
+from toco_py.frontend.tensorflow.state.resources import Resources, VariableHandle
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Model, Signature
 from toco_py.ops.builder import Builder
@@ -40,9 +40,9 @@ def import_model(source: Source, options: Options) -> Model:
     ]
     roots = [name for ends in chosen for name, _ in ends.outputs]
     fed = set.intersection(*({*ends.inputs, *ends.frozen} for ends in chosen))
-    graph = with_explicit_reads(source, roots, fed)
-    model = source.resources.settled(lambda: [_signature(graph, options, *pair) for pair in zip(chosen, inputs)])
-    return without_unseen_state(model) if any(variable.state for variable in source.resources.variables()) else model
+    graph, resources = with_explicit_reads(source, roots, fed), source.cached(Resources)
+    model = resources.settled(lambda: [_signature(graph, options, *pair) for pair in zip(chosen, inputs)])
+    return without_unseen_state(model) if any(variable.state for variable in resources.variables()) else model
 
 
 def _by_name(

@@ -36,24 +36,23 @@ def with_explicit_reads(source: Source, roots: Sequence[str], fed: Container[Ten
     written = {v for node in order if node.op in REFERENCE_WRITES and node.inputs and (v := referred(node.inputs[0]))}
     if not written:
         return source
-    result = copy.copy(source)
-    result.nodes, result.resources = dict(source.nodes), source.resources
+    nodes = dict(source.nodes)
     for name in written:
-        result.nodes[name] = copy.copy(source.nodes[name])
-        result.nodes[name].op = "VarHandleOp"
+        nodes[name] = copy.copy(source.nodes[name])
+        nodes[name].op = "VarHandleOp"
     for node in order:
         first = int(node.name in variable_of or node.op == "CountUpTo")
         positions = [at for at in range(first, len(node.inputs)) if referred(node.inputs[at]) in written]
         if positions:
-            reader = result.nodes[node.name] = copy.copy(node)
+            reader = nodes[node.name] = copy.copy(node)
             reader.inputs = list(node.inputs)
             # A node runs when all its inputs are there. TensorFlow leaves out control edges that an input implies.
             before = [] if node.op in MERGES else [tensor[0] for tensor in node.inputs if tensor not in fed]
             for at in positions:
                 read = Node(protos.message_type("NodeDef")(name=f"{node.name}/read input {at}", op="ReadVariableOp"))
                 read.inputs, read.controls = [node.inputs[at]], node.controls + before
-                result.nodes[read.name], reader.inputs[at] = read, (read.name, 0)
-    return result
+                nodes[read.name], reader.inputs[at] = read, (read.name, 0)
+    return source.with_nodes(nodes)
 
 
 def _passes_reference(node: Node) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from toco_py.errors import ConversionError, Unsupported, did_you_mean
 from toco_py.frontend.tensorflow.files import tensors
 from toco_py.frontend.tensorflow.graph.node import Node
-from toco_py.frontend.tensorflow.importer import Importer
+from toco_py.frontend.tensorflow.graph.values import Handle
 from toco_py.frontend.tensorflow.state import initializers
 from toco_py.frontend.tensorflow.state.ref_variables import with_explicit_reads
 from toco_py.frontend.tensorflow.state.restore_map import Saved, object_keys, restore_map
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from toco_py.ops.tables import Table
 
 T = TypeVar("T")
-H = TypeVar("H", bound="Handle")
+H = TypeVar("H", bound="ResourceHandle")
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name of resources that share nothing
 
 
-class Handle:
+class ResourceHandle(Handle):
     """What a resource tensor holds while the graph is imported."""
 
     def __init__(self, resources: Resources, node: Node, name: str) -> None:
@@ -37,11 +37,11 @@ class Handle:
         return f"resource {self.name!r}"
 
 
-class TableHandle(Handle):
+class TableHandle(ResourceHandle):
     contents: Table | None = None
 
 
-class VariableHandle(Handle):
+class VariableHandle(ResourceHandle):
     """Reads as a constant until an assignment shows that it is state."""
 
     first_value: Array | None = None
@@ -103,7 +103,7 @@ class VariableHandle(Handle):
 
 
 class Resources:
-    """The resources of one model, which its signatures share."""
+    """The resources of one model, which its signatures share. Get them with `source.cached(Resources)`."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -151,7 +151,7 @@ class Resources:
     def _object_keys(self) -> dict[str, str]:
         return object_keys(self.source)
 
-    def restored(self, handle: Handle) -> list[Array]:
+    def restored(self, handle: ResourceHandle) -> list[Array]:
         """What the checkpoint holds for a resource: nothing, a variable's value, or a table's keys and values."""
         checkpoint = self.source.checkpoint
         if checkpoint is None:
@@ -168,7 +168,7 @@ class Resources:
             return [checkpoint.read(self._object_keys[handle.name])]
         return [checkpoint.read(*part) for part in self._saved.get(handle.name, [[]])[0]]  # names what is missing
 
-    def initialize(self, handle: Handle) -> None:
+    def initialize(self, handle: ResourceHandle) -> None:
         """Do what loading the model does after the checkpoint is restored. Only a failure that matters is raised."""
         if self.failures is None:
             self.failures = {}
@@ -185,7 +185,7 @@ class Resources:
             with Builder() as b:
                 feeds = initializers.asset_feeds(self.source, b)
                 graph = with_explicit_reads(self.source, [target], feeds)
-                Importer(graph, b, user.importer.options).run(feeds, [], [target])
+                user.importer.run_initializer(graph, b, feeds, target)
         except ConversionError as error:
             return error
         finally:

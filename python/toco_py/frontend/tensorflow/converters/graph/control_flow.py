@@ -12,7 +12,7 @@ from toco_py.frontend.tensorflow.control_flow.v1_structure import skip_identitie
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.frontend.tensorflow.graph.ordering import ancestors
-from toco_py.frontend.tensorflow.values import Failure, required
+from toco_py.frontend.tensorflow.graph.values import Failure, required
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require

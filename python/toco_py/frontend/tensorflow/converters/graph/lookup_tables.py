@@ -29,9 +29,9 @@ def _versions(*ops: str) -> list[str]:
 
 @converts(*_versions("HashTable", "MutableHashTable", "MutableHashTableOfTensors"), "AnonymousHashTable")
 def ConvertHashTableOperator(b: Builder, node: Node) -> Any:
-    from toco_py.frontend.tensorflow.state.resources import TableHandle
+    from toco_py.frontend.tensorflow.state.resources import Resources, TableHandle
 
-    return node.importer.source.resources.handle(TableHandle, node, b.source)
+    return node.importer.source.cached(Resources).handle(TableHandle, node, b.source)
 
 
 @converts(*_versions("InitializeTable", "LookupTableImport"))

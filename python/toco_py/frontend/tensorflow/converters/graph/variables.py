@@ -39,9 +39,9 @@ def _as(op: str, b: Builder, node: Node, *inputs: Array) -> Array:
 
 @converts("VarHandleOp", "Variable", "VariableV2")
 def ConvertVariableOperator(b: Builder, node: Node) -> Any:
-    from toco_py.frontend.tensorflow.state.resources import VariableHandle
+    from toco_py.frontend.tensorflow.state.resources import Resources, VariableHandle
 
-    variable = node.importer.source.resources.handle(VariableHandle, node, b.source)
+    variable = node.importer.source.cached(Resources).handle(VariableHandle, node, b.source)
     return variable if node.op == "VarHandleOp" else variable.read(b)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
-from toco_py.frontend.tensorflow.values import Failure
+from toco_py.frontend.tensorflow.graph.values import Failure
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import normalize_axis, require

@@ -1,21 +1,24 @@
-"""What a TensorFlow tensor becomes while it is imported: an Array, a Composite of arrays, a Failure, or a handle.
-
-A handle is any other object. It is known at conversion time and passes through everything unchanged.
-"""
+"""What a TensorFlow tensor becomes while it is imported: an Array, a Composite of arrays, a Handle or a Failure."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 from toco_py.errors import ConversionError, Invalid
 from toco_py.frontend.tensorflow.graph.effects import FILE_READS, FILE_WRITES
-from toco_py.frontend.tensorflow.graph.node import Tensor
 from toco_py.ir.dims import Dim
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops.builder import Builder
 
-Sizes = Callable[[Dim], Any]  # from a dimension to its size here (an int or a scalar array), or None
+Value: TypeAlias = "Array | Composite | Handle | Failure"
+Outputs: TypeAlias = "Value | Sequence[Value]"  # what a converter returns
+SizeLookup: TypeAlias = "Callable[[Dim], Size | None]"  # a dimension's size, if the current graph can compute it
+V = TypeVar("V", bound=Value)
+
+
+class Handle:
+    """A value that is known at conversion time, such as a variable. Loops and conditionals pass it on unchanged."""
 
 
 class Composite:
@@ -31,11 +34,11 @@ class Composite:
     def with_arrays(self, arrays: Iterator[Array]) -> Composite:
         raise NotImplementedError
 
-    def widened(self, b: Builder, other: Any, sizes: Sizes) -> Composite:
+    def widened(self, b: Builder, other: Value, sizes: SizeLookup) -> Composite:
         """The same value in a form that can hold `other` too."""
         raise NotImplementedError
 
-    def standing_for(self, x: Array) -> Any:
+    def standing_for(self, x: Array) -> Value:
         """What a plain tensor means where it meets this value."""
         return x
 
@@ -89,28 +92,7 @@ class Failure(Exception):
         )
 
 
-def required(value: Any) -> Any:
-    if type(value) is Failure:
+def required(value: V | Failure) -> V:
+    if isinstance(value, Failure):
         raise value
     return value
-
-
-class Values(dict[Tensor, Any]):
-    """The tensors of one graph, branch or loop body. What it lacks comes from the enclosing one."""
-
-    __slots__ = ("failed", "outer", "prefix")
-
-    def __init__(self, prefix: str, outer: Values | None = None) -> None:
-        self.prefix, self.outer = prefix, outer
-        self.failed: dict[str, Failure] = {}  # by node
-
-    def inner(self) -> Values:
-        return Values(self.prefix, self)
-
-    def __missing__(self, tensor: Tensor) -> Any:
-        if tensor[0] in self.failed:
-            return self.failed[tensor[0]]
-        if self.outer is not None:
-            return self.outer[tensor]
-        name = self.prefix + tensor[0]
-        return Failure(ConversionError(f"node {name!r} has no output {tensor[1]} that can be converted.", [name]))

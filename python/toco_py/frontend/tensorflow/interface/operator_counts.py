@@ -6,10 +6,10 @@ import collections
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
-from toco_py.frontend.tensorflow.graph.functions import Library
 from toco_py.frontend.tensorflow.graph.node import Tensor
 from toco_py.frontend.tensorflow.graph.ordering import ancestors
 from toco_py.frontend.tensorflow.graph.source import Source
+from toco_py.frontend.tensorflow.importer.functions import Library
 
 
 def needed_nodes(

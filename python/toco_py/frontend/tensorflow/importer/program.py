@@ -22,7 +22,7 @@ from toco_py.frontend.tensorflow.control_flow.v1_structure import (
 )
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor
 from toco_py.frontend.tensorflow.graph.ordering import MERGES, ancestors
-from toco_py.frontend.tensorflow.values import Failure, Values, required
+from toco_py.frontend.tensorflow.graph.values import Failure, Value, required
 from toco_py.ir import dtypes
 
 if TYPE_CHECKING:
@@ -32,6 +32,27 @@ JOINS = MERGES | EXITS
 UNMERGED_EFFECT = "an assignment depends on a Switch that no Merge ends; write the conditional with tf.cond"
 CARRIERS = IDENTITIES | ENTERS | SWITCHES
 ARRAY_WRITES = ("TensorArrayWrite", "TensorArrayScatter", "TensorArraySplit", "TensorArrayUnpack")
+
+
+class ValueTable(dict[Tensor, Value]):
+    """The tensors of one graph, branch or loop body. What it lacks comes from the enclosing one."""
+
+    __slots__ = ("failed", "outer", "prefix")
+
+    def __init__(self, prefix: str, outer: ValueTable | None = None) -> None:
+        self.prefix, self.outer = prefix, outer
+        self.failed: dict[str, Failure] = {}  # by node
+
+    def inner(self) -> ValueTable:
+        return ValueTable(self.prefix, self)
+
+    def __missing__(self, tensor: Tensor) -> Value:
+        if tensor[0] in self.failed:
+            return self.failed[tensor[0]]
+        if self.outer is not None:
+            return self.outer[tensor]
+        name = self.prefix + tensor[0]
+        return Failure(ConversionError(f"node {name!r} has no output {tensor[1]} that can be converted.", [name]))
 
 
 class Program:
@@ -76,12 +97,12 @@ class Program:
         return [step for step in steps if type(step) is not Node or step.name in self.needed]
 
     def run(self, feeds: Iterable[tuple[Tensor, Any]], prefix: str) -> list[Any]:
-        values = Values(prefix)
+        values = ValueTable(prefix)
         values.update(feeds)
         self.execute(self.steps, values)
         return [values[tensor] for tensor in self.fetches]
 
-    def execute(self, steps: Sequence[Any], values: Values) -> None:
+    def execute(self, steps: Sequence[Any], values: ValueTable) -> None:
         self.importer.spend(len(steps))
         for step in steps:
             if type(step) is not Node:
@@ -97,7 +118,7 @@ class Program:
             for index, value in enumerate(outputs):
                 values.setdefault((step.name, index), value)
 
-    def execute_region(self, region: Conditional | Loop, values: Values) -> None:
+    def execute_region(self, region: Conditional | Loop, values: ValueTable) -> None:
         name = self.b.source = values.prefix + region.name
         ends = [(node.name, 0) for node, _ in region.exits] if isinstance(region, Loop) else self.merged(region)
         has_effects = not self.effects.isdisjoint(region.inside)
@@ -117,7 +138,7 @@ class Program:
     def merged(self, region: Conditional) -> list[Tensor]:
         return [(merge.name, index) for merge in region.merges if merge.name in self.needed for index in (0, 1)]
 
-    def decide(self, region: Conditional, values: Values) -> Sequence[Any]:
+    def decide(self, region: Conditional, values: ValueTable) -> Sequence[Any]:
         """Each Merge's value and its input's index. Branches on one predicate after another until one input is left."""
         structure, assumed = self.structure, region.assumed
         live = {merge: structure.live_inputs(merge, assumed) for merge in region.merges}
@@ -145,20 +166,20 @@ class Program:
             return branching.case(self.b, required(values[predicate]), branches)
         return branching.branch(self.b, required(values[predicate]), branches[1], branches[0])
 
-    def chosen(self, merge: Node, live: Sequence[int], values: Values) -> tuple[Any, Any]:
+    def chosen(self, merge: Node, live: Sequence[int], values: ValueTable) -> tuple[Any, Any]:
         if len(live) == 1:
             return values[merge.inputs[live[0]]], self.b.constant(live[0], dtypes.int32)
         problem = Unsupported("several of its inputs can arrive") if live else Invalid("none of its inputs arrives")
         failure = Failure.at(values.prefix + merge.name, merge.op, problem)
         return failure, failure
 
-    def loop(self, region: Loop, values: Values) -> Sequence[Any]:
+    def loop(self, region: Loop, values: ValueTable) -> Sequence[Any]:
         structure, test = self.structure, (region.name, 0)
         variables = [variable for variable in region.variables if variable.merge.name in self.needed]
         merges = [(variable.merge.name, 0) for variable in variables]
         known = region.outside | {variable.merge.name for variable in region.variables}
 
-        def trip(state: Sequence[Any], steps: Sequence[Any], *given: tuple[Tensor, Any]) -> Values:
+        def trip(state: Sequence[Any], steps: Sequence[Any], *given: tuple[Tensor, Any]) -> ValueTable:
             inner = values.inner()
             inner.update([*zip(merges, state), *given])
             self.execute(steps, inner)

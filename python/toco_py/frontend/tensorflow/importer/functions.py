@@ -9,7 +9,7 @@ from toco_py.errors import ConversionError, Invalid
 from toco_py.frontend.tensorflow.converter_map import find_converter
 from toco_py.frontend.tensorflow.files import protos
 from toco_py.frontend.tensorflow.graph.effects import EFFECTS, FILE_WRITES
-from toco_py.frontend.tensorflow.graph.node import Node, Tensor, index_nodes
+from toco_py.frontend.tensorflow.graph.node import Function, Node, Tensor, index_nodes
 
 MAX_NESTED_CALLS = 100
 MAX_INLINED_NODES = 1_000_000
@@ -18,14 +18,6 @@ CALLERS = {
     "StatelessWhile", "_While",
 }  # fmt: skip
 WRITER_PREFIXES = ("Assign", "Resource", "LookupTableI", "LookupTableRemove", "InitializeTable")
-
-
-class Function:
-    def __init__(
-        self, nodes: dict[str, Node], parameters: list[Tensor], results: list[Tensor], targets: list[str]
-    ) -> None:
-        self.nodes, self.parameters, self.results = nodes, parameters, results
-        self.targets = targets  # nodes that run for their effects
 
 
 class Summary(NamedTuple):

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 from toco_py.errors import ConversionError, Invalid, Unsupported
-from toco_py.frontend.tensorflow import composite_functions
 from toco_py.frontend.tensorflow.converter_map import Converter, find_converter
-from toco_py.frontend.tensorflow.graph.functions import CALLERS, MAX_INLINED_NODES, Library
-from toco_py.frontend.tensorflow.graph.node import Node, Tensor, tensor_name
+from toco_py.frontend.tensorflow.graph.node import Node, Tensor, parse_tensor, tensor_name
 from toco_py.frontend.tensorflow.graph.source import Source
-from toco_py.frontend.tensorflow.program import Program
-from toco_py.frontend.tensorflow.values import Composite, Failure
+from toco_py.frontend.tensorflow.graph.values import Composite, Failure, Value
+from toco_py.frontend.tensorflow.importer import composite_functions
+from toco_py.frontend.tensorflow.importer.functions import CALLERS, MAX_INLINED_NODES, Library
+from toco_py.frontend.tensorflow.importer.program import Program
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.options import Options
@@ -32,7 +33,6 @@ class Importer:
         self.source, self.b, self.options = source, b, options
         self.library = Library(source.functions)
         self.keeps_operators = options.allow_custom_ops or options.enable_select_tf_ops or options.force_select_tf_ops
-        self.last_outputs: dict[str, int] | None = None  # of nodes whose number of outputs only their readers tell
         self.unrounded_noise: dict[Array, Array] = {}  # of quantised tensors that stand for random numbers
         self.log = node_log.get()
         self._programs: dict[object, Program] = {}
@@ -60,6 +60,17 @@ class Importer:
                 raise ConversionError(message, [tensor[0]])
         return results
 
+    def run_initializer(self, source: Source, b: Builder, feeds: Mapping[Tensor, Value], target: str) -> None:
+        Importer(source, b, self.options).run(feeds, [], [target])
+
+    def outputs_read(self, name: str) -> int:
+        return 1 + self._last_output_read.get(name, 0)
+
+    @functools.cached_property
+    def _last_output_read(self) -> dict[str, int]:
+        read = [tensor for node in self.source.nodes.values() for tensor in node.inputs if tensor[1]]
+        return dict(sorted([*read, *map(parse_tensor, self.options.output_arrays or ())]))
+
     def spend(self, visits: int) -> None:
         self._visits_left -= visits
         if self._visits_left < 0:
@@ -74,7 +85,7 @@ class Importer:
         if converter is None and node.op in self.source.functions:
             converter = _call_by_name
         if self.keeps_operators and converter is not _call_by_name:
-            from toco_py.frontend.tensorflow import custom_ops
+            from toco_py.frontend.tensorflow.importer import custom_ops
 
             converter = custom_ops.chosen_converter(self.options, node, converter, inputs)
         failures = [x for x in inputs if type(x) is Failure]

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converter_map
 from toco_py.frontend.tensorflow.files import protos, tensors
-from toco_py.frontend.tensorflow.graph.functions import Library
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor
 from toco_py.frontend.tensorflow.graph.ordering import ancestors
-from toco_py.frontend.tensorflow.values import required
+from toco_py.frontend.tensorflow.graph.values import required
+from toco_py.frontend.tensorflow.importer.functions import Library
 from toco_py.ir.model import Array
 from toco_py.ops.operands import require
 
@@ -121,7 +121,7 @@ def replacement(importer: Importer, name: str, arguments: Sequence[Any]) -> Sequ
     if convert := converter_map().get(op) if op not in protos.op_defs() else None:  # ours, or a registered one
         outputs = convert(b, node, *inputs)
     elif is_custom:
-        from toco_py.frontend.tensorflow import custom_ops
+        from toco_py.frontend.tensorflow.importer import custom_ops
 
         shapes = _result_shapes(importer, name, arguments, operator.is_stub)
         outputs = custom_ops.custom(b, node, inputs, [(tensors.dtype_of(y.type), n) for y, n in zip(results, shapes)])

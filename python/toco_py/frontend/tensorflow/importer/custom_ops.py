@@ -11,9 +11,9 @@ from toco_py.frontend.tensorflow.control_flow.v1_structure import ENTERS, IDENTI
 from toco_py.frontend.tensorflow.converter_map import Converter
 from toco_py.frontend.tensorflow.files import protos, tensors
 from toco_py.frontend.tensorflow.graph.effects import EFFECTS, FILE_WRITES
-from toco_py.frontend.tensorflow.graph.functions import CALLERS
-from toco_py.frontend.tensorflow.graph.node import Node, parse_tensor
+from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.frontend.tensorflow.graph.ordering import NEXT_ITERATIONS
+from toco_py.frontend.tensorflow.importer.functions import CALLERS
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array
@@ -161,18 +161,10 @@ def _declared_results(node: Node, inputs: Sequence[Array]) -> list[Result]:
 
 
 def _outputs_read(node: Node) -> int:
-    count = 1 + _last_outputs(node.importer).get(node.name, 0)
+    count = node.importer.outputs_read(node.name)
     if count > 1 << 16:
         raise Invalid(f"a node reads its output {count - 1}, which is too many")
     return count
-
-
-def _last_outputs(importer: Any) -> dict[str, int]:
-    """The highest output that is read of each node, worked out once."""
-    if importer.last_outputs is None:
-        read = [tensor for node in importer.source.nodes.values() for tensor in node.inputs if tensor[1]]
-        importer.last_outputs = dict(sorted([*read, *map(parse_tensor, importer.options.output_arrays or ())]))
-    return importer.last_outputs
 
 
 def _kept(
