@@ -26,7 +26,7 @@ Elements: TypeAlias = "np.ndarray | Sequence[object]"  # each element of a small
 FIRST, ALL = slice(0, 1), slice(None)
 
 _VARIADIC = 0x04  # inspect.CO_VARARGS; that module is slow to import
-_HOOK_OFFSETS = {"evaluate": 1, "propagate": 1, "simplify": 2, "expand": 2}  # the parameters before the operands
+_HOOK_OFFSETS = {"evaluate": 1, "propagate": 1, "simplify": 2}  # the parameters before the operands
 
 
 @dataclass_transform()
@@ -50,8 +50,6 @@ class Op:
     evaluate: ClassVar[Callable[..., ArrayLike | list[np.ndarray]]]
     # (builder, *arrays): an equal and never worse result, or None. Applied whenever the op is added.
     simplify: ClassVar[Callable[..., Replacement | None] | None] = None
-    # (builder, *arrays): its meaning in other ops, for a target that lacks it.
-    expand: ClassVar[Callable[..., Replacement | None] | None] = None
     # (*arrays): what is known of a small integer result; see `Array.known`.
     propagate: ClassVar[Callable[..., Elements | None] | None] = None
 

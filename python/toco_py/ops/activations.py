@@ -10,7 +10,7 @@ import numpy as np
 from toco_py.ir.model import Array, Operator, Type
 from toco_py.ir.op import Op
 from toco_py.ops.elementwise import Binary, Unary
-from toco_py.ops.error_function import Erfc
+from toco_py.ops.math_functions import Erfc
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
@@ -25,7 +25,8 @@ class Clamp(Unary):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.clip(x, self.low, self.high)
 
-    def expand(self, b: Builder, x: Array) -> Array:
+    def by_min_max(self, b: Builder, x: Array) -> Array:
+        """Also for integers."""
         x = x if self.low == -math.inf else b.maximum(x, self.low)
         return x if self.high == math.inf else b.minimum(x, self.high)
 
@@ -68,9 +69,6 @@ class LeakyRelu(Unary):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.where(x > 0, x, x * self.alpha)
 
-    def expand(self, b: Builder, x: Array) -> Array:
-        return b.select(x > 0, x, x * self.alpha)
-
 
 class PRelu(Binary):
     """The slope never enlarges the input."""
@@ -78,16 +76,10 @@ class PRelu(Binary):
     def evaluate(self, x: np.ndarray, slope: np.ndarray) -> np.ndarray:
         return np.where(x >= 0, x, x * slope)
 
-    def expand(self, b: Builder, x: Array, slope: Array) -> Array:
-        return b.select(x >= 0, x, x * slope)
-
 
 class HardSwish(Unary):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x * (np.clip(x + 3, 0, 6) / 6)
-
-    def expand(self, b: Builder, x: Array) -> Array:
-        return x * (b.clamp(x + 3, 0, 6) / 6)
 
 
 class Gelu(Unary):
@@ -97,11 +89,6 @@ class Gelu(Unary):
         if self.approximate:
             return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
         return 0.5 * x * Erfc().evaluate(x * -math.sqrt(0.5))
-
-    def expand(self, b: Builder, x: Array) -> Array:
-        if self.approximate:
-            return 0.5 * x * (1 + b.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-        return 0.5 * x * b.emit(Erfc(), x * -math.sqrt(0.5))
 
 
 class Softmax(Op):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,10 @@ from toco_py.ir.op import FIRST, Op
 from toco_py.ops.operands import require, vector_elements
 from toco_py.ops.shapes import Transpose
 
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
-
 Plan = tuple[list[Any], tuple[int, ...], list[Any]]  # reshape, transpose, reshape
 
 
-class _Shuffle(Op):
+class Shuffle(Op):
     moves = FIRST
 
     def plan(self, shape: list[Any]) -> Plan:
@@ -35,35 +32,30 @@ class _Shuffle(Op):
         split, perm, result = self.plan(list(x.shape))
         return Transpose(perm).evaluate(x.reshape(split)).reshape(result)
 
-    def shuffled(self, b: Builder, x: Array) -> Array:
-        split, perm, result = self.plan(b.dims(x))
-        return b.reshape(b.transpose(b.reshape(x, split), perm), result)
 
-
-class _DepthShuffle(_Shuffle):
+class DepthShuffle(Shuffle):
     block: int
 
-    evaluate = _Shuffle.shuffled_value
-    expand = _Shuffle.shuffled
+    evaluate = Shuffle.shuffled_value
 
     def infer(self, x: Array) -> Type:
         require(x.rank == 4 and self.block > 0, "needs data of rank 4 and a positive block size")
         return x.dtype, tuple(self.shuffled_shape(list(x.shape)))
 
 
-class DepthToSpace(_DepthShuffle):
+class DepthToSpace(DepthShuffle):
     def plan(self, shape: list[Any]) -> Plan:
         (n, h, w, c), k = shape, self.block
         return [n, h, w, k, k, c // (k * k)], (0, 1, 3, 2, 4, 5), [n, h * k, w * k, c // (k * k)]
 
 
-class SpaceToDepth(_DepthShuffle):
+class SpaceToDepth(DepthShuffle):
     def plan(self, shape: list[Any]) -> Plan:
         (n, h, w, c), k = shape, self.block
         return [n, h // k, k, w // k, k, c], (0, 1, 3, 2, 4, 5), [n, h // k, w // k, c * k * k]
 
 
-class _BatchShuffle(_Shuffle):
+class _BatchShuffle(Shuffle):
     block: tuple[int, ...]
 
     def resized(self, shape: list[Dim], amounts: Array, sign: int) -> list[Dim]:
@@ -92,9 +84,6 @@ class SpaceToBatch(_BatchShuffle):
     def evaluate(self, x: np.ndarray, paddings: np.ndarray) -> np.ndarray:
         return self.shuffled_value(np.pad(x, np.pad(paddings, self.other_axes(x.ndim))))
 
-    def expand(self, b: Builder, x: Array, paddings: Array) -> Array:
-        return self.shuffled(b, b.pad(x, b.pad(paddings, self.other_axes(x.rank))))
-
 
 class BatchToSpace(_BatchShuffle):
     def plan(self, shape: list[Any]) -> Plan:
@@ -113,8 +102,3 @@ class BatchToSpace(_BatchShuffle):
     def evaluate(self, x: np.ndarray, crops: np.ndarray) -> np.ndarray:
         whole, sides = self.shuffled_value(x), np.pad(crops, self.other_axes(x.ndim))
         return whole[tuple(slice(before, size - after) for size, (before, after) in zip(whole.shape, sides))]
-
-    def expand(self, b: Builder, x: Array, crops: Array) -> Array:
-        whole = self.shuffled(b, x)
-        before, after = b.unstack(b.pad(crops, self.other_axes(x.rank)), 1)
-        return b.slice(whole, before, b.shape(whole) - before - after)

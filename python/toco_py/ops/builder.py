@@ -106,7 +106,7 @@ class Builder(BuilderCore):
 
     def clamp(self, x: Array, low: float = -math.inf, high: float = math.inf) -> Array:
         op = activations.Clamp(float(low), float(high))
-        return self.emit(op, x) if dtypes.is_float(x.dtype) else op.expand(self, x)
+        return self.emit(op, x) if dtypes.is_float(x.dtype) else op.by_min_max(self, x)
 
     def polynomial(self, x: Array, coefficients: Sequence[float]) -> Array:
         """Of degree 1 or more, with the lowest power first."""

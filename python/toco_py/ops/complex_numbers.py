@@ -1,22 +1,22 @@
-"""Complex arrays as pairs of real ones, which is how every target computes with them."""
+"""Complex numbers, and Fourier transforms of the last axis. A transform takes a real and an imaginary operand."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from toco_py.errors import Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
 from toco_py.ir.op import ALL, Op
-from toco_py.ops.elementwise import Atan2
 from toco_py.ops.operands import common_dtype, require
-from toco_py.ops.shapes import Bitcast
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
+
+MAX_MATRIX_FFT_LENGTH = 128  # up to this length a transform is one product with a constant matrix
+MAX_FFT_LENGTH = 1 << 22  # the tables of a transform grow with its length
 
 
 def is_complex(x: Array) -> bool:
@@ -40,9 +40,6 @@ class Complex(Op):
         result = real.astype(np.result_type(real.dtype, np.complex64))
         result.imag = imag  # real + 1j * imag would turn an infinite part into NaN
         return result
-
-    def expand(self, b: Builder, real: Array, imag: Array) -> Array:
-        return b.emit(Bitcast(self.infer(real, imag)[0]), b.stack([real, imag], -1))
 
 
 class Part(Op):
@@ -68,80 +65,38 @@ class Imag(Part):
     position = 1
 
 
-class Pair:
-    """The parts of a complex array, with complex arithmetic."""
-
-    __slots__ = ("real", "imag")
-
-    def __init__(self, real: Array, imag: Array) -> None:
-        self.real, self.imag = real, imag
-
-    @classmethod
-    def of(cls, b: Builder, z: Array) -> Pair:
-        return cls(b.emit(Real(), z), b.emit(Imag(), z))
-
-    @classmethod
-    def on_circle(cls, b: Builder, angle: Array) -> Pair:
-        return cls(b.cos(angle), b.sin(angle))
-
-    def joined(self, b: Builder) -> Array:
-        real, imag = self.real, self.imag
-        if real.shape != imag.shape:
-            shape = b.shape(real + imag)
-            real, imag = b.broadcast_to(real, shape), b.broadcast_to(imag, shape)
-        return b.emit(Complex(), real, imag)
-
-    def map(self, function: Callable[..., Array], *arguments: Any) -> Pair:
-        return Pair(function(self.real, *arguments), function(self.imag, *arguments))
-
-    def conjugate(self) -> Pair:
-        return Pair(self.real, -self.imag)
-
-    def __add__(self, other: Pair) -> Pair:
-        return Pair(self.real + other.real, self.imag + other.imag)
-
-    def __sub__(self, other: Pair) -> Pair:
-        return Pair(self.real - other.real, self.imag - other.imag)
-
-    def __mul__(self, other: Pair) -> Pair:
-        return self.product(other, Array.__mul__)
-
-    def product(self, other: Pair, times: Callable[[Array, Array], Array]) -> Pair:
-        """For any bilinear `times`. A factor that is known to be real takes half the work."""
-        if other.imag.splat == 0:
-            return Pair(times(self.real, other.real), times(self.imag, other.real))
-        if self.imag.splat == 0:
-            return Pair(times(self.real, other.real), times(self.real, other.imag))
-        return Pair(
-            times(self.real, other.real) - times(self.imag, other.imag),
-            times(self.real, other.imag) + times(self.imag, other.real),
-        )
-
-    def scaled_down(self, b: Builder) -> tuple[Pair, Array]:
-        """Parts whose squares neither overflow nor vanish, and what they were divided by."""
-        scale = b.clamp(b.maximum(b.abs(self.real), b.abs(self.imag)), 1e-37, 1e37)
-        return self.map(b.div, scale), scale
-
-    def squared_magnitude(self) -> Array:
-        return self.real * self.real + self.imag * self.imag
-
-    def magnitude(self, b: Builder) -> Array:
-        unit, scale = self.scaled_down(b)
-        if scale.dtype == dtypes.float32:  # a comparison with infinity would get all before a spectrogram guarded
-            is_infinite = (b.abs(self.real) > dtypes.FLOAT32_MAX) | (b.abs(self.imag) > dtypes.FLOAT32_MAX)
-        else:
-            is_infinite = b.equal(b.abs(self.real), math.inf) | b.equal(b.abs(self.imag), math.inf)
-        return b.select(is_infinite, math.inf, b.sqrt(unit.squared_magnitude()) * scale)
-
-    def angle(self, b: Builder) -> Array:
-        return b.emit(Atan2(), self.imag, self.real)
+def _check_length(x: Array) -> None:
+    require(x.rank, "the signal must have rank 1 or more")
+    length = x.shape[-1]
+    if type(length) is int and length > MAX_FFT_LENGTH:
+        raise Unsupported(f"a transform of {length} points is too long; the limit is {MAX_FFT_LENGTH}")
 
 
-def magnitude(b: Builder, x: Array) -> Array:
-    """Of an array of any type."""
-    return Pair.of(b, x).magnitude(b) if is_complex(x) else b.abs(x)
+class Fft(Op):
+    data = ALL
+
+    def infer(self, real: Array, imag: Array) -> list[Type]:
+        _check_length(real)
+        return [(real.dtype, dims.unify(real.shape, imag.shape))] * 2
+
+    def evaluate(self, real: np.ndarray, imag: np.ndarray) -> list[np.ndarray]:
+        spectrum = np.fft.fft(real + 1j * imag.astype(np.float64)) if real.size else real
+        return [spectrum.real, spectrum.imag]
 
 
-def conjugate(b: Builder, x: Array) -> Array:
-    """Of an array of any type."""
-    return Pair.of(b, x).conjugate().joined(b) if is_complex(x) else x
+class RealFft(Op):
+    """Of a real signal: the first length // 2 + 1 frequencies."""
+
+    def infer(self, x: Array) -> list[Type]:
+        _check_length(x)
+        require(x.shape[-1] != 0, "the signal must not be empty")
+        return [(x.dtype, x.shape[:-1] + (x.shape[-1] // 2 + 1,))] * 2
+
+    def evaluate(self, x: np.ndarray) -> list[np.ndarray]:
+        spectrum = np.fft.rfft(x.astype(np.float64))
+        return [spectrum.real, spectrum.imag]
+
+
+def is_long_power_of_two(length: dims.Dim) -> bool:
+    """Where the runtimes' own transforms are fast."""
+    return type(length) is int and length > MAX_MATRIX_FFT_LENGTH and length.bit_count() == 1

@@ -1,8 +1,10 @@
-"""The runtimes' fused post-processing of detectors."""
+"""Non-maximum suppression, and the runtimes' fused post-processing of detectors.
+
+A box is [y1, x1, y2, x2], with its corners in either order.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,25 +13,59 @@ from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
 from toco_py.ir.op import Op
-from toco_py.ops import suppression
 from toco_py.ops.operands import require
-from toco_py.ops.suppression import FLOAT_TINY, NonMaxSuppression
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
-FLOAT_MAX = (2 - 2.0**-23) * 2.0**127
+FLOAT_TINY = 2.0**-126  # the smallest float32 that is not denormal
 
 
-def halves(b: Builder, boxes: Array) -> tuple[Array, Array]:
-    return b.narrow(boxes, -1, 0, 2), b.narrow(boxes, -1, 2, 2)
+class NonMaxSuppression(Op):
+    """The indices and scores of the boxes kept, best first; ties go to the lower index.
+
+    A box is kept if its score is above `min_score`, and its overlap with no kept box is above `max_overlap`.
+    """
+
+    def infer(self, boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array) -> list[Type]:
+        check_nms_operands(boxes, scores, limit, max_overlap, min_score)
+        require(boxes.dtype == scores.dtype == float32, "boxes and scores must be floats")
+        count = 0 if scores.shape == (0,) or limit.splat == 0 else dims.fresh(dims.FROM_SELECTION)
+        return [(int32, (count,)), (float32, (count,))]
+
+    def evaluate(self, boxes: np.ndarray, scores: np.ndarray, limit: Any, max_overlap: Any, min_score: Any) -> Any:
+        order = np.flatnonzero(scores > min_score)
+        order = order[np.argsort(-scores[order], kind="stable")]
+        low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
+        areas = (high - low).prod(1)
+        kept: list[int] = []
+        while len(order) and len(kept) < limit:
+            best, order = order[0], order[1:]
+            kept.append(best)
+            common = np.maximum(np.minimum(high[order], high[best]) - np.maximum(low[order], low[best]), 0).prod(1)
+            order = order[~(common / (areas[order] + areas[best] - common) > max_overlap)]
+        return [np.array(kept, np.int32), scores[kept]]
+
+    def simplify(self, b: Builder, boxes: Array, scores: Array, limit: Array, *thresholds: Array) -> Any:
+        if scores.shape == (0,) or limit.splat == 0:
+            return [b.constant([], int32), b.constant([], float32)]
+        return None
 
 
-def decoded(b: Builder, offsets: Array, scales: np.ndarray, anchors: Array) -> Array:
-    """Corner boxes, from anchors as (y, x, height, width) that are shifted by a share of their size and stretched."""
-    (shifts, stretches), (centres, sizes) = halves(b, offsets / scales), halves(b, anchors)
-    centres, radii = shifts * sizes + centres, b.exp(stretches) * (sizes * 0.5)
-    return b.concat([centres - radii, centres + radii], -1)
+def check_nms_operands(boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array) -> None:
+    require(scores.rank == 1 and dims.compatible(boxes.shape, (scores.shape[0], 4)), "needs a score for each [4] box")
+    require(limit.rank == max_overlap.rank == min_score.rank == 0, "the limit and the thresholds must be scalars")
+    require((limit.splat or 0) >= 0, "max_output_size is negative")
+    require(0 <= (max_overlap.splat or 0) <= 1, "iou_threshold must be in [0, 1]")
+
+
+def inclusive_overlap(b: Builder, max_overlap: Array) -> Array:
+    """The next float32, for a kernel that suppresses at >= its threshold. The runtimes treat denormals as zero."""
+    return b.maximum(max_overlap + max_overlap * (0.625 * 2.0**-23), FLOAT_TINY)
+
+
+def pad_to_length(b: Builder, vector: Array, length: Any, value: float = 0) -> Array:
+    return b.concat([vector, b.full([length - b.dim(vector, 0)], value, vector.dtype)], 0)
 
 
 def _decoded_values(offsets: np.ndarray, scales: Any, anchors: np.ndarray) -> np.ndarray:
@@ -105,36 +141,6 @@ class DetectionPostProcess(Op):
         for slot, (row, label) in slots.items():
             table[0, slot] = [*boxes[row], label, scores[row, label]]
         return [table[..., :4], table[..., 4], table[..., 5], np.array([count])]
-
-    def expand(self, b: Builder, offsets: Array, scores: Array, anchors: Array) -> Sequence[Array]:
-        boxes = decoded(b, b.narrow(b.squeeze(offsets, [0]), 1, 0, 4), self.scales, anchors)
-        scores = b.narrow(scores, 2, b.dim(scores, 2) - self.num_classes, self.num_classes)
-        thresholds = b.constant(self.nms_iou_threshold, float32), b.constant(self.min_score, float32)
-        *columns, count = (self._by_class if self.use_regular_nms else self._by_box)(b, boxes, scores, *thresholds)
-        return [*columns, b.reshape(b.cast(count, float32), [1])]
-
-    def _by_class(self, b: Builder, boxes: Array, scores: Array, max_overlap: Array, min_score: Array) -> list[Array]:
-        boxes, limit = b.reshape(boxes, [1, -1, 1, 4]), min(self.detections_per_class, self.max_detections)
-        count = min(self.max_detections, limit * self.num_classes)
-        indices, scores = suppression.suppress_each_class(b, boxes, scores, limit, max_overlap, min_score, -FLOAT_MAX)
-        boxes, scores, labels, used = suppression.best_of_classes(b, boxes, indices, scores, limit, count)
-        columns = [b.select(b.expand_dims(used, 2), boxes, 0), b.select(used, labels, 0), b.select(used, scores, 0)]
-        amounts = [(0, 0), (0, self.rows - count), (0, 0)]
-        return [*(b.pad(x, amounts[: x.rank]) for x in columns), b.sum(b.cast(used, int32))]
-
-    def _by_box(self, b: Builder, boxes: Array, scores: Array, max_overlap: Array, min_score: Array) -> list[Array]:
-        scores, limit = b.squeeze(scores, [0]), self.max_detections
-        kept, _ = b.apply(
-            NonMaxSuppression(), [boxes, b.max(scores, [1]), b.constant(limit, int32), max_overlap, min_score]
-        )
-        count, width = b.dim(kept, 0), min(self.max_classes_per_detection, self.num_classes)
-        kept, used = suppression.padded(b, kept, limit), b.reshape(b.range(0, limit) < count, [-1, 1, 1])
-        scores, labels = b.top_k(b.gather(scores, kept), width)
-        boxes = b.tile(b.expand_dims(b.gather(boxes, kept), 1), [1, width, 1])
-        table = b.concat([boxes, b.stack([b.cast(labels, float32), scores], 2)], 2)
-        table = b.pad(b.select(used, table, 0), [(0, 0), (0, self.max_classes_per_detection - width), (0, 0)])
-        table = b.reshape(table, [1, self.rows, 6])
-        return [b.narrow(table, 2, 0, 4), b.pick(table, 4, 2), b.pick(table, 5, 2), count]
 
 
 class DetectionOutput(Op):

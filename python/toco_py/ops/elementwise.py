@@ -13,7 +13,6 @@ from toco_py.ir.dims import Dim
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Type
 from toco_py.ir.op import ALL, Op
-from toco_py.ops import exact
 from toco_py.ops.operands import common_dtype, partial_value, require
 
 if TYPE_CHECKING:
@@ -101,12 +100,6 @@ class Div(Binary):
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         return x if _unchanged_by(x, y, 1) else None
 
-    def expand(self, b: Builder, x: Array, y: Array) -> Array | None:
-        if x.dtype.kind != "i":
-            return x // y if x.dtype.kind == "u" else None
-        rounded_away = b.not_equal(x % y, 0) & b.not_equal(x < 0, y < 0)
-        return x // y + b.cast(rounded_away, x.dtype)
-
 
 class FloorDiv(Binary):
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -119,21 +112,6 @@ class FloorDiv(Binary):
         if dtypes.is_float(x.dtype):
             return b.floor(x / y)
         return x if _unchanged_by(x, y, 1) else None
-
-    def expand(self, b: Builder, x: Array, y: Array) -> Array | None:
-        if x.dtype not in (dtypes.int64, dtypes.uint32):
-            return None
-        if _was_int32(x) and _was_int32(y):
-            return b.cast(b.cast(x, dtypes.int32) // b.cast(y, dtypes.int32), x.dtype)
-        return b.cast(exact.floor_quotient(b, b.cast(x, dtypes.int64), b.cast(y, dtypes.int64)), x.dtype)
-
-
-def _was_int32(x: Array) -> bool:
-    """Sizes, and small constants."""
-    cast = x.made_by(Cast)
-    if cast:
-        return cast.inputs[0].dtype == dtypes.int32 and x.dtype == dtypes.int64 and x.known is not None
-    return x.splat is not None and 0 <= x.splat <= dtypes.INT32_MAX
 
 
 class FloorMod(Binary):
@@ -152,12 +130,6 @@ class Pow(Binary):
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         return x if _unchanged_by(x, y, 1) else x * x if _unchanged_by(x, y, 2) else None
 
-    def expand(self, b: Builder, x: Array, y: Array) -> Array | None:
-        exponent = y.splat
-        if type(exponent) in (int, float) and exponent >= 1 and exponent % 1 == 0 and _unchanged_by(x, y, exponent):
-            return exact.whole_power(x, int(exponent))
-        return exact.integer_power(b, x, y) if dtypes.is_integer(x.dtype) else None
-
 
 class Maximum(Binary):
     evaluate = np.maximum
@@ -173,9 +145,6 @@ class SquaredDifference(Binary):
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return ((x - y) * np.conj(x - y)).real if x.dtype.kind == "c" else np.square(x - y)
 
-    def expand(self, b: Builder, x: Array, y: Array) -> Array:
-        return (x - y) * (x - y)
-
 
 class Equal(Comparison):
     evaluate = np.equal
@@ -190,9 +159,6 @@ class NotEqual(Comparison):
     def on_dims(self, x: Dim, y: Dim) -> bool | None:
         equal = Equal().on_dims(x, y)
         return None if equal is None else not equal
-
-    def expand(self, b: Builder, x: Array, y: Array) -> Array:
-        return ~b.equal(x, y)
 
 
 class Less(Comparison):
@@ -296,30 +262,18 @@ class Neg(Unary):
     evaluate = np.negative
     on_dims = operator.neg
 
-    def expand(self, b: Builder, x: Array) -> Array:
-        return x * -1 if dtypes.is_float(x.dtype) else 0 - x
-
 
 class Abs(Unary):
     evaluate = np.abs
-
-    def expand(self, b: Builder, x: Array) -> Array:
-        return x if x.dtype.kind == "u" else b.maximum(x, -x)
 
 
 class Sign(Unary):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.where(x == 0, 0, x / np.abs(x)) if x.dtype.kind == "c" else np.sign(x)
 
-    def expand(self, b: Builder, x: Array) -> Array:
-        return b.select(x > 0, 1, x if x.dtype.kind == "u" else b.select(x < 0, -1, x))
-
 
 class Square(Unary):
     evaluate = np.square
-
-    def expand(self, b: Builder, x: Array) -> Array:
-        return x * x
 
 
 def _integer_ratio(b: Builder, x: Array) -> tuple[Array, Array] | None:
@@ -363,9 +317,6 @@ class Sqrt(Unary):
 class Rsqrt(Unary):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return 1 / np.sqrt(x)
-
-    def expand(self, b: Builder, x: Array) -> Array:
-        return 1 / b.sqrt(x)
 
 
 class Exp(Unary):

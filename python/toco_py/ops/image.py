@@ -1,4 +1,4 @@
-"""Pools, resizing and local response normalisation. Data is [batch, spatial..., channels]."""
+"""Pools, resizing, cropping and local response normalisation. Data is [batch, spatial..., channels]."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toco_py.ir.dtypes import float32, int32
+from toco_py.ir import dims
+from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array, Type
 from toco_py.ir.op import Op
-from toco_py.ops import patches, windows
-from toco_py.ops.crops import DivideByCount, round_half_up
+from toco_py.ops import windows
+from toco_py.ops.elementwise import Binary
 from toco_py.ops.operands import require
 from toco_py.ops.reductions import lowest
 from toco_py.ops.shapes import sizes_from
@@ -38,25 +39,6 @@ class Pool(Op):
     def simplify(self, b: Builder, x: Array) -> Array | None:
         return x if set(self.window + self.strides) == {1} else None
 
-    def expand(self, b: Builder, x: Array) -> Array:
-        """One axis after another. The mean of means is right because a window's unpadded part is a box."""
-        if x.rank == 5:
-            batch, depth, *sizes = b.dims(x)
-            planes = b.emit(self.part(slice(1, 3)), b.reshape(x, [batch * depth, *sizes]))
-            return self.part(slice(0, 1)).along(b, b.reshape(planes, [batch, depth, *b.dims(planes)[1:]]), 1)
-        for axis, (window, stride) in enumerate(zip(self.window, self.strides), 1):
-            if (window, stride) != (1, 1):
-                size = b.dim(x, axis)
-                ((before, after),) = windows.amounts(b, self.part(slice(1)).padding, [size], [window], [stride])
-                places = patches.window_places(b, size + before + after, window, stride) - before
-                nearest = b.minimum(b.maximum(places, 0), size - 1)
-                x = self.reduced(b, b.gather(x, nearest, axis), b.equal(places, nearest), axis + 1)
-        return x
-
-    def part(self, axes: slice) -> Pool:
-        padding = self.padding if isinstance(self.padding, str) else self.padding[axes]
-        return type(self)(self.window[axes], self.strides[axes], padding)
-
     def along(self, b: Builder, x: Array, axis: int) -> Array:
         """A pool with one window size, over any axis of any data."""
         if self.window + self.strides == (1, 1):
@@ -66,10 +48,6 @@ class Pool(Op):
         op = type(self)(self.window + (1,), self.strides + (1,), self.padding if self.padding == SAME else VALID_2D)
         pooled = b.emit(op, b.reshape(x, [math.prod(before), sizes[axis], 1, math.prod(after)]))
         return b.reshape(pooled, [*before, b.dim(pooled, 1), *after])
-
-    def reduced(self, b: Builder, taps: Array, inside: Array, axis: int) -> Array:
-        """Each window's result, where padding repeats the edge and is not `inside`."""
-        raise NotImplementedError
 
     def combined(self, x: np.ndarray, combine: np.ufunc, neutral: Any) -> np.ndarray:
         counts: Any = windows.output_sizes(self.padding, x.shape[1:-1], self.window, self.strides)
@@ -84,17 +62,10 @@ class MaxPool(Pool):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return self.combined(x, np.maximum, lowest(x.dtype))
 
-    def reduced(self, b: Builder, taps: Array, inside: Array, axis: int) -> Array:
-        return b.max(taps, [axis])
-
 
 class AvgPool(Pool):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return self.combined(x, np.add, 0) / self.combined(np.ones((1, *x.shape[1:-1], 1), x.dtype), np.add, 0)
-
-    def reduced(self, b: Builder, taps: Array, inside: Array, axis: int) -> Array:
-        inside = b.reshape(inside, b.dims(inside) + [1] * (taps.rank - axis - 1))
-        return b.sum(b.select(inside, taps, 0), [axis]) / b.sum(b.cast(inside, taps.dtype), [1])
 
 
 class Resize(Op):
@@ -119,14 +90,6 @@ class Resize(Op):
         scale = np.float32(old - corners) / np.float32(new - corners)
         return (np.arange(new, dtype=np.float32) + np.float32(0.5 * self.half_pixel)) * scale
 
-    def scale(self, b: Builder, old: Any, new: Array) -> Array:
-        corners = b.cast(new > 1, int32) if self.align_corners else 0
-        return b.emit(DivideByCount(), b.cast(old - corners, float32), b.cast(new - corners, float32))
-
-    def positions(self, b: Builder, old: Any, new: Array) -> Array:
-        """`scaled`, for sizes that may be open."""
-        return (b.cast(b.range(0, new), float32) + 0.5 * self.half_pixel) * self.scale(b, old, new)
-
 
 class ResizeBilinear(Resize):
     def evaluate(self, x: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -137,15 +100,6 @@ class ResizeBilinear(Resize):
             x = low + (high - low) * (at - np.floor(at)).reshape(-1, *[1] * (3 - axis))
         return x
 
-    def expand(self, b: Builder, x: Array, size: Array) -> Array:
-        for axis in (2, 1):
-            old = b.dim(x, axis)
-            at = self.positions(b, old, b.pick(size, axis - 1)) - 0.5 * self.half_pixel
-            edges = (b.minimum(b.maximum(b.cast(edge, int32), 0), old - 1) for edge in (b.floor(at), b.ceil(at)))
-            low, high = (b.gather(x, edge, axis) for edge in edges)
-            x = low + (high - low) * b.cast(b.reshape(at - b.floor(at), [-1, *[1] * (3 - axis)]), x.dtype)
-        return x
-
 
 class ResizeNearest(Resize):
     moves = slice(0, 1)
@@ -154,13 +108,6 @@ class ResizeNearest(Resize):
         for axis in (2, 1):
             at = self.scaled(x.shape[axis], int(size[axis - 1])).astype(np.float64) + 0.5 * self.align_corners
             x = x.take(np.floor(at).astype(int).clip(0, x.shape[axis] - 1), axis)
-        return x
-
-    def expand(self, b: Builder, x: Array, size: Array) -> Array:
-        for axis in (2, 1):
-            at = self.positions(b, b.dim(x, axis), b.pick(size, axis - 1))
-            nearest = b.cast(round_half_up(b, at) if self.align_corners else b.floor(at), int32)
-            x = b.gather(x, b.minimum(nearest, b.dim(x, axis) - 1), axis)
         return x
 
 
@@ -178,3 +125,56 @@ class LocalResponseNorm(Op):
         channels = np.arange(x.shape[-1])
         band = (np.abs(channels[:, None] - channels) <= self.radius).astype(x.dtype)
         return x * (self.bias + self.alpha * (np.square(x) @ band)) ** -self.beta
+
+
+class DivideByCount(Binary):
+    """A division by a small whole number, whose last bit decides which pixel is read. No rewrite may change it."""
+
+    evaluate = np.divide
+
+
+class CropAndResize(Op):
+    """Operands: float32 images, boxes in [0, 1] units, each box's image, and the crops' [height, width].
+
+    Positions are computed in TensorFlow's order: rounding decides whether a box that ends at 1 leaves the image.
+    """
+
+    nearest: bool
+    outside: float
+
+    def infer(self, images: Array, boxes: Array, owners: Array, size: Array) -> Type:
+        require(images.rank == 4 and size.shape == (2,), "needs images of rank 4, and a height and width")
+        require(owners.rank == 1 and dims.compatible(boxes.shape, (owners.shape[0], 4)), "needs an index for each box")
+        sizes = sizes_from(size)
+        require(0 not in sizes + images.shape[1:3], "the images and the crops must not be empty")
+        return float32, (*dims.unify(boxes.shape[:1], owners.shape), *sizes, images.shape[3])
+
+    def evaluate(self, images: np.ndarray, boxes: np.ndarray, owners: np.ndarray, size: np.ndarray) -> np.ndarray:
+        require(((owners >= 0) & (owners < len(images))).all(), "a box's index is not that of an image")
+        positions, inside = [], np.array(True)
+        for axis, count in enumerate(size.tolist()):
+            start, end, last = boxes[:, axis, None], boxes[:, axis + 2, None], images.shape[axis + 1] - 1
+            steps = np.arange(count, dtype=np.float32) * ((end - start) * last / max(count - 1, 1))
+            at = np.expand_dims(start * last + steps if count > 1 else 0.5 * (start + end) * last, 2 - axis)
+            valid = (at >= 0) & (at <= last)
+            positions.append(np.where(valid, at, 0))
+            inside = inside & valid
+        y, x = positions
+
+        def read(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            return images[owners[:, None, None], rows.astype(int), columns.astype(int)]
+
+        def blend(low: np.ndarray, high: np.ndarray, at: np.ndarray) -> np.ndarray:
+            return low + (high - low) * (at % 1)[..., None]
+
+        if self.nearest:
+            crops = read(y // 1 + (y % 1 >= 0.5), x // 1 + (x % 1 >= 0.5))
+        else:
+            top, bottom = (blend(read(row, np.floor(x)), read(row, np.ceil(x)), x) for row in (np.floor(y), np.ceil(y)))
+            crops = blend(top, bottom, y)
+        return np.where(inside[..., None], crops, np.float32(self.outside))
+
+
+def prevent_fma(b: Builder, product: Array) -> Array:
+    """Keeps a runtime from fusing the product with the sum that follows, which would skip one rounding."""
+    return b.minimum(product, 2.0**100)

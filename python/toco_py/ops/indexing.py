@@ -1,9 +1,10 @@
-"""Ops that read or write at computed positions. Indices are int32 or int64, and never wrap."""
+"""Ops that read or write at computed positions, or look up keys. Indices are int32 or int64, and never wrap."""
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
 from toco_py.ir.op import FIRST, Op
 from toco_py.ops.operands import require
-from toco_py.ops.reductions import Cumsum
 from toco_py.ops.shapes import sizes_from
 
 if TYPE_CHECKING:
@@ -36,13 +36,6 @@ def index_depth(indices: Array, rank: int) -> int:
     return depth
 
 
-def inside_shape(b: Builder, indices: Array, shape: Array) -> tuple[Array, Array]:
-    """The indices, with zeros for those outside the shape; and which rows of them were inside."""
-    limits = b.cast(b.narrow(shape, 0, 0, b.dim(indices, -1)), indices.dtype)
-    fits = (indices >= 0) & (indices < limits)
-    return b.select(fits, indices, 0), b.all(fits, [-1])
-
-
 class CheckIndex(Op):
     """The int32 indices. The run fails unless each is in [0, length), where the length is a scalar."""
 
@@ -59,10 +52,6 @@ class CheckIndex(Op):
         (size,) = length.elements()
         fits = size == dtypes.INT32_MAX or (size is not None and dims.is_nonnegative(size - index - 1))
         return indices if fits else None
-
-    def expand(self, b: Builder, indices: Array, length: Array) -> Array:
-        """The quotient is 0 only for an index in range, and a Gather checks it."""
-        return indices + b.gather(b.constant([0], indices.dtype), indices // length)
 
 
 class Where(Op):
@@ -158,10 +147,32 @@ class Unique(Op):
         indices = [places.setdefault(element, len(places)) for element in x.tolist()]
         return [np.array(list(places), x.dtype), np.array(indices, np.int32)]
 
-    def expand(self, b: Builder, x: Array) -> list[Array]:
-        """Compares every pair."""
-        places = b.range(0, b.dim(x, 0))
-        first = b.min(b.select(b.equal(b.expand_dims(x, 1), x), places, b.expand_dims(places, 1)), [1])
-        is_first = b.equal(first, places)
-        ranks = b.emit(Cumsum(0, exclusive=True), b.cast(is_first, dtypes.int32))
-        return [b.gather(x, b.reshape(b.where(is_first), [-1])), b.gather(ranks, first)]
+
+class HashTable:
+    """From strings to int64, or the reverse: constant vectors of distinct keys, and of their values."""
+
+    def __init__(self, keys: Array, values: Array) -> None:
+        self.keys, self.values = keys, values
+
+    def __repr__(self) -> str:
+        return f"{self.keys} to {self.values}"
+
+    @functools.cached_property
+    def mapping(self) -> dict[Any, Any]:
+        return dict(zip(self.keys.value.tolist(), self.values.value.tolist()))
+
+
+class HashLookup(Op):
+    """Operands: the keys, and a scalar for those that the table lacks."""
+
+    table: HashTable
+
+    def infer(self, keys: Array, default: Array) -> Type:
+        table = self.table
+        require(keys.dtype == table.keys.dtype and default.type == (table.values.dtype, ()), f"the table is {table}")
+        return default.dtype, keys.shape
+
+    def evaluate(self, keys: np.ndarray, default: np.ndarray) -> np.ndarray:
+        mapping, missing = self.table.mapping, default.item()
+        values = [mapping.get(key, missing) for key in keys.ravel().tolist()]
+        return np.array(values, self.table.values.dtype).reshape(keys.shape)

@@ -5,7 +5,6 @@ Data is [batch, spatial..., channels]. Weights end in [inputs, outputs], and the
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -48,10 +47,6 @@ class MatMul(Op):
             return b.emit(self, x, b.reshape(y, y.shape[-2:]))
         return b.full(shape, 0, dtype) if 0 in x.shape and dims.is_static(shape) else None
 
-    def expand(self, b: Builder, x: Array, y: Array) -> Array:
-        x, y = b.swap_last_axes(x) if self.transpose_x else x, b.swap_last_axes(y) if self.transpose_y else y
-        return b.sum(b.expand_dims(x, -1) * b.expand_dims(y, -3), [-2])
-
 
 class Layer(Op):
     """Operands start with data, weights and bias. Each output channel is linear in its own weights."""
@@ -66,9 +61,6 @@ class Dense(Layer):
 
     def evaluate(self, x: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
         return np.tensordot(x, weights, 1) + bias
-
-    def expand(self, b: Builder, x: Array, weights: Array, bias: Array) -> Array:
-        return b.squeeze(b.matmul(b.expand_dims(x, 0), weights), [0]) + bias
 
 
 class Convolution(Layer):
@@ -117,24 +109,6 @@ class Conv(Convolution):
             parts.append(np.tensordot(patches, filters.reshape(len(taps) * inputs, outputs // groups), 1))
         return (parts[0] if groups == 1 else np.concatenate(parts, -1)) + bias
 
-    def expand(self, b: Builder, x: Array, weights: Array, bias: Array) -> Array | None:
-        if x.rank == 3:
-            padding = self.padding if isinstance(self.padding, str) else ((0, 0), *self.padding)
-            planar = Conv((1, *self.strides), (1, *self.dilations), padding, self.groups)
-            return b.squeeze(b.emit(planar, b.expand_dims(x, 1), b.expand_dims(weights, 0), bias), [1])
-        if self.groups > 1:
-            groups = zip(*(equal_parts(b, operand, self.groups) for operand in (x, weights, bias)))
-            return b.concat([b.emit(self.replace(groups=1), *group) for group in groups], -1)
-        window: Any = weights.shape[:-2]
-        if not dims.is_static(window):
-            return None
-        extents = windows.dilated(window, self.dilations)
-        x = b.pad(x, [(0, 0), *self.amounts(b, b.dims(x)[1:-1], extents), (0, 0)])
-        counts = [(size - extent) // stride + 1 for size, extent, stride in zip(b.dims(x)[1:], extents, self.strides)]
-        for position, reads in windows.taps(window, counts, self.strides, self.dilations):
-            bias = b.layer(Dense(), b.index(x, *reads), b.gather_nd(weights, b.vector(position))) + bias
-        return bias
-
 
 def equal_parts(b: Builder, x: Array, count: int) -> list[Array]:
     """Of the last axis."""
@@ -166,14 +140,3 @@ class ConvTranspose(Convolution):
         spatial, extents = b.unstack(sizes), windows.dilated(b.dims(weights)[:-2], self.dilations)
         starts = [before for before, _ in self.amounts(b, spatial, extents)]
         return b.slice(whole, [0, *starts, 0], [-1, *spatial, -1])
-
-    def expand(self, b: Builder, x: Array, weights: Array, bias: Array, sizes: Array) -> Array:
-        """Spread the data out with zeros, and convolve it with the mirrored filter."""
-        for axis, stride in enumerate(self.strides, 1):
-            shape, gaps = b.dims(x), [(0, 0), (0, stride - 1), (0, 0)]
-            rows = b.reshape(x, [math.prod(shape[: axis + 1]), 1, math.prod(shape[axis + 1 :])])
-            x = b.reshape(b.pad(rows, gaps), [*shape[:axis], shape[axis] * stride, *shape[axis + 1 :]])
-            weights = b.reverse(weights, axis - 1)
-        margins = [(extent - 1, extent - 1) for extent in windows.dilated(b.dims(weights)[:-2], self.dilations)]
-        conv = Conv((1,) * len(margins), self.dilations, windows.no_padding(len(margins)))
-        return self.cropped(b, b.emit(conv, b.pad(x, [(0, 0), *margins, (0, 0)]), weights, bias), weights, sizes)

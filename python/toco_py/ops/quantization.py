@@ -5,15 +5,9 @@ In a quantised model every op keeps its meaning in real numbers; `Array.quantiza
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from toco_py.ir.model import Array
 from toco_py.ops.elementwise import Unary
-
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
 
 
 class FakeQuant(Unary):
@@ -26,9 +20,6 @@ class FakeQuant(Unary):
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.floor(x / self.scale + 0.5).clip(self.lowest, self.highest) * self.scale
-
-    def expand(self, b: Builder, x: Array) -> Array:
-        return b.clamp(b.floor(x / self.scale + 0.5), self.lowest, self.highest) * self.scale
 
 
 class Requantize(Unary):

@@ -123,12 +123,6 @@ class ArgReduce(Op):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return self.find(x, self.axis)
 
-    def expand(self, b: Builder, x: Array) -> Array | None:
-        if x.dtype == dtypes.int32:
-            return None
-        hits = b.equal(x, b.reduce(self.extreme, x, [self.axis], keep_dims=True))
-        return b.emit(ArgMax(self.axis, self.dtype), b.cast(hits, dtypes.int32))
-
 
 class ArgMax(ArgReduce):
     find = staticmethod(np.argmax)

@@ -59,7 +59,7 @@ class Reshaping(Op):
         shape = self.infer(x, *others)[1]
         if shape == x.shape:
             return x
-        spelling = constant_spelling(shape)
+        spelling = constant_shape(shape)
         inner = x.made_by(Reshaping)
         if spelling is not None and (inner or not (others and others[0].is_constant)):
             return b.reshape(inner.inputs[0] if inner else x, spelling)
@@ -68,7 +68,7 @@ class Reshaping(Op):
         return b.emit(self, inner.inputs[0], *others) if inner and is_explicit else None
 
 
-def constant_spelling(shape: dims.Shape) -> list[int] | None:
+def constant_shape(shape: dims.Shape) -> list[int] | None:
     """The shape as a Reshape's constant, if -1 can stand for what is open."""
     spelling = [size if type(size) is int else -1 for size in shape]
     return spelling if spelling.count(-1) + (-1 in spelling and 0 in spelling) <= 1 else None
@@ -116,9 +116,6 @@ class Squeeze(Reshaping):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x.squeeze(self.axes)
 
-    def expand(self, b: Builder, x: Array) -> Array:
-        return b.reshape(x, [size for axis, size in enumerate(b.dims(x)) if axis not in self.axes])
-
 
 class ExpandDims(Reshaping):
     """Stays only where several sizes are open; else it becomes a Reshape."""
@@ -150,7 +147,7 @@ class Transpose(Op):
         if list(self.perm) == sorted(self.perm):
             return x
         moved = [axis for axis in self.perm if x.shape[axis] != 1]
-        spelling = constant_spelling(self.infer(x)[1])
+        spelling = constant_shape(self.infer(x)[1])
         return b.reshape(x, spelling) if moved == sorted(moved) and spelling is not None else None
 
 

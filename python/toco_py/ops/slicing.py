@@ -169,13 +169,6 @@ class Pad(_Padding):
         Slice().evaluate(result, paddings[:, 0], np.array(x.shape, int))[...] = x
         return result
 
-    def expand(self, b: Builder, x: Array, paddings: Array, value: Array) -> Array:
-        for axis, sides in enumerate(b.unstack(paddings)):
-            sizes = b.dims(x)
-            before, after = (b.broadcast_to(value, [*sizes[:axis], n, *sizes[axis + 1 :]]) for n in b.unstack(sides))
-            x = b.concat([before, x, after], axis)
-        return x
-
 
 class MirrorPad(_Padding):
     mode: str  # "reflect" or "symmetric"
@@ -205,9 +198,6 @@ class Reverse(Op):
 
     def simplify(self, b: Builder, x: Array) -> Array | None:
         return x if x.shape[self.axis] == 1 else None
-
-    def expand(self, b: Builder, x: Array) -> Array:
-        return b.gather(x, b.range(b.dim(x, self.axis) - 1, -1, -1), self.axis)
 
     def permuted(self, perm: tuple[int, ...]) -> Op:
         return Reverse(perm.index(self.axis))

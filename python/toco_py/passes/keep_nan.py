@@ -11,6 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from toco_py.decompositions import decompose
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Kinds, Model, Operator, Type
 from toco_py.ir.op import Op
@@ -80,7 +81,7 @@ class _NanRestorer(Rewriter):
         is_nan = _gives_nan(self, op, inputs)
         if is_nan is not None:
             return self.checked(self.select(is_nan, math.nan, super().place(op, inputs, types)[0]), types, keep_nan)
-        expanded = op.expand(self, *inputs) if op.expand else None
+        expanded = decompose(self, op, *inputs)
         return super().place(op, inputs, types) if expanded is None else self.checked(expanded, types, op)
 
 

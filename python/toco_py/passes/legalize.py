@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from toco_py.decompositions import decompose
 from toco_py.errors import ConversionError, Unsupported
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Type
@@ -69,7 +70,7 @@ def once(rule: Rule) -> Rule:
 
 
 def _expand(b: Builder, op: Op, *inputs: Array) -> Any:
-    return op.expand(b, *inputs) if op.expand else None
+    return decompose(b, op, *inputs)
 
 
 def legalize(model: Model, profile: Profile, options: Any = None) -> Model:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
+from toco_py.decompositions import has_decomposition
 from toco_py.errors import Unsupported
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType
@@ -46,7 +47,7 @@ def in_other_type(available: Collection[DType]) -> Rule:
             as_bits = _as_int64(b, op, inputs)
             if as_bits is not None:
                 return as_bits
-        if dtype == dtypes.float64 and op.moves and op.expand and dtypes.int64 not in available:
+        if dtype == dtypes.float64 and op.moves and has_decomposition(op) and dtypes.int64 not in available:
             return None  # its expansion can keep every bit
         if dtypes.is_float(dtype):
             return in_float32(b, op, *inputs) if dtypes.float32 in available else None

@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterable
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.control import If
-from toco_py.ops.detection import DetectionPostProcess
+from toco_py.ops.detection import DetectionPostProcess, NonMaxSuppression
 from toco_py.ops.elementwise import Ceil, Comparison, Elementwise, Floor, FloorDiv, Round, Sign
 from toco_py.ops.indexing import Where
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.quantization import FakeQuant
 from toco_py.ops.reductions import Sum, TopK
 from toco_py.ops.shapes import Shape
-from toco_py.ops.suppression import NonMaxSuppression
 
 
 def input_sources(graphs: Iterable[Graph]) -> dict[Array, frozenset[Array]]:

@@ -11,10 +11,9 @@ import numpy as np
 
 from toco_py.errors import ConversionError
 from toco_py.ir.model import Operator
-from toco_py.ops import activations, elementary, elementwise, error_function, reductions, special
-from toco_py.ops.crops import CropAndResize
+from toco_py.ops import activations, elementwise, math_functions, reductions
 from toco_py.ops.detection import DetectionPostProcess
-from toco_py.ops.image import MaxPool, ResizeBilinear, ResizeNearest
+from toco_py.ops.image import CropAndResize, MaxPool, ResizeBilinear, ResizeNearest
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.shapes import Bitcast, Range, Shape
 from toco_py.ops.state import AssignVariable, Random
@@ -42,8 +41,8 @@ EXACT = (
 EXACT_ON_WHOLE_NUMBERS = (elementwise.Add, elementwise.Sub, elementwise.Mul, elementwise.Cast)
 # Runtimes compute these from terms near 1, so that a small result has an absolute error.
 ABSOLUTE_ERROR = (
-    *(activations.Elu, activations.Gelu, activations.LogSoftmax, elementary.Selu, elementary.Softplus),
-    *(error_function.Erf, error_function.Erfc, special.Lgamma),
+    *(activations.Elu, activations.Gelu, activations.LogSoftmax, math_functions.Selu, math_functions.Softplus),
+    *(math_functions.Erf, math_functions.Erfc, math_functions.Lgamma),
 )
 ABSOLUTE_SHARE = 1 / 32
 

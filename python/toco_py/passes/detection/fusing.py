@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toco_py.ir.dtypes import float32, int32
+from toco_py.decompositions.detection import decode_boxes, split_boxes
+from toco_py.ir.dtypes import FLOAT32_MAX, float32, int32
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-from toco_py.ops.detection import FLOAT_MAX, DetectionOutput, DetectionPostProcess, decoded, halves
+from toco_py.ops.detection import FLOAT_TINY, DetectionOutput, DetectionPostProcess
 from toco_py.ops.reductions import ArgMax, ArgMin
-from toco_py.ops.suppression import FLOAT_TINY
 from toco_py.passes.detection.matching import Detector, Mismatch
 from toco_py.passes.rewriter import Rules
 
@@ -34,13 +34,13 @@ def suppressed(b: Builder, detector: Detector, anchors: Array, scales: np.ndarra
     """`anchors` are [rows, 4] corners. Boxes come out in units of the window, not yet clipped."""
     anchors, scores = _in_window(b, detector, anchors), _class_scores(b, detector)
     offsets = b.reshape(detector.offsets, [detector.rows, detector.variants, 4])
-    clipped = b.clamp(decoded(b, offsets, scales, b.expand_dims(_centred(b, anchors), 1)), 0, 1)
+    clipped = b.clamp(decode_boxes(b, offsets, scales, b.expand_dims(_centred(b, anchors), 1)), 0, 1)
     # A first stage pads its proposals with flat boxes.
     valid = _has_area(b, clipped) if detector.clips_first else b.expand_dims(_has_area(b, anchors), 1)
     if not (valid.constant and valid.value.all()):
-        scores = b.select(valid, scores, -FLOAT_MAX)
+        scores = b.select(valid, scores, -FLOAT32_MAX)
     if openvino:
-        min_score = max(detector.min_score, -FLOAT_MAX)
+        min_score = max(detector.min_score, -FLOAT32_MAX)
         op = DetectionOutput(detector.variants == 1, detector.clips_first, min_score, detector.max_overlap)
         return _detection_output(b, op, detector.per_class, offsets, scores, anchors, scales)
     if detector.variants > 1:
@@ -62,12 +62,12 @@ def _class_scores(b: Builder, detector: Detector) -> Array:
 
 
 def _centred(b: Builder, boxes: Array) -> Array:
-    low, high = halves(b, boxes)
+    low, high = split_boxes(b, boxes)
     return b.concat([(low + high) * 0.5, high - low], -1)
 
 
 def _has_area(b: Builder, boxes: Array) -> Array:
-    low, high = halves(b, boxes)
+    low, high = split_boxes(b, boxes)
     sides = high - low
     return b.pick(sides, 0, -1) * b.pick(sides, 1, -1) > 0
 
@@ -80,7 +80,7 @@ def _post_process(
     per_class = min(detector.per_class, detector.rows)
     rows = detector.classes * per_class  # all of them, because boxes outside the window are dropped afterwards
     # The operator keeps a score that equals its threshold.
-    lowest = float(np.nextafter(np.float32(max(detector.min_score, -FLOAT_MAX)), np.float32(np.inf)))
+    lowest = float(np.nextafter(np.float32(max(detector.min_score, -FLOAT32_MAX)), np.float32(np.inf)))
     thresholds = lowest if abs(lowest) > FLOAT_TINY else FLOAT_TINY, detector.max_overlap
     op = DetectionPostProcess(detector.classes, rows, 1, per_class, True, *thresholds, *scales.tolist())
     inputs = [b.reshape(offsets, [1, -1, 4]), b.expand_dims(scores, 0), _centred(b, anchors)]
@@ -106,8 +106,8 @@ def best(b: Builder, found: Survivors, total: int, clips: bool, drops_flat: bool
     """The boxes, scores and classes of the best detections, padded with zeros, and their count."""
     boxes = b.clamp(found.boxes, 0, 1) if clips else found.boxes
     used, count = found.used & _has_area(b, boxes) if drops_flat else found.used, min(total, b.dim(boxes, 0))
-    scores, order = b.top_k(b.select(used, found.scores, -FLOAT_MAX), count)
-    used = scores > -FLOAT_MAX
+    scores, order = b.top_k(b.select(used, found.scores, -FLOAT32_MAX), count)
+    used = scores > -FLOAT32_MAX
     columns = [
         b.select(b.expand_dims(used, 1), b.gather(boxes, order), 0),
         b.select(used, scores, 0),
@@ -150,7 +150,7 @@ def exchange_operators(
     if op.max_classes_per_detection > 1 and not op.use_regular_nms:
         raise Mismatch("OpenVINO's operator gives one class for each detection", [b.source])
     offsets, scores = b.narrow(b.squeeze(offsets, [0]), 1, 0, 4), b.squeeze(scores, [0])
-    scores, (centres, sizes) = b.narrow(scores, 1, b.dim(scores, 1) - op.num_classes, -1), halves(b, anchors)
+    scores, (centres, sizes) = b.narrow(scores, 1, b.dim(scores, 1) - op.num_classes, -1), split_boxes(b, anchors)
     corners = b.concat([centres - sizes * 0.5, centres + sizes * 0.5], 1)
     ranked = scores if op.use_regular_nms else b.max(scores, [1], keep_dims=True)
     fused = DetectionOutput(True, False, float(op.min_score), op.nms_iou_threshold)
@@ -158,7 +158,7 @@ def exchange_operators(
     found = _detection_output(b, fused, limit, b.expand_dims(offsets, 1), ranked, corners, op.scales)
     boxes, kept, labels, count = best(b, found, op.max_detections, clips=False, drops_flat=False)
     if not op.use_regular_nms:  # the boxes competed as one class
-        rows = _nearest_rows(b, decoded(b, offsets, op.scales, anchors), b.squeeze(ranked, [1]), boxes, kept)
+        rows = _nearest_rows(b, decode_boxes(b, offsets, op.scales, anchors), b.squeeze(ranked, [1]), boxes, kept)
         labels = _until(b, count, b.cast(b.emit(ArgMax(1, int32), b.gather(scores, rows)), float32))
     amounts = [(0, op.rows - op.max_detections), (0, 0)]
     return [b.expand_dims(y, 0) for y in (*(b.pad(x, amounts[: x.rank]) for x in (boxes, labels, kept)), count)]

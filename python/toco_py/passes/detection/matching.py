@@ -10,10 +10,10 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ir.op import FIRST
 from toco_py.ops.activations import Clamp
+from toco_py.ops.detection import NonMaxSuppression
 from toco_py.ops.elementwise import Div, Exp, Less, Minimum, Mul
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.slicing import Concat, Slice
-from toco_py.ops.suppression import NonMaxSuppression
 
 
 class Mismatch(ConversionError):

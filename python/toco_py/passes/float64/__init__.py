@@ -5,7 +5,7 @@ from __future__ import annotations
 from toco_py.errors import ConversionError
 from toco_py.ir import dtypes
 from toco_py.ir.model import Graph, Model, Operator
-from toco_py.ops.histogram import HistogramBin
+from toco_py.ops.segments import HistogramBin
 from toco_py.options import Options
 from toco_py.passes.rewriter import each_graph
 

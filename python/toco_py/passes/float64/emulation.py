@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from toco_py.decompositions import decompose
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import float64
 from toco_py.ir.model import Array, Graph, Type
@@ -119,7 +120,7 @@ def absolute(b: Builder, op: Op, x: Array) -> Array:
 @emulations(elementwise.Square, elementwise.SquaredDifference, elementwise.Sign, elementwise.NotEqual)
 @emulations(elementwise.Pow, elementwise.Rsqrt, activations.Clamp)
 def expand(b: Builder, op: Op, *inputs: Array) -> Array | None:
-    return op.expand(b, *inputs) if op.expand else None
+    return decompose(b, op, *inputs)
 
 
 @emulations(elementwise.Floor, elementwise.Ceil)

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from toco_py.decompositions.segments import histogram_bin_in_float64
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType, float64
 from toco_py.ir.model import Array, Graph, Type
 from toco_py.ir.op import Op
 from toco_py.ops import elementwise, indexing, reductions
-from toco_py.ops.histogram import HistogramBin
+from toco_py.ops.segments import HistogramBin
 from toco_py.passes.float64 import estimates
 from toco_py.passes.float64.emulation import can_emulate
 from toco_py.passes.float64.estimates import Estimate, Exponents, estimate_of
@@ -44,7 +45,7 @@ class Narrower(Rewriter):
 
     def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
         if isinstance(op, HistogramBin) and self.has_64_bits:
-            return self.checked(op.in_float64(self, *inputs), types, op)
+            return self.checked(histogram_bin_in_float64(self, op, *inputs), types, op)
         data = inputs[op.data]
         reads_float64 = bool(data) and not op.subgraphs and all(x.dtype == float64 for x in data)
         if reads_float64 and (ending := self.ending(op, inputs)) is not None:

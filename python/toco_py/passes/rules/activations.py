@@ -13,7 +13,7 @@ from toco_py.ir.op import Op
 from toco_py.ops.activations import Clamp, Gelu, HardSwish, LeakyRelu, PRelu, Tanh
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Abs, Add, Maximum, Minimum, Mul, Neg, Sub
-from toco_py.ops.error_function import Erf, Erfc
+from toco_py.ops.math_functions import Erf, Erfc
 from toco_py.passes.rewriter import Rules
 from toco_py.passes.rules.patterns import is_polynomial, scaled, with_constant
 

@@ -8,14 +8,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from toco_py.decompositions import decompose, has_decomposition
+from toco_py.decompositions.complex_functions import FORMULAS, equal
+from toco_py.decompositions.complex_numbers import Pair
 from toco_py.errors import Unsupported
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph
 from toco_py.ir.op import Op
 from toco_py.ops import control, elementwise, indexing, linear, linear_algebra, reductions, segments, shapes
 from toco_py.ops.builder import Builder
-from toco_py.ops.complex_functions import FORMULAS, equal
-from toco_py.ops.complex_numbers import Complex, Pair, Part, is_complex, part_dtype
+from toco_py.ops.complex_numbers import Complex, Part, is_complex, part_dtype
 from toco_py.passes.rewriter import Rules
 
 rewrites = Rules()
@@ -36,9 +38,9 @@ def compute_with_parts(b: Builder, op: Op, *inputs: Array) -> Any:
     result = _result(b, op, [Pair.of(b, x) if is_complex(x) else x for x in inputs])
     if result is not None:
         return result.joined(b) if isinstance(result, Pair) else result
-    if op.expand is None or isinstance(op, elementwise.Elementwise | linear_algebra.Cholesky):
+    if not has_decomposition(op) or isinstance(op, elementwise.Elementwise | linear_algebra.Cholesky):
         raise Unsupported(f"{op} of complex numbers cannot be converted; write it with real and imaginary parts")
-    return op.expand(b, *inputs)
+    return decompose(b, op, *inputs)
 
 
 def _result(b: Builder, op: Op, operands: list[Any]) -> Pair | Array | None:

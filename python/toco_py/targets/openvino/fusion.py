@@ -13,7 +13,7 @@ from toco_py.ops.activations import Clamp
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Add, Div, Mul, Neg, Rsqrt, Sqrt, Square, SquaredDifference, Sub
 from toco_py.ops.reductions import Mean
-from toco_py.ops.shapes import constant_spelling
+from toco_py.ops.shapes import constant_shape
 from toco_py.passes.rewriter import Rules, rewrite
 from toco_py.passes.rules.activations import RELU
 from toco_py.passes.rules.patterns import with_constant
@@ -42,7 +42,7 @@ class Standardize(Op):
 @emits(Standardize)
 def mvn(w: Network, op: Standardize, x: Array) -> Layer:
     """An image is flattened, or the runtime moves the Transpose before it past the MVN, which makes that slow."""
-    spelling = constant_spelling(x.shape)
+    spelling = constant_shape(x.shape)
     flattens = x.rank > 3 and op.axes == (x.rank - 1,) and spelling is not None and spelling[-1] > 0
     data, axes = (w.reshaped(x, [-1, x.shape[-1]]), [1]) if flattens else (x, op.axes)
     layer = Layer("MVN", 6, [data, w.ints(axes)], eps=op.epsilon, normalize_variance=True, eps_mode="INSIDE_SQRT")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from toco_py.decompositions.segments import last_writers, required_length
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.graph.values import Composite, SizeLookup
 from toco_py.ir import dims, dtypes
@@ -17,7 +18,6 @@ from toco_py.ops.builder import Builder
 from toco_py.ops.indexing import CheckIndex
 from toco_py.ops.operands import require
 from toco_py.ops.reductions import Cumsum
-from toco_py.ops.segments import extent, last_writers
 from toco_py.ops.shapes import Range
 from toco_py.ops.slicing import UpdateSlice
 
@@ -196,7 +196,7 @@ class TensorList(Composite):
             require(not spare.constant or spare.splat >= 0, "the list is shorter than the rows written to it")
             return new.joined(b, self.replace(count=self._checked(b, spare, grows=True)))
         indices = self._checked(b, indices, grows)
-        whole = self.at_least(b, extent(b, indices)) if grows else self
+        whole = self.at_least(b, required_length(b, indices)) if grows else self
         sources = last_writers(b, indices, whole.length(b))
         return whole.joined(b, new)._mapped(lambda x: b.gather(x, sources))
 

@@ -19,8 +19,8 @@ from toco_py.ops.builder import Builder
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 
 if TYPE_CHECKING:
+    from toco_py.decompositions.lookup import Table
     from toco_py.frontend.tensorflow.graph.source import Source
-    from toco_py.ops.tables import Table
 
 T = TypeVar("T")
 H = TypeVar("H", bound="ResourceHandle")

@@ -10,7 +10,7 @@ from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
 from toco_py.ir.op import Op
-from toco_py.ops import crops, suppression
+from toco_py.ops import detection, image
 from toco_py.ops.builder import Builder
 from toco_py.ops.detection import DetectionOutput
 from toco_py.targets.openvino.network import Network
@@ -27,7 +27,7 @@ class SuppressionRows(Op):
         self, boxes: np.ndarray, scores: np.ndarray, limit: np.ndarray, min_overlap: np.ndarray, min_score: np.ndarray
     ) -> np.ndarray:
         max_overlap = np.nextafter(min_overlap, np.float32(0))
-        kept, _ = suppression.NonMaxSuppression().evaluate(boxes[0], scores[0, 0], limit, max_overlap, min_score)
+        kept, _ = detection.NonMaxSuppression().evaluate(boxes[0], scores[0, 0], limit, max_overlap, min_score)
         return kept[:, None] * [0, 0, 1]
 
 
@@ -40,21 +40,21 @@ def non_max_suppression(w: Network, op: Op, *inputs: Array) -> None:
     w.add(layer, rows, Array(float32, rows.shape), Array(int32, (1,)))
 
 
-@lowers(suppression.NonMaxSuppression)
+@lowers(detection.NonMaxSuppression)
 def suppress_as_a_batch(
     b: Builder, op: Op, boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array
 ) -> Sequence[Array]:
     batch = [b.reshape(boxes, [1, b.dim(boxes, 0), 4]), b.with_rank(scores, 3)]  # the 4 may have been open
-    limit, min_overlap = b.minimum(limit, b.dim(scores, 0)), suppression.inclusive_overlap(b, max_overlap)
+    limit, min_overlap = b.minimum(limit, b.dim(scores, 0)), detection.inclusive_overlap(b, max_overlap)
     kept = b.gather(b.emit(SuppressionRows(), *batch, limit, min_overlap, min_score), 2, 1)
     return kept, b.gather(scores, kept)
 
 
-@lowers(crops.DivideByCount)
+@lowers(image.DivideByCount)
 def divide_in_two_steps(b: Builder, op: Op, x: Array, count: Array) -> Array:
     """The runtime multiplies by the inverse. The quotient's leading 12 bits leave an exact remainder to correct it."""
     rough = x / count
-    shifted = crops.rounded(b, rough * 4097)
+    shifted = image.prevent_fma(b, rough * 4097)
     leading = shifted - (shifted - rough)
     return leading + (x - leading * count) / count
 

@@ -10,8 +10,7 @@ from toco_py.ir.model import Array
 from toco_py.ir.op import Op
 from toco_py.ops import elementwise
 from toco_py.ops.builder import Builder
-from toco_py.ops.elementary import Atan
-from toco_py.ops.error_function import Erf
+from toco_py.ops.math_functions import Atan, Erf
 from toco_py.targets.openvino.table import FLOAT, lowers, native
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from toco_py.decompositions import decompose
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.image import ResizeNearest
@@ -17,4 +18,4 @@ def gather_nearest(b: Builder, op: ResizeNearest, x: Array, size: Array) -> Arra
         new is not None and any(new == old * ratio or old == new * ratio for ratio in EXACT_RATIOS)
         for old, new in zip(x.shape[1:3], size.elements())
     )
-    return None if exact else op.expand(b, x, size)
+    return None if exact else decompose(b, op, x, size)

@@ -36,7 +36,7 @@ def scatter_over_identity(b: Builder, op: segments.SegmentReduce, x: Array, ids:
     identity = op.identity(dtypes.int32 if x.dtype == dtypes.int64 else x.dtype)  # as the runtime holds it
     start = b.full([count + 1, *b.dims(x)[1:]], identity, x.dtype)
     return b.narrow(
-        b.emit(ScatterRows(REDUCTIONS[type(op)]), start, segments.places_after_spare_row(b, ids), x), 0, 1, count
+        b.emit(ScatterRows(REDUCTIONS[type(op)]), start, segments.shifted_scatter_indices(b, ids), x), 0, 1, count
     )
 
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
-from toco_py.ops import fourier
+from toco_py.ops import complex_numbers
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import Layer, emits
 
 
 def _is_long_power_of_two(op: Op, x: Array, *imag: Array) -> bool:
     """For other lengths the kernels take quadratic time."""
-    return fourier.is_long_power_of_two(x.shape[-1])
+    return complex_numbers.is_long_power_of_two(x.shape[-1])
 
 
-@emits(fourier.Fft, fourier.RealFft, dtypes={float32}, accepts=_is_long_power_of_two)
+@emits(complex_numbers.Fft, complex_numbers.RealFft, dtypes={float32}, accepts=_is_long_power_of_two)
 def transform(w: Network, op: Op, x: Array, imag: Array | None = None) -> None:
     axes = w.ints([x.rank - 1])
     if imag is None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from toco_py.decompositions import decompose
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops.ctc import CtcBeamSearch
+from toco_py.ops.sequences import CtcBeamSearch
 from toco_py.passes.legalize import Legalizer
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import FLOAT, Builtin, custom, emits, lowers
@@ -14,7 +15,7 @@ from toco_py.targets.tflite.table import FLOAT, Builtin, custom, emits, lowers
 
 @lowers(CtcBeamSearch)
 def as_builtin_loop(b: Legalizer, op: CtcBeamSearch, logits: Array, lengths: Array) -> Sequence[Array] | None:
-    return None if b.options.allow_custom_ops else op.expand(b, logits, lengths)
+    return None if b.options.allow_custom_ops else decompose(b, op, logits, lengths)
 
 
 @emits(CtcBeamSearch, dtypes=FLOAT)

@@ -10,7 +10,7 @@ from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Type
 from toco_py.ir.op import Op
-from toco_py.ops import shapes, slicing, suppression
+from toco_py.ops import detection, shapes, slicing
 from toco_py.ops.builder import Builder
 from toco_py.ops.detection import DetectionPostProcess
 from toco_py.targets.tflite.subgraph import Subgraph
@@ -31,7 +31,7 @@ class PaddedSuppression(Op):
         self, boxes: np.ndarray, scores: np.ndarray, limit: np.ndarray, min_overlap: np.ndarray, min_score: np.ndarray
     ) -> list[np.ndarray]:
         max_overlap = np.nextafter(min_overlap, np.float32(0))
-        kept, _ = suppression.NonMaxSuppression().evaluate(boxes, scores, limit, max_overlap, min_score)
+        kept, _ = detection.NonMaxSuppression().evaluate(boxes, scores, limit, max_overlap, min_score)
         return [np.pad(kept, (0, int(limit) - len(kept))), np.array(len(kept))]
 
 
@@ -40,7 +40,7 @@ def non_max_suppression(w: Subgraph, op: Op, *inputs: Array) -> Builtin:
     return Builtin("NON_MAX_SUPPRESSION_V4", inputs, "NonMaxSuppressionV4Options")
 
 
-@lowers(suppression.NonMaxSuppression)
+@lowers(detection.NonMaxSuppression)
 def suppress_by_rank(
     b: Builder, op: Op, boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array
 ) -> Sequence[Array]:
@@ -54,7 +54,7 @@ def suppress_by_rank(
     scores, order = b.top_k(scores, total)
     ranks = b.select(scores > min_score, b.cast(b.range(total, 0, -1), float32), 0)
     boxes = _self_suppressing(b, boxes, max_overlap)
-    thresholds = b.minimum(suppression.inclusive_overlap(b, max_overlap), 1), b.constant(0, float32)
+    thresholds = b.minimum(detection.inclusive_overlap(b, max_overlap), 1), b.constant(0, float32)
     kept, count = b.apply(PaddedSuppression(), [b.gather(boxes, order), ranks, limit, *thresholds])
     return [b.slice(b.gather(x, kept), [0], [count]) for x in (order, scores)]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from toco_py.decompositions import decompose
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
@@ -65,7 +66,7 @@ def multiply_in_rank_4(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
 @lowers(elementwise.Pow)
 def multiply_out_power(b: Builder, op: elementwise.Pow, x: Array, y: Array) -> Array | None:
     """The kernel multiplies too, but stops short of infinity, and XNNPACK does not take it."""
-    return op.expand(b, x, y) if x.dtype == dtypes.float32 and type(y.splat) is float and y.splat < 2**31 else None
+    return decompose(b, op, x, y) if x.dtype == dtypes.float32 and type(y.splat) is float and y.splat < 2**31 else None
 
 
 @lowers(elementwise.Atan2, elementwise.Div, elementwise.FloorDiv, elementwise.FloorMod)

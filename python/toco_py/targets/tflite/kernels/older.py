@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from toco_py.decompositions import decompose
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import activations, elementwise, linear
@@ -27,4 +28,4 @@ def expand_newer_kernel(b: Legalizer, op: Any, x: Array, *others: Array) -> Arra
             elementwise.Sign: ("SIGN", 2 if is_integer else 1),
             elementwise.Abs: ("ABS", 5 if is_integer else 1),
         }[type(op)]
-    return op.expand(b, x, *others) if is_older(b.options, first_runtime(code, version)) else None
+    return decompose(b, op, x, *others) if is_older(b.options, first_runtime(code, version)) else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from toco_py.decompositions import decompose
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
 from toco_py.ops.quantization import FakeQuant, Requantize
@@ -17,4 +18,4 @@ def recode(w: Subgraph, op: Op, x: Array) -> Builtin:
 
 @lowers(FakeQuant)
 def round_in_float_inside_subgraphs(b: Legalizer, op: FakeQuant, x: Array) -> Array | None:
-    return op.expand(b, x) if b.in_subgraph else None
+    return decompose(b, op, x) if b.in_subgraph else None

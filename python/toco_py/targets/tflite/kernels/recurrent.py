@@ -8,7 +8,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array, Type
 from toco_py.ops.builder import Builder
-from toco_py.ops.recurrent import SequenceLstm, SequenceRnn, Svdf
+from toco_py.ops.sequences import SequenceLstm, SequenceRnn, Svdf
 from toco_py.ops.state import AssignVariable, Impure, ReadVariable, Stateful
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import FLOAT, Builtin, emits, lowers

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph
+from toco_py.ops.indexing import HashLookup, HashTable
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
-from toco_py.ops.tables import HashLookup, HashTable
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.table import Builtin, emits
 from toco_py.targets.tflite.writer import RESOURCE, tensor_type

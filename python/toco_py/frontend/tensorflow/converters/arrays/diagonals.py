@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from toco_py.decompositions.linear_algebra import band_part, diagonal_numbers
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-from toco_py.ops.linear_algebra import band_part, diagonal_numbers
 from toco_py.ops.operands import require
 
 

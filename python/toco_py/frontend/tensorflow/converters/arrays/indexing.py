@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from toco_py.decompositions.indexing import inside_shape
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_int
 from toco_py.ir import dtypes
@@ -35,14 +36,14 @@ def _zero_unless(b: Builder, keep: Array, x: Array) -> Array:
 def ConvertGatherNdOperator(b: Builder, node: Node, x: Array, indices: Array) -> Array:
     if node.attr("bad_indices_policy", "") != "IGNORE":
         return b.gather_nd(x, indices)
-    indices, is_inside = indexing.inside_shape(b, indices, b.shape(x))
+    indices, is_inside = inside_shape(b, indices, b.shape(x))
     return _zero_unless(b, is_inside, b.gather_nd(x, indices))
 
 
 @converts("ScatterNd")
 def ConvertScatterNdOperator(b: Builder, node: Node, indices: Array, updates: Array, shape: Array) -> Array:
     if node.attr("bad_indices_policy", "") == "IGNORE":
-        indices, is_inside = indexing.inside_shape(b, indices, shape)
+        indices, is_inside = inside_shape(b, indices, shape)
         updates = _zero_unless(b, is_inside, updates)
     return b.scatter_nd(indices, updates, shape)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from toco_py.decompositions.segments import count_segments
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
@@ -12,7 +13,6 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.reductions import Cumsum
-from toco_py.ops.segments import count_segments
 
 
 def _splits(b: Builder, lengths: Array) -> Array:

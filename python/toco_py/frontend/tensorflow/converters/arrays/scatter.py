@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from toco_py.decompositions.segments import replace_rows, required_length, scatter_into
 from toco_py.frontend.tensorflow.converter_map import converter_map, converts
 from toco_py.frontend.tensorflow.converters.limits import bounded_count
 from toco_py.frontend.tensorflow.graph.node import Node
@@ -13,7 +14,7 @@ from toco_py.ir.model import Array
 from toco_py.ops import segments, shapes, slicing
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
-from toco_py.ops.segments import as_rows, replace_rows, scatter_into
+from toco_py.ops.segments import as_rows
 
 SCATTERS = {
     "TensorScatterUpdate": None,
@@ -67,7 +68,7 @@ def ConvertDynamicStitchOperator(b: Builder, node: Node, *inputs: Array) -> Arra
     indices, parts = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
     ids = b.concat([as_rows(b, at, at.rank) for at in indices], 0)
     rows = b.concat([as_rows(b, part, at.rank) for at, part in zip(indices, parts)], 0)
-    winners = segments.reduce_segments(b, segments.SegmentMax, b.range(0, b.dim(ids, 0)), ids, segments.extent(b, ids))
+    winners = segments.reduce_segments(b, segments.SegmentMax, b.range(0, b.dim(ids, 0)), ids, required_length(b, ids))
     if winners.constant and winners.value.min(initial=0) >= 0:
         return b.gather(rows, winners)
     blank = b.full([1, *b.dims(rows)[1:]], 0, rows.dtype)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from toco_py.decompositions.complex_numbers import conjugate
+from toco_py.decompositions.segments import count_segments, reduce_unbounded, scatter_into
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
 from toco_py.ir.dtypes import int32, int64
 from toco_py.ir.model import Array
 from toco_py.ops import indexing, segments
 from toco_py.ops.builder import Builder
-from toco_py.ops.complex_numbers import conjugate
 from toco_py.ops.operands import normalize_axis, require
-from toco_py.ops.segments import SegmentSum, count_segments, reduce_segments
+from toco_py.ops.segments import SegmentSum, reduce_segments
 
 
 def _ascending_order(b: Builder, keys: Array) -> Array:
@@ -96,7 +97,7 @@ def ConvertSparseDenseMatMulOperator(
 def ConvertSparseDenseAddOperator(
     b: Builder, node: Node, indices: Array, values: Array, shape: Array, dense: Array
 ) -> Array:
-    return segments.scatter_into(b, dense, b.reshape(indices, [-1, dense.rank]), values, SegmentSum)
+    return scatter_into(b, dense, b.reshape(indices, [-1, dense.rank]), values, SegmentSum)
 
 
 @converts("SparseDenseCwiseAdd", "SparseDenseCwiseMul", "SparseDenseCwiseDiv")
@@ -121,7 +122,7 @@ def ConvertSparseReduceOperator(
     if node.op == "SparseReduceSum":
         result = reduce_segments(b, SegmentSum, values, ids, count)
     else:
-        largest = segments.reduce_unbounded(b, segments.SegmentMax, values, ids, count)
+        largest = reduce_unbounded(b, segments.SegmentMax, values, ids, count)
         result = b.select(count_segments(b, ids, count) > 0, largest, 0)
     return b.squeeze(b.reshape(result, sizes), () if node.attr("keep_dims") else reduced)
 

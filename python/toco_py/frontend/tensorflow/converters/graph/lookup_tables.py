@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from toco_py.decompositions.lookup import Table
 from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
@@ -15,7 +16,6 @@ from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
-from toco_py.ops.tables import Table
 
 if TYPE_CHECKING:
     from toco_py.frontend.tensorflow.state.resources import TableHandle

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from toco_py.decompositions.segments import scatter_into
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts, find_converter
 from toco_py.frontend.tensorflow.graph.effects import SCATTERS
@@ -105,7 +106,7 @@ def ConvertScatterOperator(b: Builder, node: Node, variable: Any, indices: Array
         updates = b.broadcast_to(updates, [*b.dims(indices), *b.dims(old)[1:]])
         updates, indices = b.reshape(updates, [-1, *b.dims(old)[1:]]), b.reshape(indices, [-1, 1])
     if kind in ("Mul", "Div"):
-        factors = segments.scatter_into(b, b.full_like(old, 1), indices, updates, segments.SegmentProd)
+        factors = scatter_into(b, b.full_like(old, 1), indices, updates, segments.SegmentProd)
         return _write(b, node, variable, old * factors if kind == "Mul" else old / factors)
     plain = copy.copy(node)
     plain.op = f"TensorScatter{kind.removeprefix('Nd')}"

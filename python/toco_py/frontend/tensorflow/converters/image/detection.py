@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from toco_py.decompositions.suppression import best_of_classes, overlaps_with, suppress_each_class, suppress_in_loop
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dims
-from toco_py.ir.dtypes import float32, int32
+from toco_py.ir.dtypes import FLOAT32_MAX, float32, int32
 from toco_py.ir.model import Array
-from toco_py.ops import suppression
+from toco_py.ops import detection
 from toco_py.ops.builder import Builder
-from toco_py.ops.crops import CropAndResize
-from toco_py.ops.detection import FLOAT_MAX, DetectionPostProcess
+from toco_py.ops.detection import DetectionPostProcess
+from toco_py.ops.image import CropAndResize
 from toco_py.ops.operands import require
 
 
@@ -25,7 +26,7 @@ def ConvertNonMaxSuppressionOperator(
     scores: Array,
     limit: Array,
     max_overlap: Any = None,
-    min_score: Any = -FLOAT_MAX,
+    min_score: Any = -FLOAT32_MAX,
     sigma: Any = 0,
 ) -> Sequence[Array]:
     dtype, max_overlap = scores.dtype, node.attr("iou_threshold") if max_overlap is None else max_overlap
@@ -34,14 +35,14 @@ def ConvertNonMaxSuppressionOperator(
     )
     operands = scores, limit, max_overlap, min_score
     if sigma.splat == 0 or scores.size == 0:
-        indices, kept = b.apply(suppression.NonMaxSuppression(), [boxes, *operands])
+        indices, kept = b.apply(detection.NonMaxSuppression(), [boxes, *operands])
     else:
-        suppression.check_operands(boxes, *operands)
+        detection.check_nms_operands(boxes, *operands)
         require((sigma.splat or 0) >= 0, "soft_nms_sigma is negative")
-        indices, kept = suppression.suppress_in_loop(b, suppression.overlaps_with(b, boxes), *operands, sigma)
+        indices, kept = suppress_in_loop(b, overlaps_with(b, boxes), *operands, sigma)
     count = b.array(b.dim(indices, 0), int32)
     if node.attr("pad_to_max_output_size", False):
-        indices, kept = suppression.padded(b, indices, limit), suppression.padded(b, kept, limit)
+        indices, kept = detection.pad_to_length(b, indices, limit), detection.pad_to_length(b, kept, limit)
     return {"4": [indices, count], "5": [indices, b.cast(kept, dtype), count]}.get(node.op[-1], [indices])
 
 
@@ -54,7 +55,7 @@ def ConvertNonMaxSuppressionWithOverlapsOperator(
     def column(index: Array) -> Array:
         return b.reshape(b.gather(overlaps, index, 1), b.dims(scores))
 
-    return suppression.suppress_in_loop(b, column, scores, limit, max_overlap, min_score, b.constant(0, float32))[0]
+    return suppress_in_loop(b, column, scores, limit, max_overlap, min_score, b.constant(0, float32))[0]
 
 
 @converts("CombinedNonMaxSuppression")
@@ -73,9 +74,9 @@ def ConvertCombinedNonMaxSuppressionOperator(
         scores = b.pad(scores, [(0, 0), (0, 1), (0, 0)], float("-inf"))
     count = b.minimum(total, limit * classes)
     # TensorFlow gives unused slots a score and a class of -1, and lets them displace lower scores.
-    indices, scores = suppression.suppress_each_class(b, boxes, scores, limit, max_overlap, min_score, -1)
+    indices, scores = suppress_each_class(b, boxes, scores, limit, max_overlap, min_score, -1)
     found = b.minimum(b.sum(b.cast(indices >= 0, int32), [1]), total)
-    boxes, scores, labels, used = suppression.best_of_classes(b, boxes, indices, scores, limit, count)
+    boxes, scores, labels, used = best_of_classes(b, boxes, indices, scores, limit, count)
     boxes = b.clamp(boxes, 0, 1) if node.attr("clip_boxes") else boxes
     shown = b.range(0, count) < b.expand_dims(found, 1)
     columns = [

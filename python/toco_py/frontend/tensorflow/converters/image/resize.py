@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from toco_py.decompositions.image import resize_positions, resize_scale
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir.dtypes import float32, int32
@@ -36,7 +37,7 @@ def ConvertResizeNearestNeighborOperator(b: Builder, node: Node, images: Array, 
 def ConvertResizeBicubicOperator(b: Builder, node: Node, images: Array, size: Array) -> Array:
     op = _resize(image.Resize, node)
     for axis, old, new in _axes(b, op, images, size):
-        at = b.expand_dims(op.positions(b, old, new) - 0.5 * op.half_pixel, 1)
+        at = b.expand_dims(resize_positions(b, op, old, new) - 0.5 * op.half_pixel, 1)
         fraction = b.round((at - b.floor(at)) * BICUBIC_STEPS) / BICUBIC_STEPS
         places, distances = b.floor(at) + [-1, 0, 1, 2], b.abs(fraction - [-1, 0, 1, 2])
         weights = _keys_cubic(b, distances, -0.5 if op.half_pixel else -0.75)
@@ -48,7 +49,7 @@ def ConvertResizeBicubicOperator(b: Builder, node: Node, images: Array, size: Ar
 def ConvertResizeAreaOperator(b: Builder, node: Node, images: Array, size: Array) -> Array:
     op = _resize(image.Resize, node)
     for axis, old, new in _axes(b, op, images, size):
-        scale, index = op.scale(b, old, new), b.expand_dims(_counting(b, new), 1)
+        scale, index = resize_scale(b, op, old, new), b.expand_dims(_counting(b, new), 1)
         start, end = index * scale, (index + 1) * scale
         places = b.floor(start) + _counting(b, b.max(b.ceil(end) - b.floor(start)))
         covered = b.clamp(b.minimum(places + 1, end) - b.maximum(places, start), 0)

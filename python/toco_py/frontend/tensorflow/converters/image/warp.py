@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from toco_py.decompositions.crop_and_resize import read_pixels, round_half_up
+from toco_py.decompositions.math_functions import truncate
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
@@ -11,8 +13,6 @@ from toco_py.ir import dims
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-from toco_py.ops.crops import read_pixels, round_half_up
-from toco_py.ops.elementary import towards_zero
 from toco_py.ops.operands import require
 
 
@@ -33,7 +33,7 @@ def _folded(b: Builder, mode: str, at: Array, size: Array) -> Array:
         return at
     last = size - 1
     if mode == "REFLECT":
-        rest = at - size * 2 * towards_zero(b, at / (size * 2))
+        rest = at - size * 2 * truncate(b, at / (size * 2))
         below = b.select(rest < -size, rest + size * 2, -rest - 1)
         at = b.select(at < 0, below, b.select(rest >= size, size * 2 - rest - 1, rest))
     elif mode == "WRAP":
@@ -85,6 +85,6 @@ def ConvertExtractGlimpseOperator(b: Builder, node: Node, images: Array, size: A
     is_centre = node.op == "ExtractGlimpse" or (centered and normalized)
     if centered:
         corners = (corners * 0.5 if is_centre else corners) + extent * 0.5
-    corners = towards_zero(b, corners - b.cast(size, float32) * 0.5 if is_centre else corners)
+    corners = truncate(b, corners - b.cast(size, float32) * 0.5 if is_centre else corners)
     y, x = (b.reshape(b.narrow(corners, 1, axis, 1), [-1, 1, 1]) + steps for axis, steps in enumerate(_grid(b, size)))
     return _read(b, images, 0, y, x)

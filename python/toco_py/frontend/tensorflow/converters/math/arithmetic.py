@@ -11,7 +11,7 @@ from toco_py.ir.model import Array
 from toco_py.ir.op import Op
 from toco_py.ops import elementwise
 from toco_py.ops.builder import Builder
-from toco_py.ops.error_function import Erf, Erfc
+from toco_py.ops.math_functions import Erf, Erfc
 from toco_py.ops.shapes import Bitcast
 
 MANTISSA_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}

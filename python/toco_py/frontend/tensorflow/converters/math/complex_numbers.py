@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from toco_py.decompositions.complex_numbers import Pair, conjugate
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
 from toco_py.ir.model import Array
 from toco_py.ops import complex_numbers
 from toco_py.ops.builder import Builder
-from toco_py.ops.complex_numbers import Pair, conjugate
 from toco_py.ops.operands import normalize_axis
 
 

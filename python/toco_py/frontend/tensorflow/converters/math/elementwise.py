@@ -7,11 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from toco_py.decompositions.complex_numbers import conjugate
+from toco_py.decompositions.integer_math import integer_sqrt
+from toco_py.decompositions.math_functions import truncate, with_sign_of
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import activations, complex_numbers, elementary, exact
+from toco_py.ops import activations, math_functions
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
 
@@ -19,7 +22,7 @@ from toco_py.ops.operands import require
 @converts("Log1p", "Expm1", "Softplus", "Selu", "Tan", "Asin", "Acos", "Atan")
 @converts("Sinh", "Cosh", "Asinh", "Acosh", "Atanh")
 def ConvertElementaryOperator(b: Builder, node: Node, x: Array) -> Array:
-    return b.emit(getattr(elementary, node.op)(), x)
+    return b.emit(getattr(math_functions, node.op)(), x)
 
 
 @converts("Softsign")
@@ -49,20 +52,20 @@ def ConvertNoNanOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
 def ConvertZeroTimesOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     if node.op == "Xdivy":
         return _zero_if_zero(b, x, x / y)
-    return _zero_if_zero(b, x, x * (b.log(y) if node.op == "Xlogy" else b.emit(elementary.Log1p(), y)))
+    return _zero_if_zero(b, x, x * (b.log(y) if node.op == "Xlogy" else b.emit(math_functions.Log1p(), y)))
 
 
 @converts("TruncateDiv")
 def ConvertTruncateDivOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     quotient = x / y
-    return quotient if dtypes.is_integer(x.dtype) else elementary.towards_zero(b, quotient)
+    return quotient if dtypes.is_integer(x.dtype) else truncate(b, quotient)
 
 
 @converts("TruncateMod", "Mod")
 def ConvertTruncateModOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     """The remainder has the sign of x."""
     if dtypes.is_float(x.dtype):
-        return elementary.with_sign_of(b, x, b.abs(x) % b.abs(y))
+        return with_sign_of(b, x, b.abs(x) % b.abs(y))
     floored = x % y
     return b.select(b.not_equal(floored, 0) & b.not_equal(x < 0, y < 0), floored - y, floored)
 
@@ -96,8 +99,8 @@ def ConvertL2LossOperator(b: Builder, node: Node, x: Array) -> Array:
 
 @converts("EuclideanNorm")
 def ConvertEuclideanNormOperator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
-    total = b.sum(x * complex_numbers.conjugate(b, x), constant_ints(axes, "the axes"), node.attr("keep_dims"))
-    return exact.integer_root(b, total) if dtypes.is_integer(x.dtype) else b.sqrt(total)
+    total = b.sum(x * conjugate(b, x), constant_ints(axes, "the axes"), node.attr("keep_dims"))
+    return integer_sqrt(b, total) if dtypes.is_integer(x.dtype) else b.sqrt(total)
 
 
 @converts("SoftmaxCrossEntropyWithLogits")

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from toco_py.decompositions.complex_numbers import Pair
+from toco_py.decompositions.fourier import fft, inverse_fft, inverse_real_fft
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dims
 from toco_py.ir.model import Array
-from toco_py.ops import fourier
+from toco_py.ops import complex_numbers
 from toco_py.ops.builder import Builder
-from toco_py.ops.complex_numbers import Pair, part_dtype
+from toco_py.ops.complex_numbers import part_dtype
 from toco_py.ops.operands import require, vector_elements
 
 
@@ -41,7 +43,7 @@ def _cropped(b: Builder, x: Array, sizes: list[Any]) -> Array:
 
 @converts("FFT", "FFT2D", "FFT3D", "IFFT", "IFFT2D", "IFFT3D")
 def ConvertFftOperator(b: Builder, node: Node, z: Array) -> Array:
-    transform = fourier.inverse_fft if node.op.startswith("I") else fourier.fft
+    transform = inverse_fft if node.op.startswith("I") else fft
     return _along(b, transform, Pair.of(b, z), _axes(node, z)).joined(b)
 
 
@@ -49,7 +51,7 @@ def ConvertFftOperator(b: Builder, node: Node, z: Array) -> Array:
 def ConvertRealFftOperator(b: Builder, node: Node, x: Array, lengths: Array) -> Array:
     axes = _axes(node, x)
     signal = b.cast(_cropped(b, x, _lengths(b, lengths, axes)), part_dtype(node.dtype("Tcomplex")))
-    return _along(b, fourier.fft, Pair(*b.apply(fourier.RealFft(), [signal])), axes[:-1]).joined(b)
+    return _along(b, fft, Pair(*b.apply(complex_numbers.RealFft(), [signal])), axes[:-1]).joined(b)
 
 
 @converts("IRFFT", "IRFFT2D", "IRFFT3D")
@@ -57,5 +59,5 @@ def ConvertInverseRealFftOperator(b: Builder, node: Node, z: Array, lengths: Arr
     axes = _axes(node, z)
     *outer, length = _lengths(b, lengths, axes)
     half = Pair.of(b, z).map(lambda part: _cropped(b, part, [*outer, length // 2 + 1]))
-    signal = fourier.inverse_real_fft(b, _along(b, fourier.inverse_fft, half, axes[:-1]), length)
+    signal = inverse_real_fft(b, _along(b, inverse_fft, half, axes[:-1]), length)
     return b.cast(signal, node.dtype("Treal"))

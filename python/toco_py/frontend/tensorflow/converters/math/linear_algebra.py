@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from toco_py.decompositions.complex_numbers import conjugate, magnitude
+from toco_py.decompositions.linear_algebra import band_part, diagonal_numbers
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-from toco_py.ops.complex_numbers import conjugate, magnitude
-from toco_py.ops.linear_algebra import Cholesky, Pivots, Solve, band_part, diagonal_numbers
+from toco_py.ops.linear_algebra import Cholesky, Pivots, Solve
 from toco_py.ops.operands import require
 
 

@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from toco_py.decompositions.complex_numbers import conjugate
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-from toco_py.ops.complex_numbers import conjugate
 from toco_py.ops.operands import require
 
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from toco_py.decompositions.scans import search_sorted
+from toco_py.decompositions.special_functions import ndtri
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import special, state
+from toco_py.ops import state
 from toco_py.ops.builder import Builder
-from toco_py.ops.doubling import search_sorted
 from toco_py.ops.operands import require
 from toco_py.ops.reductions import Cumsum
 
@@ -38,7 +39,7 @@ def ConvertRandomNormalOperator(b: Builder, node: Node, shape: Array) -> Array:
 @converts("TruncatedNormal")
 def ConvertTruncatedNormalOperator(b: Builder, node: Node, shape: Array) -> Array:
     tail = math.erfc(math.sqrt(2)) / 2  # beyond two standard deviations
-    normal = special.ndtri(b, _draw(b, node, shape) * (1 - 2 * tail) + tail)
+    normal = ndtri(b, _draw(b, node, shape) * (1 - 2 * tail) + tail)
     return b.cast(b.clamp(normal, -1.9999999, 1.9999999), node.dtype("dtype"))
 
 

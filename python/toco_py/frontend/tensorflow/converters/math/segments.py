@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from toco_py.decompositions.scans import search_sorted
+from toco_py.decompositions.segments import along_rows, count_segments, reduce_unbounded, required_length
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir.model import Array
 from toco_py.ops import segments
 from toco_py.ops.builder import Builder
-from toco_py.ops.doubling import search_sorted
-from toco_py.ops.histogram import HistogramBin
 from toco_py.ops.operands import require
-from toco_py.ops.segments import SegmentSum, along_rows, count_segments, extent, reduce_segments
+from toco_py.ops.segments import HistogramBin, SegmentSum, reduce_segments
 
 MAX_EXACT_BINS = 1 << 16
 KINDS = {"Sum": SegmentSum, "Prod": segments.SegmentProd, "Max": segments.SegmentMax, "Min": segments.SegmentMin}
@@ -34,8 +34,8 @@ def ConvertUnsortedSegmentOperator(b: Builder, node: Node, x: Array, ids: Array,
 @converts("SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean")
 def ConvertSegmentOperator(b: Builder, node: Node, x: Array, ids: Array, count: Any = None) -> Array:
     require(ids.rank == 1, f"the segment ids must be a vector, not {ids}")
-    reduction, count = _reduction(node), extent(b, ids) if count is None else count
-    result = segments.reduce_unbounded(b, KINDS.get(reduction, SegmentSum), x, ids, count)
+    reduction, count = _reduction(node), required_length(b, ids) if count is None else count
+    result = reduce_unbounded(b, KINDS.get(reduction, SegmentSum), x, ids, count)
     if reduction in ("Sum", "Prod"):
         return result
     sizes = along_rows(b, count_segments(b, ids, count), x)

@@ -6,16 +6,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from toco_py.decompositions.philox import low_bits
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_int
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import int32, int64
 from toco_py.ir.model import Array
-from toco_py.ops.bitwise import shift_right
+from toco_py.ops.bitwise import Philox, shift_right
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
-from toco_py.ops.philox import Philox, low_bits
 from toco_py.ops.shapes import Bitcast
 
 PHILOX, AUTOMATIC = 1, 3

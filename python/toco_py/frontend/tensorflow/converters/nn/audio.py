@@ -6,14 +6,14 @@ import math
 
 import numpy as np
 
+from toco_py.decompositions.complex_numbers import Pair
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.converters.limits import bounded_count
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import elementary, fourier
+from toco_py.ops import complex_numbers, math_functions
 from toco_py.ops.builder import Builder
-from toco_py.ops.complex_numbers import Pair
 from toco_py.ops.operands import require
 
 MIN_MEL_ENERGY = 1e-12
@@ -34,7 +34,7 @@ def ConvertAudioSpectrogramOperator(b: Builder, node: Node, samples: Array) -> A
     hann = 0.5 - 0.5 * b.cos(b.cast(b.range(0, window), dtypes.float64) * (2 * math.pi / window))
     padding = (1 << (window - 1).bit_length()) - window
     padded = b.pad(frames * b.cast(hann, samples.dtype), [(0, 0), (0, 0), (0, padding)])
-    power = Pair(*b.apply(fourier.RealFft(), [padded])).squared_magnitude()
+    power = Pair(*b.apply(complex_numbers.RealFft(), [padded])).squared_magnitude()
     return power if node.attr("magnitude_squared") else b.sqrt(power)
 
 
@@ -49,7 +49,7 @@ def _mel_weights(b: Builder, node: Node, bins: Array, sample_rate: Array) -> Arr
     first, last = b.floor(low / bin_width + 1.5), b.floor(high / bin_width)
     require(last.splat is None or last.splat < bins.splat, "upper_frequency_limit is above half the sample rate")
     mel_low, mel_high = math.log1p(low / 700), math.log1p(high / 700)
-    mel = b.emit(elementary.Log1p(), numbers * bin_width / 700)
+    mel = b.emit(math_functions.Log1p(), numbers * bin_width / 700)
     position = (mel - mel_low) * ((channels + 1) / (mel_high - mel_low))
     triangles = b.maximum(1 - b.abs(position - b.cast(b.range(1, channels + 1), real)), 0)
     return b.cast(b.select((numbers >= first) & (numbers <= last), triangles, 0), dtypes.float32)

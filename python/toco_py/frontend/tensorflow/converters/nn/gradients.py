@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from toco_py.decompositions.patches import extract_patches
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converter_map, converts
 from toco_py.frontend.tensorflow.converters.data_format import (
@@ -19,8 +20,7 @@ from toco_py.ir.dtypes import bool_, int32
 from toco_py.ir.model import Array
 from toco_py.ops import activations, reductions
 from toco_py.ops.builder import Builder
-from toco_py.ops.elementary import SELU_ALPHA, SELU_SCALE
-from toco_py.ops.patches import patches
+from toco_py.ops.math_functions import SELU_ALPHA, SELU_SCALE
 from toco_py.ops.segments import SegmentSum, reduce_segments
 
 # In TensorFlow's order of operands: g is the gradient, x the function's argument and y its result.
@@ -100,7 +100,7 @@ def ConvertStridedSliceGradOperator(
 def _windows(b: Builder, node: Node, x: Array, fill: float) -> Array:
     """[batch, rows, columns, places in a window, channels]."""
     window, strides = window_attr(node, "ksize", 4), window_attr(node, "strides", 4)
-    return patches(b, x, window, strides, (1, 1), padding_attr(node, 4), fill)
+    return extract_patches(b, x, window, strides, (1, 1), padding_attr(node, 4), fill)
 
 
 @converts("AvgPoolGrad")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from toco_py.decompositions.patches import extract_patches
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.converters.data_format import (
@@ -20,7 +21,6 @@ from toco_py.ir.model import Array
 from toco_py.ops import image, reductions, windows
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
-from toco_py.ops.patches import patches
 
 
 @converts("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D")
@@ -58,7 +58,7 @@ def _padded_for_maximum(b: Builder, x: Array, padding: windows.Pairs) -> Array:
 def ConvertMaxPoolWithArgmaxOperator(b: Builder, node: Node, x: Array) -> Sequence[Array]:
     window, strides, padding = window_attr(node, "ksize", 4), window_attr(node, "strides", 4), padding_attr(node, 4)
     batch, *sizes, channels = b.dims(x)
-    taps = patches(b, x, window, strides, (1, 1), padding, reductions.lowest(x.dtype))
+    taps = extract_patches(b, x, window, strides, (1, 1), padding, reductions.lowest(x.dtype))
     best = b.emit(reductions.ArgMax(3, int32), taps)
     index = b.reshape(b.range(0, batch), [-1, 1, 1, 1]) if node.attr("include_batch_in_index") else 0
     offsets = best // window[1], best % window[1]
@@ -80,9 +80,9 @@ def ConvertDilation2DOperator(b: Builder, node: Node, x: Array, filters: Array) 
     geometry = (height, width), window_attr(node, "strides", 4), window_attr(node, "rates", 4), padding_attr(node, 4)
     if filters.splat == 0 and geometry[2] == (1, 1):
         return b.emit(image.MaxPool(*geometry[:2], geometry[3]), x)
-    sums = patches(b, x, *geometry, 0) + b.reshape(filters, [height * width, channels])
+    sums = extract_patches(b, x, *geometry, 0) + b.reshape(filters, [height * width, channels])
     if geometry[3] == windows.SAME:  # adding to a padding of the lowest integer would overflow
-        inside = patches(b, b.full([1, *b.dims(x)[1:3], 1], 1, int32), *geometry, 0) > 0
+        inside = extract_patches(b, b.full([1, *b.dims(x)[1:3], 1], 1, int32), *geometry, 0) > 0
         sums = b.select(inside, sums, reductions.lowest(x.dtype))
     return b.max(sums, [3])
 
@@ -92,6 +92,6 @@ def ConvertExtractPatchesOperator(b: Builder, node: Node, x: Array) -> Array:
     rank = 4 if node.op == "ExtractImagePatches" else 5
     require(x.rank == rank, f"the data must have rank {rank}")
     window, strides, rates = (window_attr(node, name, rank) for name in ("ksizes", "strides", "rates"))
-    taps = patches(b, x, window, strides, rates, padding_attr(node, rank), 0)
+    taps = extract_patches(b, x, window, strides, rates, padding_attr(node, rank), 0)
     *sizes, places, channels = b.dims(taps)
     return b.reshape(taps, [*sizes, places * channels])

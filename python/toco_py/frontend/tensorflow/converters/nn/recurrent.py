@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from toco_py.decompositions.recurrent import scan
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
@@ -12,7 +13,7 @@ from toco_py.frontend.tensorflow.graph.values import Failure
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import normalize_axis, require
-from toco_py.ops.recurrent import SequenceLstm, SequenceRnn, Svdf, scan
+from toco_py.ops.sequences import SequenceLstm, SequenceRnn, Svdf
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ops.builder import Builder
 from toco_py.ops.control import while_loop
-
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
 
 MAX_COMPARED = 16  # a search of so few compares with them all
 
 
-def doubling(b: Builder, limit: Any, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
+def for_powers_of_two(b: Builder, limit: Any, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
     """Applies step(span, *state) for span = 1, 2, 4... below `limit`; in a loop of steady shapes if that is open."""
     if isinstance(limit, Array):
         initial = [b.constant(1, dtypes.int32), *state]
@@ -29,7 +27,7 @@ def doubling(b: Builder, limit: Any, step: Callable[..., Sequence[Array]], *stat
     return state
 
 
-def scan(b: Builder, x: Array, axis: int, combine: Callable[[Array, Array], Array]) -> Array:
+def associative_scan(b: Builder, x: Array, axis: int, combine: Callable[[Array, Array], Array]) -> Array:
     """Each element combined with all before it; `combine(earlier, later)` must be associative."""
     size = b.dim(x, axis)
 
@@ -37,7 +35,7 @@ def scan(b: Builder, x: Array, axis: int, combine: Callable[[Array, Array], Arra
         later = combine(b.narrow(x, axis, 0, size - span), b.narrow(x, axis, span, size - span))
         return [b.concat([b.narrow(x, axis, 0, span), later], axis)]
 
-    return doubling(b, size, step, x)[0]
+    return for_powers_of_two(b, size, step, x)[0]
 
 
 def search_sorted(b: Builder, ordered: Array, values: Array, after_equal: bool) -> Array:
@@ -57,4 +55,4 @@ def search_sorted(b: Builder, ordered: Array, values: Array, after_equal: bool) 
         return [b.select(after, middle + 1, low), b.select(after, high, middle)]
 
     shape = [b.dim(values, 0), 1] if type(size) is int else b.shape(values)  # only a loop needs them whole at first
-    return doubling(b, size + 1, halve, *(b.full(shape, end, dtypes.int32) for end in (0, size)))[0]
+    return for_powers_of_two(b, size + 1, halve, *(b.full(shape, end, dtypes.int32) for end in (0, size)))[0]

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from toco_py.decompositions import decomposes
+from toco_py.decompositions.math_functions import chebyshev_fit, in_float32, keep_inf_and_nan, with_sign_of
 from toco_py.ir.model import Array
-from toco_py.ops.elementary import Function, fitted, unless_unbounded, with_sign_of
-
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
+from toco_py.ops.builder import Builder
+from toco_py.ops.math_functions import Lgamma
 
 LARGEST_FINITE_LGAMMA = 4.085e36
 
@@ -24,7 +23,7 @@ def _log_gamma_of_positive(b: Builder, x: Array) -> Array:
         return math.lgamma(z) / ((z - 1) * (z - 2))
 
     is_small, logarithm = x < 1, b.log(x)
-    rest = fitted(b, b.select(is_small, b.log(x + 1), logarithm), without_zeros, 0, math.log(8), 9)
+    rest = chebyshev_fit(b, b.select(is_small, b.log(x + 1), logarithm), without_zeros, 0, math.log(8), 9)
     near = (x - 1) * b.select(is_small, x, x - 2) * rest - b.select(is_small, logarithm, 0)
     series = b.polynomial(1 / (x * x), [1 / 12, -1 / 360]) / x
     return b.select(x < 8, near, (x - 0.5) * (logarithm - 1) + (series + (math.log(2 * math.pi) - 1) / 2))
@@ -32,26 +31,21 @@ def _log_gamma_of_positive(b: Builder, x: Array) -> Array:
 
 def _sin_pi(b: Builder, x: Array) -> Array:
     """sin(pi x) for x in [-1/2, 1/2]."""
-    return x * fitted(b, x * x, lambda t: math.sin(math.pi * math.sqrt(t)) / math.sqrt(t), 0, 0.25, 4)
+    return x * chebyshev_fit(b, x * x, lambda t: math.sin(math.pi * math.sqrt(t)) / math.sqrt(t), 0, 0.25, 4)
 
 
 def _is_pole(b: Builder, x: Array) -> Array:
     return (x <= 0) & b.equal(x, b.floor(x))
 
 
-class Lgamma(Function):
-    def evaluate(self, x: np.ndarray) -> np.ndarray:
-        def one(value: float) -> float:
-            return math.inf if value > 1e305 or (value <= 0 and value == np.floor(value)) else math.lgamma(value)
-
-        return np.array([one(value) for value in x.ravel().tolist()]).reshape(x.shape)
-
-    def formula(self, b: Builder, x: Array) -> Array:
-        size = b.abs(x)
-        positive = _log_gamma_of_positive(b, size)
-        reflected = math.log(math.pi) - b.log(_sin_pi(b, b.abs(x - b.round(x)))) - b.log(size) - positive
-        finite = unless_unbounded(b, x, b.select(x < 0, reflected, positive))
-        return b.select(_is_pole(b, x) | (x > LARGEST_FINITE_LGAMMA), math.inf, finite)
+@decomposes(Lgamma)
+@in_float32
+def lgamma(b: Builder, op: Lgamma, x: Array) -> Array:
+    size = b.abs(x)
+    positive = _log_gamma_of_positive(b, size)
+    reflected = math.log(math.pi) - b.log(_sin_pi(b, b.abs(x - b.round(x)))) - b.log(size) - positive
+    finite = keep_inf_and_nan(b, x, b.select(x < 0, reflected, positive))
+    return b.select(_is_pole(b, x) | (x > LARGEST_FINITE_LGAMMA), math.inf, finite)
 
 
 def digamma(b: Builder, x: Array) -> Array:
@@ -61,7 +55,7 @@ def digamma(b: Builder, x: Array) -> Array:
     positive = series - b.sum(1 / (b.expand_dims(z, -1) + np.arange(5)), [-1])
     fraction = x - b.round(x)
     cotangent = _sin_pi(b, 0.5 - b.abs(fraction)) / _sin_pi(b, fraction)
-    finite = unless_unbounded(b, x, b.select(x < 0, positive - math.pi * cotangent, positive))
+    finite = keep_inf_and_nan(b, x, b.select(x < 0, positive - math.pi * cotangent, positive))
     return b.select(_is_pole(b, x), b.select(x < 0, math.nan, -math.inf), finite)
 
 
@@ -74,8 +68,10 @@ def _normal_quantile(b: Builder, centred: Array, tails: Array, scale: float) -> 
         return -scale * statistics.NormalDist().inv_cdf(math.exp(-depth) / (2 + 2 * size)) / size
 
     depth = -b.log(tails)
-    far = b.sqrt(depth) * fitted(b, b.log(depth), lambda t: ratio(math.exp(t)) / math.exp(t / 2), math.log(5), 4.7, 10)
-    inside = centred * b.select(depth < 5, fitted(b, depth, ratio, 0, 5, 9), far)
+    far = b.sqrt(depth) * chebyshev_fit(
+        b, b.log(depth), lambda t: ratio(math.exp(t)) / math.exp(t / 2), math.log(5), 4.7, 10
+    )
+    inside = centred * b.select(depth < 5, chebyshev_fit(b, depth, ratio, 0, 5, 9), far)
     edge = with_sign_of(b, centred, b.select(b.equal(tails, 0), math.inf, math.nan))
     return b.select(tails > 0, inside, edge)
 
@@ -98,7 +94,7 @@ def scaled_bessel_i(b: Builder, x: Array, order: int) -> Array:
         return float(value) * math.sqrt(size + 4) * ((size + 4) / size) ** order
 
     shifted = b.abs(x) + 4
-    value = fitted(b, 4 / shifted, levelled, 0, 1, 17) / b.sqrt(shifted)
+    value = chebyshev_fit(b, 4 / shifted, levelled, 0, 1, 17) / b.sqrt(shifted)
     return b.select(b.equal(b.abs(x), math.inf), 0, value * (x / shifted) if order else value)
 
 

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toco_py.ir.model import Array
 from toco_py.ops import windows
+from toco_py.ops.builder import Builder
 from toco_py.ops.windows import Padding
 
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
 
-
-def window_places(b: Builder, size: Any, window: int, stride: int, dilation: int = 1) -> Array:
+def window_indices(b: Builder, size: Any, window: int, stride: int, dilation: int = 1) -> Array:
     """[windows, window]: the indices that each window reads from an axis that needs no more padding."""
     count = b.maximum(size + (stride - (window - 1) * dilation - 1), 0) // stride
     return b.expand_dims(b.range(0, count) * stride, 1) + b.range(0, window) * dilation
 
 
-def patches(
+def extract_patches(
     b: Builder,
     x: Array,
     window: Sequence[int],
@@ -36,7 +34,7 @@ def patches(
     x = b.pad(x, [(0, 0), *windows.amounts(b, padding, sizes, extents, strides), (0, 0)], fill)
     counts = []
     for axis, geometry in enumerate(zip(window, strides, dilations), 1):
-        places = window_places(b, b.dim(x, axis), *geometry)
+        places = window_indices(b, b.dim(x, axis), *geometry)
         counts.append(b.dim(places, 0))
         x = b.gather(x, b.reshape(places, [-1]), axis)
     split = [size for pair in zip(counts, window) for size in pair]

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
+from toco_py.ops.builder import Builder
 
 
 def floor_quotient(b: Builder, x: Array, y: Array) -> Array:
@@ -22,14 +20,14 @@ def floor_quotient(b: Builder, x: Array, y: Array) -> Array:
     return quotient - b.cast(b.not_equal(x % y, x), dtypes.int64)
 
 
-def integer_root(b: Builder, x: Array) -> Array:
+def integer_sqrt(b: Builder, x: Array) -> Array:
     """The square root, rounded down. A step of Newton's method from float32's is at most 1 too large."""
     guess = b.maximum(b.cast(b.sqrt(b.cast(x, dtypes.float32)), x.dtype), 1)
     root = (guess + x // guess) // 2
     return root - b.cast(root > x // b.maximum(root, 1), x.dtype)
 
 
-def whole_power(x: Array, exponent: int) -> Array:
+def power_by_squaring(x: Array, exponent: int) -> Array:
     """By squaring, for an exponent of 1 or more."""
     result = x
     for bit in f"{exponent:b}"[1:]:

@@ -3,72 +3,33 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from toco_py.errors import Unsupported
+from toco_py.decompositions import decomposes
+from toco_py.decompositions.complex_numbers import Pair
+from toco_py.decompositions.scans import for_powers_of_two
 from toco_py.ir import dims, dtypes
-from toco_py.ir.model import Array, Type
-from toco_py.ir.op import ALL, Op
-from toco_py.ops.complex_numbers import Pair
+from toco_py.ir.model import Array
+from toco_py.ops.builder import Builder
+from toco_py.ops.complex_numbers import MAX_MATRIX_FFT_LENGTH, Fft, RealFft
 from toco_py.ops.control import while_loop
-from toco_py.ops.doubling import doubling
-from toco_py.ops.operands import require
-
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
-
-LONGEST_DIRECT = 128  # up to this length a transform is one product with a constant matrix
-LONGEST = 1 << 22  # the tables of a transform grow with its length
 
 
-def _check_length(x: Array) -> None:
-    require(x.rank, "the signal must have rank 1 or more")
-    length = x.shape[-1]
-    if type(length) is int and length > LONGEST:
-        raise Unsupported(f"a transform of {length} points is too long; the limit is {LONGEST}")
+@decomposes(Fft)
+def complex_fft(b: Builder, op: Fft, real: Array, imag: Array) -> list[Array]:
+    spectrum = _transform(b, Pair(real, imag))
+    return [spectrum.real, spectrum.imag]
 
 
-class Fft(Op):
-    data = ALL
-
-    def infer(self, real: Array, imag: Array) -> list[Type]:
-        _check_length(real)
-        return [(real.dtype, dims.unify(real.shape, imag.shape))] * 2
-
-    def evaluate(self, real: np.ndarray, imag: np.ndarray) -> list[np.ndarray]:
-        spectrum = np.fft.fft(real + 1j * imag.astype(np.float64)) if real.size else real
-        return [spectrum.real, spectrum.imag]
-
-    def expand(self, b: Builder, real: Array, imag: Array) -> list[Array]:
-        spectrum = _transform(b, Pair(real, imag))
-        return [spectrum.real, spectrum.imag]
-
-
-class RealFft(Op):
-    """Of a real signal: the first length // 2 + 1 frequencies."""
-
-    def infer(self, x: Array) -> list[Type]:
-        _check_length(x)
-        require(x.shape[-1] != 0, "the signal must not be empty")
-        return [(x.dtype, x.shape[:-1] + (x.shape[-1] // 2 + 1,))] * 2
-
-    def evaluate(self, x: np.ndarray) -> list[np.ndarray]:
-        spectrum = np.fft.rfft(x.astype(np.float64))
-        return [spectrum.real, spectrum.imag]
-
-    def expand(self, b: Builder, x: Array) -> list[Array]:
-        length = b.dim(x, -1)
-        if type(length) is int and length <= LONGEST_DIRECT:
-            roots = _roots(b, length, length // 2 + 1, length, x.dtype)
-            return [_times_matrix(b, x, roots.real), _times_matrix(b, x, roots.imag)]
-        return [b.narrow(part, -1, 0, length // 2 + 1) for part in b.apply(Fft(), [x, b.full_like(x, 0)])]
-
-
-def is_long_power_of_two(length: dims.Dim) -> bool:
-    """Where the runtimes' own transforms are fast."""
-    return type(length) is int and length > LONGEST_DIRECT and length.bit_count() == 1
+@decomposes(RealFft)
+def real_fft(b: Builder, op: RealFft, x: Array) -> list[Array]:
+    length = b.dim(x, -1)
+    if type(length) is int and length <= MAX_MATRIX_FFT_LENGTH:
+        roots = _roots(b, length, length // 2 + 1, length, x.dtype)
+        return [_times_matrix(b, x, roots.real), _times_matrix(b, x, roots.imag)]
+    return [b.narrow(part, -1, 0, length // 2 + 1) for part in b.apply(Fft(), [x, b.full_like(x, 0)])]
 
 
 def fft(b: Builder, z: Pair) -> Pair:
@@ -110,24 +71,24 @@ def _times_matrix(b: Builder, x: Array, matrix: Array) -> Array:
 def _transform(b: Builder, z: Pair) -> Pair:
     length = b.dim(z.real, -1)
     if type(length) is not int:
-        return _by_convolution(b, z)
-    if length <= LONGEST_DIRECT:
+        return _bluestein(b, z)
+    if length <= MAX_MATRIX_FFT_LENGTH:
         return z.product(_roots(b, length, length, length, z.real.dtype), lambda x, m: _times_matrix(b, x, m))
-    rows = next((n for n in range(min(math.isqrt(length), LONGEST_DIRECT), 1, -1) if length % n == 0), None)
+    rows = next((n for n in range(min(math.isqrt(length), MAX_MATRIX_FFT_LENGTH), 1, -1) if length % n == 0), None)
     if rows is None:
-        return _by_convolution(b, z)
+        return _bluestein(b, z)
     # Cooley and Tukey: transform the columns of the signal as a matrix, twiddle, and transform its rows.
     grid = z.map(b.reshape, [-1, rows, length // rows]).map(b.swap_last_axes)
     grid = _transform(b, grid) * _roots(b, length // rows, rows, length, z.real.dtype)
     return _transform(b, grid.map(b.swap_last_axes)).map(b.swap_last_axes).map(b.reshape, b.shape(z.real))
 
 
-def _by_convolution(b: Builder, z: Pair) -> Pair:
+def _bluestein(b: Builder, z: Pair) -> Pair:
     """Bluestein's algorithm, for large primes and open lengths: a convolution whose length is a power of two."""
     *batch, length = b.dims(z.real)
     dtype, is_open = z.real.dtype, isinstance(length, Array)
-    (size,) = doubling(b, 2 * length - 1, lambda span, size: [size * 2], b.constant(1, dtypes.int32))
-    transform = _by_halving if is_open else _transform
+    (size,) = for_powers_of_two(b, 2 * length - 1, lambda span, size: [size * 2], b.constant(1, dtypes.int32))
+    transform = _radix2 if is_open else _transform
     places = b.range(0, size)
     distances = b.minimum(places, size - places)
     half_turns = b.cast(_square_modulo(b, b.minimum(distances, length), b.maximum(2 * length, 1)) - length, dtype)
@@ -148,7 +109,7 @@ def _square_modulo(b: Builder, x: Array, modulus: Array) -> Array:
     return total
 
 
-def _by_halving(b: Builder, z: Pair) -> Pair:
+def _radix2(b: Builder, z: Pair) -> Pair:
     """The radix-2 transform, as a loop, of rows whose open length is a power of two."""
     count, length = b.dims(z.real)
 

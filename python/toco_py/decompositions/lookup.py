@@ -2,51 +2,16 @@
 
 from __future__ import annotations
 
-import functools
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
+from toco_py.decompositions.scans import search_sorted
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array, Type
-from toco_py.ir.op import Op
-from toco_py.ops.doubling import search_sorted
+from toco_py.ir.model import Array
+from toco_py.ops.builder import Builder
+from toco_py.ops.indexing import HashLookup, HashTable
 from toco_py.ops.operands import require
 
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
-
 MAX_UNUSED_SLOTS = 4096  # of a table that is indexed directly by its keys
-
-
-class HashTable:
-    """From strings to int64, or the reverse: constant vectors of distinct keys, and of their values."""
-
-    def __init__(self, keys: Array, values: Array) -> None:
-        self.keys, self.values = keys, values
-
-    def __repr__(self) -> str:
-        return f"{self.keys} to {self.values}"
-
-    @functools.cached_property
-    def mapping(self) -> dict[Any, Any]:
-        return dict(zip(self.keys.value.tolist(), self.values.value.tolist()))
-
-
-class HashLookup(Op):
-    """Operands: the keys, and a scalar for those that the table lacks."""
-
-    table: HashTable
-
-    def infer(self, keys: Array, default: Array) -> Type:
-        table = self.table
-        require(keys.dtype == table.keys.dtype and default.type == (table.values.dtype, ()), f"the table is {table}")
-        return default.dtype, keys.shape
-
-    def evaluate(self, keys: np.ndarray, default: np.ndarray) -> np.ndarray:
-        mapping, missing = self.table.mapping, default.item()
-        values = [mapping.get(key, missing) for key in keys.ravel().tolist()]
-        return np.array(values, self.table.values.dtype).reshape(keys.shape)
 
 
 class Table:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from toco_py.decompositions.complex_numbers import Pair
+from toco_py.decompositions.math_functions import with_sign_of
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
-from toco_py.ops import activations, elementary, elementwise
-from toco_py.ops.complex_numbers import Pair
-
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
+from toco_py.ops import activations, elementwise, math_functions
+from toco_py.ops.builder import Builder
 
 
 def _choose(b: Builder, condition: Array, x: Pair, y: Pair) -> Pair:
@@ -45,17 +43,19 @@ def _power(b: Builder, x: Pair, y: Pair) -> Pair:
 def _sqrt(b: Builder, z: Pair) -> Pair:
     larger = b.sqrt(z.magnitude(b) * 0.5 + b.abs(z.real) * 0.5)
     smaller = b.select(b.equal(larger, 0), 0, z.imag / larger * 0.5)
-    return _choose(
-        b, z.real < 0, Pair(b.abs(smaller), elementary.with_sign_of(b, z.imag, larger)), Pair(larger, smaller)
-    )
+    return _choose(b, z.real < 0, Pair(b.abs(smaller), with_sign_of(b, z.imag, larger)), Pair(larger, smaller))
 
 
 def _sinh(b: Builder, z: Pair) -> Pair:
-    return Pair(b.emit(elementary.Sinh(), z.real) * b.cos(z.imag), b.emit(elementary.Cosh(), z.real) * b.sin(z.imag))
+    return Pair(
+        b.emit(math_functions.Sinh(), z.real) * b.cos(z.imag), b.emit(math_functions.Cosh(), z.real) * b.sin(z.imag)
+    )
 
 
 def _cosh(b: Builder, z: Pair) -> Pair:
-    return Pair(b.emit(elementary.Cosh(), z.real) * b.cos(z.imag), b.emit(elementary.Sinh(), z.real) * b.sin(z.imag))
+    return Pair(
+        b.emit(math_functions.Cosh(), z.real) * b.cos(z.imag), b.emit(math_functions.Sinh(), z.real) * b.sin(z.imag)
+    )
 
 
 def _tanh(b: Builder, z: Pair) -> Pair:
@@ -65,12 +65,12 @@ def _tanh(b: Builder, z: Pair) -> Pair:
 
 def _log1p(b: Builder, z: Pair) -> Pair:
     shifted = z + _one(b, z)
-    near = 0.5 * b.emit(elementary.Log1p(), z.real * (z.real + 2) + z.imag * z.imag)
+    near = 0.5 * b.emit(math_functions.Log1p(), z.real * (z.real + 2) + z.imag * z.imag)
     return Pair(b.select(z.squared_magnitude() < 0.25, near, _log(b, shifted).real), shifted.angle(b))
 
 
 def _expm1(b: Builder, z: Pair) -> Pair:
-    real = b.emit(elementary.Expm1(), z.real) * b.cos(z.imag) - 2 * b.square(b.sin(z.imag * 0.5))
+    real = b.emit(math_functions.Expm1(), z.real) * b.cos(z.imag) - 2 * b.square(b.sin(z.imag * 0.5))
     return Pair(real, _exp(b, z).imag)
 
 
@@ -93,16 +93,16 @@ FORMULAS: dict[type[Op], Callable[..., Pair | Array]] = {
     elementwise.NotEqual: lambda b, x, y: ~equal(b, x, y),
     elementwise.Exp: _exp,
     elementwise.Log: _log,
-    elementary.Log1p: _log1p,
-    elementary.Expm1: _expm1,
+    math_functions.Log1p: _log1p,
+    math_functions.Expm1: _expm1,
     elementwise.Pow: _power,
     elementwise.Sqrt: _sqrt,
     elementwise.Rsqrt: lambda b, z: _divide(b, _one(b, z), _sqrt(b, z)),
     elementwise.Sin: _circular(_sinh),
     elementwise.Cos: lambda b, z: _cosh(b, Pair(-z.imag, z.real)),
-    elementary.Tan: _circular(_tanh),
-    elementary.Sinh: _sinh,
-    elementary.Cosh: _cosh,
+    math_functions.Tan: _circular(_tanh),
+    math_functions.Sinh: _sinh,
+    math_functions.Cosh: _cosh,
     activations.Tanh: _tanh,
     activations.Sigmoid: lambda b, z: _divide(b, _one(b, z), _one(b, z) + _exp(b, z.map(b.neg))),
 }

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from toco_py.decompositions.special_functions import digamma
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ops.builder import Builder
 from toco_py.ops.control import while_loop
-from toco_py.ops.elementary import Log1p
-from toco_py.ops.special import Lgamma, digamma
-
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
+from toco_py.ops.math_functions import Lgamma, Log1p
 
 EPSILON = 2.0**-23
 MAX_TERMS = 2000
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
 
-def _until_settled(b: Builder, step: Callable[..., Sequence[Array]], going: Array, *state: Array) -> Sequence[Array]:
+def _until_converged(b: Builder, step: Callable[..., Sequence[Array]], going: Array, *state: Array) -> Sequence[Array]:
     """`step(n, *state)`, for n = 1, 2..., gives the elements that must go on, then the new state."""
 
     def body(n: Array, going: Array, *old: Array) -> list[Array]:
@@ -44,7 +42,7 @@ def _continued_fraction(b: Builder, going: Array, first: Array, terms: Callable[
             value = value * (upper * lower)
         return [b.abs(upper * lower - 1) > EPSILON, value, upper, lower]
 
-    return _until_settled(b, step, going, nonzero(first), nonzero(first), b.full_like(first, 0))[0]
+    return _until_converged(b, step, going, nonzero(first), nonzero(first), b.full_like(first, 0))[0]
 
 
 def _incomplete_gammas(b: Builder, a: Array, x: Array) -> list[Array]:
@@ -55,7 +53,7 @@ def _incomplete_gammas(b: Builder, a: Array, x: Array) -> list[Array]:
         term = term * x / (a + n)
         return [term > total * EPSILON, total + term, term]
 
-    series = _until_settled(b, step, is_valid & ~is_upper, b.full_like(x, 1), b.full_like(x, 1))[0] / a
+    series = _until_converged(b, step, is_valid & ~is_upper, b.full_like(x, 1), b.full_like(x, 1))[0] / a
     fraction = _continued_fraction(b, is_valid & is_upper, x + 1 - a, lambda n: [(n * (a - n), x + 1 - a + 2 * n)])
     factor = b.exp(a * b.log(x) - x - b.emit(Lgamma(), a))
     smaller = b.select((x > 0) & (b.maximum(a, x) < math.inf), factor * b.select(is_upper, 1 / fraction, series), 0)

@@ -1,43 +1,21 @@
-"""Recurrent layers."""
+"""Recurrent layers, and the decoding of their class scores into labels (CTC)."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+import bisect
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from toco_py.ir import dims
-from toco_py.ir.dtypes import int32
+from toco_py.ir.dtypes import int64
 from toco_py.ir.model import Array, Type
 from toco_py.ir.op import ALL, Op
-from toco_py.ops.control import while_loop
+from toco_py.ops.activations import LogSoftmax
 from toco_py.ops.operands import common_dtype, require
-from toco_py.ops.slicing import UpdateSlice
-
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
-
-Step = Callable[..., tuple[Sequence[Array], Sequence[Array]]]  # (x, *states) -> (outputs, states)
-
-
-def scan(
-    b: Builder, step: Step, xs: Array, states: Sequence[Array], shapes: Sequence[Any], length: Array | None = None
-) -> tuple[Sequence[Array], Sequence[Array]]:
-    """The outputs of `step` along the first axis, and the last states. Outputs have `shapes`; past `length`, 0."""
-    steps, count = b.dim(xs, 0), len(states)
-
-    def body(time: Array, *variables: Array) -> list[Array]:
-        outputs, following = step(b.gather(xs, time), *variables[:count])
-        written = [
-            b.emit(UpdateSlice(), rows, b.expand_dims(y, 0), b.vector([time] + [0] * y.rank))
-            for rows, y in zip(variables[count:], outputs)
-        ]
-        return [time + 1, *following, *written]
-
-    initial = [b.constant(0, int32), *states, *(b.full([steps, *shape], 0, xs.dtype) for shape in shapes)]
-    final = while_loop(b, lambda time, *_: time < (length or steps), body, initial, [x.shape for x in initial])
-    return final[1 + count :], final[1 : 1 + count]
 
 
 class Recurrent(Op):
@@ -73,13 +51,6 @@ class SequenceRnn(Recurrent):
             state = y[...] = np.tanh(y + state @ recurrent.T)
         return ys
 
-    def expand(self, b: Builder, xs: Array, weights: Array, recurrent: Array, bias: Array, state: Array) -> Array:
-        def step(x: Array, state: Array) -> tuple[list[Array], list[Array]]:
-            y = b.tanh(b.matmul(x, weights, transpose_y=True) + bias + b.matmul(state, recurrent, transpose_y=True))
-            return [y], [y]
-
-        return scan(b, step, xs, [state], [b.dims(state)])[0][0]
-
 
 class SequenceLstm(Recurrent):
     """The operands fill `slots` of TFLite's twenty.
@@ -108,7 +79,7 @@ class SequenceLstm(Recurrent):
         _check_shapes(list(zip(slot[1:], [*shapes, (size, units), (size,), (batch, size), (batch, units)])))
         return common_dtype(*operands), (time, batch, size)
 
-    def _step(self, slot: Sequence[Any], x: Any, y: Any, cell: Any, dense: Any, sigmoid: Any, tanh: Any) -> Any:
+    def step(self, slot: Sequence[Any], x: Any, y: Any, cell: Any, dense: Any, sigmoid: Any, tanh: Any) -> Any:
         """The next output and cell, for NumPy's arrays or the builder's."""
 
         def gate(index: int, peephole: Any = None) -> Any:
@@ -126,18 +97,9 @@ class SequenceLstm(Recurrent):
         y, cell = slot[18:]
         ys = np.empty((len(slot[0]), *y.shape), y.dtype)
         for time, x in enumerate(slot[0]):
-            y, cell = self._step(slot, x, y, cell, np.inner, _sigmoid, np.tanh)
+            y, cell = self.step(slot, x, y, cell, np.inner, _sigmoid, np.tanh)
             ys[time] = y
         return ys
-
-    def expand(self, b: Builder, *operands: Array) -> Array:
-        slot = self.filled(operands)
-
-        def step(x: Array, y: Array, cell: Array) -> tuple[list[Array], list[Array]]:
-            y, cell = self._step(slot, x, y, cell, lambda x, w: b.matmul(x, w, transpose_y=True), b.sigmoid, b.tanh)
-            return [y], [y, cell]
-
-        return scan(b, step, slot[0], slot[18:], [b.dims(slot[18])])[0][0]
 
 
 class Svdf(Recurrent):
@@ -158,7 +120,74 @@ class Svdf(Recurrent):
         memory = np.concatenate([memory[..., 1:], (x @ features.T)[..., None]], 2)
         return [(memory * times).reshape(len(x), len(bias), -1).sum(2) + bias, memory]
 
-    def expand(self, b: Builder, x: Array, features: Array, times: Array, bias: Array, memory: Array) -> list[Array]:
-        latest = b.expand_dims(b.matmul(x, features, transpose_y=True), 2)
-        memory = b.concat([b.narrow(memory, 2, 1, -1), latest], 2)
-        return [b.sum(b.reshape(memory * times, [b.dim(x, 0), b.dim(bias, 0), -1]), [2]) + bias, memory]
+
+def check_ctc_operands(logits: Array, lengths: Array) -> None:
+    require(logits.rank == 3, f"the logits must be [time, batch, classes], not {logits}")
+    require(dims.compatible(lengths.shape, logits.shape[1:2]), f"the lengths {lengths} do not fit the batch")
+
+
+class CtcBeamSearch(Op):
+    """Outputs: the indices of each path, the values of each, the shape of each, then the log probabilities.
+
+    The last class is the blank.
+    """
+
+    beam_width: int
+    top_paths: int
+    merge_repeated: bool
+
+    def infer(self, logits: Array, lengths: Array) -> list[Type]:
+        check_ctc_operands(logits, lengths)
+        require(0 < self.top_paths <= self.beam_width, "top_paths must be from 1 to beam_width")
+        counts = [dims.fresh() for _ in range(self.top_paths)]
+        shapes: list[Any] = [(n, 2) for n in counts] + [(n,) for n in counts] + [(2,)] * self.top_paths
+        return [(int64, shape) for shape in shapes] + [(logits.dtype, (logits.shape[1], self.top_paths))]
+
+    def evaluate(self, logits: np.ndarray, lengths: np.ndarray) -> list[Any]:
+        require(lengths.max(initial=0) <= len(logits), "a sequence is longer than the logits")
+        scores = LogSoftmax(2).evaluate(logits.astype(np.float64))
+        found = [
+            _beam_search(scores[:n, at].tolist(), self.beam_width)[: self.top_paths] for at, n in enumerate(lengths)
+        ]
+        require(all(len(paths) == self.top_paths for paths in found), "there are fewer paths than top_paths")
+        indices, values, shapes = [], [], []
+        for rank in range(self.top_paths):
+            rows = [paths[rank][1] for paths in found]
+            rows = [[label for label, _ in itertools.groupby(row)] if self.merge_repeated else row for row in rows]
+            indices.append(np.reshape([(i, j) for i, row in enumerate(rows) for j in range(len(row))], (-1, 2)))
+            values.append([label for row in rows for label in row])
+            shapes.append([len(rows), max(map(len, rows), default=0)])
+        return [*indices, *values, *shapes, [[-cost for cost, _ in paths] for paths in found]]
+
+
+def _beam_search(steps: list[list[float]], width: int) -> list[tuple[float, Sequence[int]]]:
+    """(cost, labels) of the final beams, best first. Candidates arrive, and push others out, in TensorFlow's order."""
+    ranked: list[tuple[float, Any]] = [(0.0, ())]
+    ending: dict[Any, tuple[float, float]] = {(): (0.0, -math.inf)}  # in a blank, and in a label
+    for *scores, blank_score in steps:
+        before = {path: (-cost, *ending[path]) for cost, path in ranked}
+
+        def extended(path: Any, label: int, before: Any = before, scores: Any = scores) -> float:
+            return before[path][path[-1:] == (label,)] + scores[label] if path in before else -math.inf
+
+        ending = {
+            path: (
+                total + blank_score,
+                np.logaddexp(in_label + scores[path[-1]], extended(path[:-1], path[-1])) if path else -math.inf,
+            )
+            for path, (total, _, in_label) in before.items()
+        }
+        ranked, dropped = sorted((-np.logaddexp(*both), path) for path, both in ending.items()), set()
+        for path in before:
+            for label in range(0 if path in dropped else len(scores)):
+                child, score = (*path, label), extended(path, label)
+                if child in ending:
+                    continue
+                if score > (-ranked[-1][0] if len(ranked) == width else -math.inf):
+                    ending[child] = (-math.inf, score)
+                    bisect.insort(ranked, (-score, child))
+                    if len(ranked) > width:
+                        del ending[ranked.pop()[1]]
+                elif child in before:
+                    dropped.add(child)
+    return ranked

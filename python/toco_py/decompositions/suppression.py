@@ -1,67 +1,16 @@
-"""Non-maximum suppression. A box is [y1, x1, y2, x2], with its corners in either order."""
+"""Loops for soft and per-class non-maximum suppression. A box is [y1, x1, y2, x2]."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
-from toco_py.ir.model import Array, Type
-from toco_py.ir.op import Op
+from toco_py.ir.model import Array
 from toco_py.ops import control, reductions, slicing
-from toco_py.ops.operands import require
-
-if TYPE_CHECKING:
-    from toco_py.ops.builder import Builder
-
-FLOAT_TINY = 2.0**-126  # the smallest float32 that is not denormal
-
-
-class NonMaxSuppression(Op):
-    """The indices and scores of the boxes kept, best first; ties go to the lower index.
-
-    A box is kept if its score is above `min_score`, and its overlap with no kept box is above `max_overlap`.
-    """
-
-    def infer(self, boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array) -> list[Type]:
-        check_operands(boxes, scores, limit, max_overlap, min_score)
-        require(boxes.dtype == scores.dtype == float32, "boxes and scores must be floats")
-        count = 0 if scores.shape == (0,) or limit.splat == 0 else dims.fresh(dims.FROM_SELECTION)
-        return [(int32, (count,)), (float32, (count,))]
-
-    def evaluate(self, boxes: np.ndarray, scores: np.ndarray, limit: Any, max_overlap: Any, min_score: Any) -> Any:
-        order = np.flatnonzero(scores > min_score)
-        order = order[np.argsort(-scores[order], kind="stable")]
-        low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
-        areas = (high - low).prod(1)
-        kept: list[int] = []
-        while len(order) and len(kept) < limit:
-            best, order = order[0], order[1:]
-            kept.append(best)
-            common = np.maximum(np.minimum(high[order], high[best]) - np.maximum(low[order], low[best]), 0).prod(1)
-            order = order[~(common / (areas[order] + areas[best] - common) > max_overlap)]
-        return [np.array(kept, np.int32), scores[kept]]
-
-    def simplify(self, b: Builder, boxes: Array, scores: Array, limit: Array, *thresholds: Array) -> Any:
-        if scores.shape == (0,) or limit.splat == 0:
-            return [b.constant([], int32), b.constant([], float32)]
-        return None
-
-
-def check_operands(boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array) -> None:
-    require(scores.rank == 1 and dims.compatible(boxes.shape, (scores.shape[0], 4)), "needs a score for each [4] box")
-    require(limit.rank == max_overlap.rank == min_score.rank == 0, "the limit and the thresholds must be scalars")
-    require((limit.splat or 0) >= 0, "max_output_size is negative")
-    require(0 <= (max_overlap.splat or 0) <= 1, "iou_threshold must be in [0, 1]")
-
-
-def inclusive_overlap(b: Builder, max_overlap: Array) -> Array:
-    """The next float32, for a kernel that suppresses at >= its threshold. The runtimes treat denormals as zero."""
-    return b.maximum(max_overlap + max_overlap * (0.625 * 2.0**-23), FLOAT_TINY)
+from toco_py.ops.builder import Builder
+from toco_py.ops.detection import NonMaxSuppression, pad_to_length
 
 
 def overlaps_with(b: Builder, boxes: Array) -> Callable[[Array], Array]:
@@ -110,10 +59,6 @@ def suppress_in_loop(
     return control.while_loop(b, unfinished, keep_best, initial)[3:]
 
 
-def padded(b: Builder, vector: Array, length: Any, value: float = 0) -> Array:
-    return b.concat([vector, b.full([length - b.dim(vector, 0)], value, vector.dtype)], 0)
-
-
 def suppress_each_class(
     b: Builder, boxes: Array, scores: Array, limit: Any, max_overlap: Array, min_score: Array, filler: float
 ) -> Sequence[Array]:
@@ -130,7 +75,7 @@ def suppress_each_class(
     def one_class(step: Array, *tables: Array) -> Sequence[Array]:
         operands = b.gather(boxes, b.gather(box_sets, step)), b.gather(scores, step), b.array(limit, int32)
         kept = b.apply(NonMaxSuppression(), [*operands, max_overlap, min_score])
-        rows = [b.expand_dims(padded(b, vector, limit, value), 0) for vector, value in zip(kept, (-1, filler))]
+        rows = [b.expand_dims(pad_to_length(b, vector, limit, value), 0) for vector, value in zip(kept, (-1, filler))]
         corner = b.vector([step, 0])
         return [step + 1, *(b.emit(slicing.UpdateSlice(), table, row, corner) for table, row in zip(tables, rows))]
 

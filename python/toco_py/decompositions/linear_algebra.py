@@ -1,0 +1,88 @@
+"""Bands, linear systems and factorisations of batches of square matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from toco_py.decompositions import decomposes
+from toco_py.decompositions.complex_numbers import magnitude
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array
+from toco_py.ops import reductions
+from toco_py.ops.builder import Builder
+from toco_py.ops.control import while_loop
+from toco_py.ops.linear_algebra import Cholesky, Pivots, Solve
+from toco_py.ops.operands import require
+
+MAX_UNROLLED = 4
+
+
+def diagonal_numbers(b: Builder, rows: Any, columns: Any) -> Array:
+    """The column minus the row, for each element of a matrix."""
+    return b.range(0, columns) - b.expand_dims(b.range(0, rows), 1)
+
+
+def band_part(b: Builder, x: Array, below: Any, above: Any) -> Array:
+    """Zeros outside the band. A negative count keeps the whole triangle."""
+    require(x.rank >= 2, f"needs matrices, not {x}")
+    numbers, (below, above) = diagonal_numbers(b, b.dim(x, -2), b.dim(x, -1)), b.alike(below, above)
+    below, above = (b.select(count < 0, dtypes.INT32_MAX, count) for count in (below, above))
+    return b.select((numbers >= -below) & (numbers <= above), x, 0)
+
+
+def _each_column(b: Builder, size: Any, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
+    if type(size) is int and size <= MAX_UNROLLED:
+        for column in range(size):
+            state = tuple(step(b.constant(column, dtypes.int32), *state))
+        return state
+    initial = [b.constant(0, dtypes.int32), *state]
+    shapes = [x.shape for x in initial]
+    return while_loop(b, lambda at, *_: at < size, lambda at, *now: [at + 1, *step(at, *now)], initial, shapes)[1:]
+
+
+def _eliminate(b: Builder, system: Array) -> Sequence[Array]:
+    """Gauss-Jordan with partial pivoting: the reduced system, and pivots whose product is the determinant."""
+    size, batch_rank = b.dim(system, -2), system.rank - 2
+    places = b.range(0, size)
+
+    def step(at: Array, system: Array, pivots: Array) -> list[Array]:
+        candidates = b.select(places >= at, magnitude(b, b.gather(system, at, -1)), -1)
+        best = b.expand_dims(b.emit(reductions.ArgMax(batch_rank, dtypes.int32), candidates), -1)
+        is_here = b.equal(places, at)
+        system = b.gather(system, b.select(is_here, best, b.select(b.equal(places, best), at, places)), -2, batch_rank)
+        column = b.narrow(system, -1, at, 1)
+        pivot = b.narrow(column, -2, at, 1)
+        row = b.narrow(system, -2, at, 1) / b.select(b.equal(pivot, 0), 1, pivot)
+        signed = b.squeeze(pivot, [-1]) * b.cast(b.select(b.equal(best, at), 1, -1), system.dtype)
+        return [b.select(b.expand_dims(is_here, 1), row, system - column * row), b.select(is_here, signed, pivots)]
+
+    return _each_column(b, size, step, system, b.full(b.dims(system)[:-1], 1, system.dtype))
+
+
+@decomposes(Solve)
+def solve(b: Builder, op: Solve, matrices: Array, right: Array) -> Array:
+    return b.narrow(_eliminate(b, b.concat([matrices, right], -1))[0], -1, b.dim(matrices, -1), b.dim(right, -1))
+
+
+@decomposes(Pivots)
+def pivots(b: Builder, op: Pivots, matrices: Array) -> Array:
+    return _eliminate(b, matrices)[1]
+
+
+@decomposes(Cholesky)
+def cholesky(b: Builder, op: Cholesky, matrices: Array) -> Array:
+    size = b.dim(matrices, -1)
+    places = b.range(0, size)
+
+    def step(at: Array, rest: Array) -> list[Array]:
+        column = b.narrow(rest, -1, at, 1)
+        pivot = b.narrow(column, -2, at, 1)
+        column = column / b.select(pivot > 0, b.sqrt(pivot), np.nan)
+        updated = b.select(b.equal(places, at), column, rest - column * b.swap_last_axes(column))
+        return [b.select(places < at, rest, updated)]
+
+    factor = band_part(b, _each_column(b, size, step, matrices)[0], -1, 0)
+    return band_part(b, b.select(b.all(b.equal(factor, factor), [-2, -1], True), factor, np.nan), -1, 0)
