@@ -86,7 +86,8 @@ class Conversion:
 
         if single := detection.for_one_image(self.imported, self.options):  # an open batch must be imported as 1
             self.imported = endpoints.import_model(self.source, single)
-        return detection.fuse_detection(self.imported, self.options)
+        name = "openvino" if self.options.output_format == "OPENVINO" else "tflite"
+        return importlib.import_module(f"toco_py.targets.{name}.fused_detection").fuse_detection(self.imported)
 
     def again(self, options: Options) -> Conversion:
         """The same source converted to the same format with other options."""

@@ -28,7 +28,7 @@ def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator
 
 
 def _ends(result: Conversion, most: int | None) -> Iterator[str]:
-    for key, graph, input_names, output_names in result.model:
+    for key, graph, input_names, output_names, *_ in result.model:
         if len(result.model) > 1:
             yield f"Signature {key}"
         width = min(max(map(len, input_names[:most] + output_names[:most]), default=0), 40)

@@ -290,6 +290,8 @@ class Signature(NamedTuple):
     graph: Graph
     input_names: list[str]
     output_names: list[str]
+    images: frozenset[Array] = frozenset()  # the inputs and outputs that are images, if the target labels those
+    channels_first: frozenset[Array] = frozenset()  # the images that are NCHW, where TensorFlow's are NHWC
 
 
 Model: TypeAlias = "list[Signature]"

@@ -57,7 +57,7 @@ def make_report(conversion: Conversion) -> Report:
         oldest_runtime=file.oldest_runtime,
         signatures=[
             {"key": key, "inputs": _ends(inputs, graph.inputs), "outputs": _ends(outputs, graph.outputs)}
-            for key, graph, inputs, outputs in conversion.model
+            for key, graph, inputs, outputs, *_ in conversion.model
         ],
         operators={
             "before": dict(_operators_before(conversion).most_common()),

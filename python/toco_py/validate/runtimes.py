@@ -37,21 +37,6 @@ def litert(path: str, names: Sequence[Names], calls: Sequence[Call]) -> list[Val
     return results
 
 
-def openvino(path: str, names: Sequence[Names], calls: Sequence[Call]) -> list[Values]:
-    import openvino as ov
-
-    # With one stream on one core, infer() would drop errors.
-    model = ov.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": 0})
-    request = model.create_infer_request()
-    results = []
-    for _, inputs in calls:
-        start_step()
-        by_port = request.infer(dict(enumerate(x.astype(bytes) if x.dtype.hasobject else x for x in inputs)))
-        outputs = [np.array(by_port[port]) for port in model.outputs]
-        results.append([np.char.encode(y) if y.dtype.kind == "U" else y for y in outputs])
-    return results
-
-
 class Step(NamedTuple):
     """One `Session.run`. `carried` maps a fed tensor to the one whose value it takes in the next step."""
 

@@ -14,6 +14,7 @@ from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Model
 from toco_py.options import Options
 from toco_py.support import atomic_write
+from toco_py.targets.openvino import runtime as openvino_runtime
 from toco_py.validate import runtimes
 from toco_py.validate.measures import real_value, stored_value
 from toco_py.validate.runtimes import Call, Names, Values
@@ -21,7 +22,7 @@ from toco_py.validate.time_limit import TimedInterpreter, call_in_child
 
 RUNTIMES = {  # the name, the package, the function that runs a file, and a name for one
     "TFLITE": ("LiteRT", "ai_edge_litert", runtimes.litert, "model.tflite"),
-    "OPENVINO": ("OpenVINO", "openvino", runtimes.openvino, "model.xml"),
+    "OPENVINO": ("OpenVINO", "openvino", openvino_runtime.run, "model.xml"),
 }
 Trace = dict[Array, np.ndarray]  # in order of execution; in a loop, the value of the first trip
 
@@ -32,7 +33,7 @@ class Subject:
     def __init__(self, model: Model, options: Options, target: ModuleType | None = None) -> None:
         self.model, self.target = model, target
         self.runtime, self.package, self._run_file, self._file_name = RUNTIMES[options.output_format]
-        self.channels_first = set(getattr(model, "images", ()) if options.layout == "NCHW" else ())
+        self.channels_first = {x for signature in model for x in signature.channels_first}
 
     def interpret(self, calls: Sequence[Call], interpreter: Interpreter | None = None) -> list[Values]:
         run = (interpreter or TimedInterpreter()).run
@@ -58,7 +59,7 @@ class Subject:
     def run_file(self, calls: Sequence[Call]) -> list[Values]:
         """Raises ChildError if the runtime refuses the file or dies."""
         assert self.target
-        names = [Names(key, inputs, outputs) for key, _, inputs, outputs in self.model]
+        names = [Names(key, inputs, outputs) for key, _, inputs, outputs, *_ in self.model]
         with tempfile.TemporaryDirectory(prefix="toco-py-") as folder:
             path = os.path.join(folder, self._file_name)
             try:

@@ -18,9 +18,9 @@ from toco_py.ops.detection import DetectionPostProcess
 from toco_py.options import Options
 from toco_py.passes.detection import fusing, probing
 from toco_py.passes.detection.matching import Detector, Mismatch, ancestors, descendants, find_detector
-from toco_py.passes.rewriter import rewrite
+from toco_py.passes.rewriter import Rewriter, Rules
 
-Meaning = tuple[int, int]  # one of the results of `fusing.best` or `fusing.origins`, and the number added to it
+Meaning = tuple[int, int]  # a result of `fusing.top_detections` or `fusing.origins`, and the number added to it
 
 
 def for_one_image(model: Model, options: Options) -> Options | None:
@@ -34,14 +34,15 @@ def for_one_image(model: Model, options: Options) -> Options | None:
     return options._replace(input_shapes=shapes | batched) if batched else None
 
 
-def fuse_detection(model: Model, options: Options) -> Model:
-    return [signature._replace(graph=_fused(signature, options.output_format == "OPENVINO")) for signature in model]
+def fuse_detection(model: Model, suppress: fusing.Suppressor, if_fused: Rules | None = None) -> Model:
+    """`if_fused` rewrites a graph that was exported with TFLite's fused operator, which otherwise stays as it is."""
+    return [signature._replace(graph=_fused(signature, suppress, if_fused)) for signature in model]
 
 
-def _fused(signature: Signature, openvino: bool) -> Graph:
+def _fused(signature: Signature, suppress: fusing.Suppressor, if_fused: Rules | None) -> Graph:
     graph = signature.graph
     if any(isinstance(operator.op, DetectionPostProcess) for operator in graph.walk()):
-        return rewrite([signature], fusing.to_detection_output)[0].graph if openvino else graph
+        return graph if if_fused is None else Rewriter(if_fused).sweep(graph)
     detector = find_detector(graph)
     results = [graph.outputs[at] for at in detector.results]
     scales = probing.read_scales(graph, detector)
@@ -59,10 +60,10 @@ def _fused(signature: Signature, openvino: bool) -> Graph:
         b.continue_from(graph)
         anchors = _anchors(b, graph, detector)
         b.source = results[0].producer.source if results[0].producer else ""
-        survivors = fusing.suppressed(b, detector, anchors, scales, openvino)
+        survivors = suppress(b, detector, fusing.candidates(b, detector, anchors, scales))
         attempts = []
         for wants_origins, drops_flat in itertools.product((False, True), (True, False)):
-            columns = fusing.best(b, survivors, total, detector.window is not None, drops_flat)
+            columns = fusing.top_detections(b, survivors, total, detector.window is not None, drops_flat)
             columns += fusing.origins(b, detector, *columns) if wants_origins else []
             fused = probing.Probe(b.finish(graph.inputs, columns), detector, columns)
             got = list(zip(*[fused(*sample) for sample in samples]))

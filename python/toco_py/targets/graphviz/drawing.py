@@ -17,7 +17,7 @@ MAX_CHARACTERS, LINE_LENGTH, MAX_SHOWN_ELEMENTS, MAX_CONSTANTS = 200, 48, 6, 8
 
 def draw(model: Model) -> str:
     drawing = _Drawing()
-    for key, graph, input_names, output_names in model:
+    for key, graph, input_names, output_names, *_ in model:
         drawing.graph(graph, key if len(model) > 1 else "", input_names, output_names)
     style = 'node [shape=box, style="rounded,filled", fontname=Helvetica, fontsize=10, color="#888888"];'
     edges = 'edge [fontname=Helvetica, fontsize=9, color="#666666"];'

@@ -68,13 +68,13 @@ class Network:
                 self.edges.append(f'<edge {source} to-layer="{number}" to-port="{port}"/>\n')
             text += "</input>"
         if outputs:
-            self.model.computing_layers += count > 0
             text += "<output>"
             for port, y in enumerate(outputs, count):
                 named = f' names="{markup.tensor_name(self.names[y])}"' if y in self.names else ""
                 text += f'<port id="{port}"{named} {self.model.described(y)}{self.labels.get(y, "")}</port>'
                 self.ports[y] = f'from-layer="{number}" from-port="{port}"'
             text += "</output>"
+        self.model.layers.append((layer.type, layer.opset))
         self.layers.append(f"{text}{layer.children}</layer>\n")
         return outputs[0] if outputs else None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, BinaryIO
@@ -10,36 +11,47 @@ from typing import Any, BinaryIO
 from toco_py.errors import UsageError
 from toco_py.ir.model import Array, Graph, Signature
 from toco_py.ops.elementwise import Cast
-from toco_py.options import Options
 from toco_py.passes.layout import channels_first
 from toco_py.targets.openvino import markup
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.weights import Weights
 
 
-class Prepared(list[Signature]):
-    """A model, with those of its inputs and outputs that are images, and the options it was made with."""
+class XmlFile:
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+        self._layers: list[tuple[str, int]] = []
 
-    def __init__(self, signature: Signature, images: Collection[Array], options: Options) -> None:
-        super().__init__([signature])
-        self.images, self.options = images, options
+    def write(self, files: Sequence[BinaryIO]) -> None:
+        if len(files) != 2:
+            raise UsageError("an OpenVINO model is two files. Use save('model.xml').")
+        writer = ModelWriter(self.signature, files[1])
+        files[0].write(writer.document().encode(errors="backslashreplace"))
+        self._layers = writer.layers
 
+    def _written_layers(self) -> list[tuple[str, int]]:
+        if not self._layers:
+            with open(os.devnull, "wb") as sink:
+                self.write([sink, sink])
+        return self._layers
 
-def write(model: Prepared, files: Sequence[BinaryIO]) -> int:
-    """Returns the number of layers that compute."""
-    if len(files) != 2:
-        raise UsageError("an OpenVINO model is two files. Use save('model.xml').")
-    writer = ModelWriter(model, files[1])
-    files[0].write(writer.document().encode(errors="backslashreplace"))
-    return writer.computing_layers
+    def operator_counts(self) -> Counter[str]:
+        return Counter(kind for kind, _ in self._written_layers() if kind not in ("Const", "Parameter", "Result"))
+
+    def oldest_runtime(self) -> str:
+        return f"OpenVINO opset{max(opset for _, opset in self._written_layers())}"
+
+    def fallbacks(self) -> None:
+        return None
 
 
 class ModelWriter:
-    def __init__(self, model: Prepared, weights: BinaryIO) -> None:
-        (self.signature,), self.images, self.options = model, model.images, model.options
+    def __init__(self, signature: Signature, weights: BinaryIO) -> None:
+        self.signature, self.images = signature, set(signature.images)
+        self.layout = "NCHW" if signature.channels_first else "NHWC"
         self.weights = Weights(weights)
         self.shared: dict[object, Any] = {}  # for kernels that keep something for the whole file
-        self.computing_layers = 0
+        self.layers: list[tuple[str, int]] = []
         self._name_counts = dict.fromkeys(self.signature.input_names, 1)
         self._descriptions: dict[object, str] = {}
 
@@ -62,7 +74,7 @@ class ModelWriter:
         return text
 
     def document(self) -> str:
-        key, graph, input_names, output_names = self.signature
+        key, graph, input_names, output_names, *_ = self.signature
         net = Network(self)
         renamed = {x for x, name in zip(graph.inputs, input_names) if name not in output_names}
         outputs, copies = _separate_outputs(graph, renamed)
@@ -70,7 +82,7 @@ class ModelWriter:
         ends = [*zip(graph.inputs, input_names), *zip(outputs, output_names)]
         net.names = dict(reversed(ends))
         for x in self.images:
-            layout = _layout(x, self.options.layout)
+            layout = _layout(x, self.layout)
             net.labels[x] = f'<rt_info><attribute name="layout" version="0" layout="{layout}"/></rt_info>'
         for x, name in zip(graph.inputs, input_names):
             net.parameter(x, name)
@@ -80,7 +92,7 @@ class ModelWriter:
         for y, name in zip(outputs, output_names):
             net.source = f"{name}/result"
             net.result(y, name)
-        info = self._original_orders(ends) if self.options.layout == "NCHW" else ""
+        info = self._original_orders(ends) if self.layout == "NCHW" else ""
         return f'<?xml version="1.0"?>\n<net name="{markup.escaped(key)}" version="11">\n{net}{info}</net>\n'
 
     def _original_orders(self, ends: Sequence[tuple[Array, str]]) -> str:

@@ -1,0 +1,71 @@
+"""The OpenVINO IR target: the order of its passes."""
+
+from __future__ import annotations
+
+import os
+
+from toco_py.errors import ConversionError, UsageError
+from toco_py.ir.model import Model
+from toco_py.options import Options
+from toco_py.passes.float64 import lower_float64
+from toco_py.passes.keep_nan import keep_nan
+from toco_py.passes.layout import arrange
+from toco_py.passes.legalize import legalize
+from toco_py.passes.profile import Profile
+from toco_py.support.registration import import_all
+from toco_py.targets.openvino.division import correct_quotients
+from toco_py.targets.openvino.fusion import fuse_normalizations
+from toco_py.targets.openvino.limits import check_ends, check_integer_constants
+from toco_py.targets.openvino.overflow import check_overflow
+from toco_py.targets.openvino.table import CHANNELS_FIRST, LOSING_NAN, emits, lowers
+from toco_py.targets.openvino.tied_weights import share_tied_weights
+from toco_py.targets.openvino.variables import thread_variables
+from toco_py.targets.openvino.writer import XmlFile
+from toco_py.targets.target import ModelFile, Runtime
+
+
+class OpenVinoTarget:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    @property
+    def runtime(self) -> Runtime:
+        from toco_py.targets.openvino.runtime import RUNTIME
+
+        return RUNTIME
+
+    def fuse_detection(self, model: Model) -> Model:
+        from toco_py.targets.openvino.fused_detection import fuse_detection
+
+        return fuse_detection(model)
+
+    def prepare(self, model: Model) -> Model:
+        options = self.options
+        import_all("toco_py.targets.openvino.kernels")
+        check_ends(model[0])
+        model = lower_float64(model, options, has_64_bits=False)
+        model = keep_nan(fuse_normalizations(thread_variables(model)), LOSING_NAN)
+        model = check_overflow(correct_quotients(share_tied_weights(model)))
+        (signature,) = legalize(model, Profile("OpenVINO", emits.kernels, lowers))
+        check_integer_constants(signature.graph)
+        if options.quantize_to_float16:
+            from toco_py.quantize.storage import store_as_float16
+
+            store_as_float16([signature.graph])
+        graph, images = arrange(signature.graph, CHANNELS_FIRST, expose=options.layout == "NCHW")
+        if options.layout == "NCHW" and not images:
+            raise ConversionError(
+                "--layout NCHW: no input or output is an image of a convolution or a pool. Leave it out."
+            )
+        channels_first = frozenset(images if options.layout == "NCHW" else ())
+        return [signature._replace(graph=graph, images=frozenset(images), channels_first=channels_first)]
+
+    def lower(self, model: Model) -> ModelFile:
+        (signature,) = model
+        return XmlFile(signature)
+
+    def paths(self, output_file: str) -> list[str]:
+        stem, suffix = os.path.splitext(output_file)
+        if suffix.lower() != ".xml":
+            raise UsageError(f"an OpenVINO model is NAME.xml with NAME.bin beside it; end {output_file!r} in .xml.")
+        return [output_file, f"{stem}.bin"]
