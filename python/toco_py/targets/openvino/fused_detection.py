@@ -7,10 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from toco_py.decompositions.detection import decode_boxes, split_boxes
-from toco_py.ir.dtypes import float32, int32
+from toco_py.ir.dtypes import FLOAT32_MAX, float32, int32
 from toco_py.ir.model import Array, Model
 from toco_py.ops.builder import Builder
-from  import FLOAT_MAX
 from toco_py.ops.detection import DetectionOutput, DetectionPostProcess
 from toco_py.ops.reductions import ArgMax
 from toco_py.passes import detection
@@ -29,7 +28,7 @@ def fuse_detection(model: Model) -> Model:
 
 def _suppress(b: Builder, detector: Detector, candidates: Candidates) -> Survivors:
     offsets, scores, anchors, scales, *_ = candidates
-    min_score = max(detector.min_score, -FLOAT_MAX)
+    min_score = max(detector.min_score, -FLOAT32_MAX)
     op = DetectionOutput(detector.variants == 1, detector.clips_first, min_score, detector.max_overlap)
     return _detection_output(b, op, detector.per_class, offsets, scores, anchors, scales)
 
