@@ -14,6 +14,7 @@ import sample_models
 from toco_py.frontend.tensorflow.converter_map import converter_map
 
 ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLE = re.compile(r"^(<!-- not run -->\n)?```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -39,11 +40,7 @@ def own_converters():
     converter_map().update(before)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)],
-    ids=lambda p: p.name,
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_examples(page, folder, models, own_converters):
     shutil.copytree(models, folder, dirs_exist_ok=True)
     command = folder / "bin/toco-py"
@@ -60,3 +57,18 @@ def test_examples(page, folder, models, own_converters):
                 ["bash", "-ec", code], env=os.environ | {"PATH": path}, capture_output=True, text=True
             )
             assert done.returncode == 0, code + done.stderr
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_a_page_and_a_heading():
+    broken = []
+    for page in [*PAGES, ROOT / "CONTRIBUTING.md"]:
+        for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
