@@ -121,7 +121,7 @@ def test_equalisation_helps_weak_channels(monkeypatch):
         X,
     )
     equalised = decibels(case, calibrated(case))
-    monkeypatch.setattr(pipeline, "equalize", lambda *arguments: None)
+    monkeypatch.setattr(pipeline, "equalize", lambda graph, *arguments: graph)
     assert equalised > decibels(case, calibrated(case)) + 10
 
 

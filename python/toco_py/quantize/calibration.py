@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from toco_py.interpreter import Interpreter
-from toco_py.ir.model import Array, Graph
+from toco_py.ir.model import Array, Graph, Model, Signature
+from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 from toco_py.quantize.formulas import all_whole
+from toco_py.samples import Samples
 
 # A bin is a float32's sign, exponent and five leading bits, so one pass needs no range beforehand.
 DROPPED_BITS = 18
@@ -19,6 +22,22 @@ CLIPPING_WEIGHT = 4
 SHRINKAGES = 2 ** (-np.arange(33) / 8)
 
 Call = tuple[Graph, Sequence[np.ndarray]]
+
+
+def sample_runs(signature: Signature, model: Model, samples: Samples) -> Iterator[Iterator[Call]]:
+    """The signature's own samples; then the same, in turns with each other signature that assigns what it reads."""
+
+    def calls(of: Signature) -> Iterator[Call]:
+        return ((of.graph, sample) for sample in (samples.of(of) if of.graph.inputs else [[]]))
+
+    def variables(of: Signature, kind: type[AssignVariable | ReadVariable]) -> set[Variable]:
+        return {operator.op.variable for operator in of.graph.find(kind)}
+
+    yield calls(signature)
+    for other in model:
+        if other is not signature and variables(other, AssignVariable) & variables(signature, ReadVariable):
+            turns = itertools.zip_longest(calls(other), calls(signature))
+            yield filter(None, itertools.chain.from_iterable(turns))
 
 
 def run_calls(calls: Iterable[Call], observe: Callable[[Array, np.ndarray], None], label: str) -> None:
@@ -64,7 +83,7 @@ class Statistics:
         return max(self.high, -self.low)
 
     def error_within(self, low: float, high: float, step: float) -> float:
-        """The share of the tensor's energy that would be lost on a grid of that step between those ends."""
+        """The share of the tensor's energy that would be lost by clipping to that range and rounding to that step."""
         bins = np.flatnonzero(self.counts[1:]) + 1
         values, counts = _centres(bins).clip(self.low, self.high).astype(np.float64), self.counts[bins]
         errors = np.rint(values.clip(low, high) / step) * step - values

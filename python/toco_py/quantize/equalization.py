@@ -1,11 +1,10 @@
-"""Cross-layer equalisation: weak channels are scaled up by one layer and down by the next, to use more of the grid."""
+"""Cross-layer equalisation: weak channels are scaled up by one layer and down by the next, to use more of 8 bits."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -18,12 +17,13 @@ from toco_py.ops.image import Pool, Resize
 from toco_py.ops.linear import Conv, Layer
 from toco_py.ops.reductions import Mean
 from toco_py.ops.slicing import Pad
+from toco_py.passes.editor import Editor
 from toco_py.quantize.calibration import run_calls
 from toco_py.quantize.kernels import clamp_of
 
 # A channel goes halfway, in ratio, to the strongest one: the other half is room for data that calibration did not see.
 STRENGTH = 0.5
-LARGEST_FACTOR = 8.0
+MAX_FACTOR = 8.0
 MAX_SAMPLES = 8  # it takes a pass of its own
 MIN_POSITIONS = 1024  # a channel seen fewer times may be quiet by chance, as one that detects a class is
 
@@ -64,41 +64,53 @@ def _groups(graph: Graph, integer: set[Operator]) -> list[list[Array]]:
     return [group for group in {id(g): g for g in group_of.values()}.values() if fixed.isdisjoint(group)]
 
 
-def equalize(graph: Graph, integer: set[Operator], samples: Iterable[Sequence[np.ndarray]], show: bool) -> None:
-    """Changes the graph in place. A scaled tensor loses its name, since it no longer equals TensorFlow's."""
+def equalize(graph: Graph, integer: set[Operator], samples: Iterable[Sequence[np.ndarray]], show: bool) -> Graph:
+    """The result has the same operators in the same order."""
     groups = _groups(graph, integer)
-    peaks = {x: np.zeros(x.shape[-1], np.float32) for group in groups for x in group}  # type: ignore[arg-type]
+    peaks = {x: np.zeros((), np.float32) for group in groups for x in group}
     positions = dict.fromkeys(peaks, 0)
 
     def observe(x: Array, value: np.ndarray) -> None:
         if x in peaks:
-            np.maximum(peaks[x], _channel_peaks(value), out=peaks[x])
+            peaks[x] = np.maximum(peaks[x], _channel_peaks(value))
             positions[x] += math.prod(value.shape[:-1])
 
     if groups:
         calls = ((graph, sample) for sample in itertools.islice(samples, MAX_SAMPLES))
         run_calls(calls, observe, "equalising" if show else "")
-    readers = defaultdict(list)
-    for operator in graph.operators:
-        if isinstance(core_op(operator), Layer):
-            readers[operator.inputs[0]].append(operator)
+    scaled: dict[Array, np.ndarray] = {}
     for group in groups:
         if max(positions[x] for x in group) < MIN_POSITIONS:
             continue
         with np.errstate(all="ignore"):
             shares = np.max([peaks[x] / max(peaks[x].max(), 1e-30) for x in group], 0)
-            factors = np.where(shares > 0, np.minimum(shares**-STRENGTH, LARGEST_FACTOR), 1).astype(np.float32)
+            factors = np.where(shares > 0, np.minimum(shares**-STRENGTH, MAX_FACTOR), 1).astype(np.float32)
         # ReLU6 does not scale, but no channel rises past the strongest, so none is cut where it was not before.
         if not math.isfinite(shares.sum()) or factors.max() < 1.05:
             continue
-        for x in group:
-            x.name = ""
-            if x.producer and isinstance(core_op(x.producer), Layer):
-                data, weights, bias, *others = x.producer.inputs
-                x.producer.inputs = [data, _times(weights, factors), _times(bias, factors), *others]
-            for reader in readers[x]:
-                data, weights, *others = reader.inputs
-                reader.inputs = [data, _times(weights, per_input_channel(reader, 1 / factors)), *others]
+        scaled.update(dict.fromkeys(group, factors))
+    return _ChannelScaler(graph, scaled).run() if scaled else graph
+
+
+class _ChannelScaler(Editor):
+    """Scales tensors by changing the weights of the layers that write and read them."""
+
+    def __init__(self, graph: Graph, factors: Mapping[Array, np.ndarray]) -> None:
+        super().__init__(graph)
+        self.factors = factors
+
+    def visit(self, operator: Operator) -> Sequence[Array]:
+        inputs = list(operator.inputs)
+        if isinstance(core_op(operator), Layer):
+            if (factors := self.factors.get(inputs[0])) is not None:
+                inputs[1] = _times(inputs[1], per_input_channel(operator, 1 / factors))
+            if (factors := self.factors.get(operator.outputs[0])) is not None:
+                inputs[1:3] = _times(inputs[1], factors), _times(inputs[2], factors)
+        outputs = self.add(operator.op, inputs, operator.outputs)
+        for y, copy in zip(operator.outputs, outputs):
+            if y in self.factors:
+                copy.name = ""  # it no longer equals TensorFlow's tensor
+        return outputs
 
 
 def _channel_peaks(value: np.ndarray) -> np.ndarray:
@@ -114,7 +126,7 @@ def per_input_channel(layer: Operator, values: np.ndarray) -> np.ndarray:
     op = core_op(layer)
     groups = op.groups if isinstance(op, Conv) else 1
     by_group = values.reshape(groups, -1).T
-    return by_group if groups == 1 else by_group.repeat(layer.inputs[1].static_shape[-1] // groups, 1)
+    return np.repeat(by_group, 1 if groups == 1 else layer.inputs[1].static_shape[-1] // groups, 1)
 
 
 def _times(x: Array, factors: np.ndarray) -> Array:

@@ -18,80 +18,80 @@ from toco_py.ops.quantization import FakeQuant, Requantize
 from toco_py.quantize import scales
 from toco_py.quantize.calibration import Statistics
 from toco_py.quantize.equalization import per_input_channel
-from toco_py.quantize.grids import Grids
 from toco_py.quantize.kernels import SAME
 from toco_py.quantize.regions import is_real
 from toco_py.quantize.scales import QuantParams
+from toco_py.quantize.tensor_params import TensorParams
 
 Form = tuple[DType, "QuantParams | None"]  # how a real tensor is stored
 REAL: Form = (dtypes.float32, None)
 
 
 class IntegerGraph:
-    """Each tensor of the float graph has one home, and is recoded once for each other form that a reader needs.
+    """Each tensor is made in one form, and is requantised once for each other form that a reader needs.
 
-    `presets` holds the scales of weights that a lookup shares. `float_ends` stay float whatever type is asked for.
+    `presets` holds the scales of weights that a lookup shares. `float_io` stay float whatever type is asked for.
     """
 
     def __init__(
         self,
-        grids: Grids,
+        tensors: TensorParams,
         dtype: DType,
         statistics: Mapping[Array, Statistics],
         presets: Mapping[Array, Quantization],
-        float_ends: Collection[Array],
+        float_io: Collection[Array],
     ) -> None:
-        self.grids, self.dtype, self.statistics = grids, dtype, statistics
-        self.presets, self.float_ends = presets, float_ends
+        self.tensors, self.dtype, self.statistics = tensors, dtype, statistics
+        self.presets, self.float_io = presets, float_io
         self.operators: list[Operator] = []
         self.forms: dict[Array, dict[Form, Array]] = {}
         self.source = ""
 
     def build(self, graph: Graph, input_type: DType, output_type: DType) -> Graph:
-        inputs = [self._new(x, self._end_form(x, input_type)) for x in graph.inputs]
-        integer = set(self.grids.operators)
+        inputs = [self._new(x, self._io_form(x, input_type)) for x in graph.inputs]
+        integer = set(self.tensors.operators)
         for operator in graph.operators:
             self.source = operator.source
             if operator not in integer:
                 operands = [self._in_form(x, REAL) for x in operator.inputs]
                 self._add(operator, operands, [self._new(y, REAL) for y in operator.outputs])
-            elif isinstance(operator.op, FakeQuant):
-                self._round(operator)
+            elif fake_quant := operator.of(FakeQuant):
+                self._round(fake_quant)
             else:
                 outputs = [self._new(y, self._form(y)) for y in operator.outputs]
                 self._add(operator, self._operands(operator), outputs)
-        outputs = [self._in_form(y, self._end_form(y, output_type)) for y in graph.outputs]
+        outputs = [self._in_form(y, self._io_form(y, output_type)) for y in graph.outputs]
         return Graph(inputs, outputs, self.operators)
 
     def _add(self, operator: Operator, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self.operators.append(Operator(operator.op, inputs, outputs, operator.source))
 
     def _form(self, x: Array) -> Form:
-        return (self.dtype, self.grids[x]) if is_real(x) else REAL
+        return (self.dtype, self.tensors[x]) if is_real(x) else REAL
 
-    def _end_form(self, x: Array, dtype: DType) -> Form:
-        return (dtype, self.grids[x]) if is_real(x) and dtype != dtypes.float32 and x not in self.float_ends else REAL
+    def _io_form(self, x: Array, dtype: DType) -> Form:
+        return (dtype, self.tensors[x]) if is_real(x) and dtype != dtypes.float32 and x not in self.float_io else REAL
 
     def _new(self, x: Array, form: Form) -> Array:
-        dtype, grid = form
-        result = Array(dtype if grid else x.dtype, x.shape, name=x.name)
-        result.quantization, result.known = grid.quantization(dtype) if grid else None, x.known
+        dtype, params = form
+        result = Array(dtype if params else x.dtype, x.shape, name=x.name)
+        result.quantization, result.known = params.quantization(dtype) if params else None, x.known
         self.forms.setdefault(x, {})[form] = result
         return result
 
     def _in_form(self, x: Array, form: Form) -> Array:
-        dtype, grid = form = form if is_real(x) else REAL
+        dtype, params = form = form if is_real(x) else REAL
         forms = self.forms.setdefault(x, {})
         if form not in forms:
             if x.constant:
-                forms[form] = scales.stored(x, dtype, grid.quantization(dtype)) if grid else x
+                forms[form] = scales.stored(x, dtype, params.quantization(dtype)) if params else x
             else:
-                home = next(iter(forms.values()))
-                self.operators.append(Operator(Requantize(), [home], [self._new(x, form)], self.source))
+                original = next(iter(forms.values()))
+                self.operators.append(Operator(Requantize(), [original], [self._new(x, form)], self.source))
         return forms[form]
 
-    def _round(self, operator: Operator) -> None:
-        """Storing a tensor on the grid is the rounding. A grid of fewer than 8 bits needs its end cut off too."""
+    def _round(self, operator: Operator[FakeQuant]) -> None:
+        """Quantising the tensor is the rounding. With fewer than 8 bits, it must be clamped too."""
         op, (x,), (y,) = operator.op, operator.inputs, operator.outputs
         form = self._form(y)
         result = self._in_form(x, form)
@@ -110,15 +110,15 @@ class IntegerGraph:
                 *self._weights(operator),
                 *(self._in_form(o, REAL) for o in others),
             ]
-        shared = self.grids.kernels.rule(operator) == SAME and is_real(operator.outputs[0])
+        shared = self.tensors.kernels.rule(operator) == SAME and is_real(operator.outputs[0])
         return [self._in_form(x, self._form(operator.outputs[0] if shared else x)) for x in operator.inputs]
 
     def _weights(self, layer: Operator) -> tuple[Array, Array]:
         x, weights, bias = layer.inputs[:3]
-        per_channel, shift = self.grids.kernels.per_channel(layer, False), bias.value
+        per_channel, shift = self.tensors.kernels.per_channel(layer, False), bias.value
         preset = self.presets.get(weights)
         own, of_bias = scales.layer_parameters(
-            weights, shift, self.grids[x].step, self.dtype, per_channel, self.grids.trained, preset
+            weights, shift, self.tensors[x].scale, self.dtype, per_channel, self.tensors.trained, preset
         )
         if not np.isfinite(of_bias.scale).all():
             raise ConversionError(f"node {layer.source!r} has weights that are NaN or infinite.", [layer.source])

@@ -21,7 +21,7 @@ from toco_py.quantize.scales import QuantParams
 from toco_py.quantize.weights import Weights
 
 MASK_MAGNITUDE = 1e4  # a constant this large stands for infinity, and would swallow every other value
-MAX_RATIO = 32  # on the grid of values this much larger, a tensor has a handful of levels left
+MAX_RATIO = 32  # at the scale of values this much larger, a tensor has a handful of levels left
 MAX_LOST_ENERGY = 0.03  # 15 dB
 
 
@@ -106,7 +106,7 @@ def needing_exact_constants(
 def too_lossy(
     graph: Graph, integer: set[Operator], kernels: IntegerKernels, statistics: Mapping[Array, Statistics]
 ) -> set[Operator]:
-    """The operators whose grid would wipe out values that calibration saw. Grids from training are trusted."""
+    """The operators whose scale would wipe out values that calibration saw. Ranges from training are trusted."""
     if any(isinstance(operator.op, FakeQuant) for operator in integer):
         return set()
 
@@ -124,8 +124,8 @@ def too_lossy(
             before_layers.update(reals)
         if operator not in integer:
             continue
-        if isinstance(grid := kernels.rule(operator), QuantParams):  # as for a softmax over many near-equal values
-            is_too_lossy = statistics[operator.outputs[0]].error_within(*grid.ends, grid.step) > MAX_LOST_ENERGY
+        if isinstance(params := kernels.rule(operator), QuantParams):  # as for a softmax over many near-equal values
+            is_too_lossy = statistics[operator.outputs[0]].error_within(*params.range, params.scale) > MAX_LOST_ENERGY
         elif isinstance(op, Concat) and not is_before_layer:  # as for boxes in pixels beside scores
             is_too_lossy = swamps(reals, reals)
         else:  # as for a mask of -1000

@@ -12,31 +12,31 @@ from toco_py.ir.constants import Constant, Deferred
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Quantization
 
-SMALLEST_STEP = 1e-12  # products of two steps must stay normal float32 numbers
+MIN_SCALE = 1e-12  # products of two steps must stay normal float32 numbers
 WHOLE_NUMBERS = Quantization(np.ones(1, np.float32), np.zeros(1, int))
 
 
 class QuantParams(NamedTuple):
-    """256 real numbers `step` apart, of which `below` are negative."""
+    """real = scale * (stored - zero_point), for stored values counted from 0 to 255 whatever their type."""
 
-    step: float
-    below: int
+    scale: float
+    zero_point: int
 
     @classmethod
     def covering(cls, low: float, high: float) -> QuantParams:
         low, high = min(low, 0.0), max(high, 0.0)
-        step = float(np.float32(max((high - low) / 255, SMALLEST_STEP)))
+        step = float(np.float32(max((high - low) / 255, MIN_SCALE)))
         return cls(step, min(round(-low / step), 255))
 
     @property
-    def ends(self) -> tuple[float, float]:
-        return -self.below * self.step, (255 - self.below) * self.step
+    def range(self) -> tuple[float, float]:
+        return -self.zero_point * self.scale, (255 - self.zero_point) * self.scale
 
     def at_least(self, step: float) -> QuantParams:
-        return self if step <= self.step else self._replace(step=float(np.float32(step)))
+        return self if step <= self.scale else self._replace(scale=float(np.float32(step)))
 
     def quantization(self, dtype: DType) -> Quantization:
-        return Quantization(np.array([self.step], np.float32), np.array([self.below + np.iinfo(dtype).min]))
+        return Quantization(np.array([self.scale], np.float32), np.array([self.zero_point + np.iinfo(dtype).min]))
 
 
 def stored(x: Array, dtype: DType, quantization: Quantization) -> Array:
@@ -48,11 +48,11 @@ def stored(x: Array, dtype: DType, quantization: Quantization) -> Array:
     return result
 
 
-def _exact_steps(columns: np.ndarray, spans: np.ndarray, most: int) -> np.ndarray:
-    """For each column, the finest step that puts all of it on a grid, as training may have; else span / most."""
-    steps, open_columns = spans / most, np.arange(len(spans))
+def _exact_steps(columns: np.ndarray, spans: np.ndarray, max_level: int) -> np.ndarray:
+    """For each column, the finest step that divides all of it, as after training; else span / max_level."""
+    steps, open_columns = spans / max_level, np.arange(len(spans))
     sample = columns[:: max(len(columns) // 64, 1)]
-    for count in range(most, 0, -1):
+    for count in range(max_level, 0, -1):
         multiples = sample[:, open_columns] * (count / spans[open_columns])
         fits = np.abs(multiples - np.rint(multiples)).max(0) < 1e-3
         for at in np.flatnonzero(fits):
@@ -62,19 +62,19 @@ def _exact_steps(columns: np.ndarray, spans: np.ndarray, most: int) -> np.ndarra
         open_columns = open_columns[~fits]
         if not open_columns.size:
             break
-    return steps
+    return np.asarray(steps)
 
 
 def symmetric(weights: np.ndarray, axis: int | None, trained: bool = False) -> Quantization:
     """For int8 weights, with a scale for each index of `axis`, or one in all."""
     weights = weights[..., None] if axis is None else np.moveaxis(weights, axis, -1)
     axes = tuple(range(weights.ndim - 1))
-    spans = np.maximum(np.maximum(weights.max(axes), -weights.min(axes)), 127 * SMALLEST_STEP)
+    spans = np.maximum(np.maximum(weights.max(axes), -weights.min(axes)), 127 * MIN_SCALE)
     steps = _exact_steps(weights.reshape(-1, len(spans)), spans, 127) if trained else spans / 127
     return Quantization(steps.astype(np.float32), np.zeros(len(steps), int), axis)
 
 
-def grid_of(values: np.ndarray, trained: bool = False) -> QuantParams:
+def params_of(values: np.ndarray, trained: bool = False) -> QuantParams:
     """For a constant with one scale, which may be asymmetric."""
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
     if not trained or low == high:
@@ -86,20 +86,22 @@ def grid_of(values: np.ndarray, trained: bool = False) -> QuantParams:
 def layer_parameters(
     weights: Array,
     bias: np.ndarray,
-    input_step: float,
+    input_scale: float,
     dtype: DType,
     per_channel: bool,
     trained: bool,
     preset: Quantization | None,
 ) -> tuple[Quantization, Quantization]:
     """Of the weights and the bias. A channel whose bias would overflow int32 gets coarser weights."""
-    least = np.abs(bias) / input_step / 2**30
-    if preset is not None and (preset.scale >= least).all():
+    min_scales = np.abs(bias) / input_scale / 2**30
+    if preset is not None and (preset.scale >= min_scales).all():
         own = preset
     elif dtype == dtypes.uint8:
-        own = grid_of(weights.value, trained).at_least(float(least.max())).quantization(dtype)
+        own = params_of(weights.value, trained).at_least(float(min_scales.max())).quantization(dtype)
     else:
         own = symmetric(weights.value, weights.rank - 1 if per_channel else None, trained)
-        own = own._replace(scale=np.maximum(own.scale, least if per_channel else least.max()).astype(np.float32))
-    steps = own.scale * np.float32(input_step)
+        own = own._replace(
+            scale=np.maximum(own.scale, min_scales if per_channel else min_scales.max()).astype(np.float32)
+        )
+    steps = own.scale * np.float32(input_scale)
     return own, Quantization(steps, np.zeros(len(steps), int), None if own.axis is None else 0)

@@ -1,4 +1,4 @@
-"""Smaller weights for a model that computes in float. These passes change their graph in place."""
+"""Smaller weights for a model that computes in float."""
 
 from __future__ import annotations
 
@@ -8,13 +8,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from toco_py.ir import dtypes
-from toco_py.ir.constants import Constant, Deferred
-from toco_py.ir.model import Array, Graph, Operator
+from toco_py.ir.constants import Deferred
+from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ops.activations import core_op
 from toco_py.ops.elementwise import Mul
 from toco_py.ops.indexing import Gather
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.quantization import Requantize
+from toco_py.passes.editor import Editor, constant
+from toco_py.passes.rewriter import each_graph
 from toco_py.quantize import scales
 from toco_py.quantize.kernels import IntegerKernels
 from toco_py.quantize.weights import Weights, row_size
@@ -32,59 +34,53 @@ def _magnitude(x: Array) -> float:
     return float(np.max([np.abs(chunk.view(np.float32)).max() for chunk in x.constant.chunks()]))
 
 
-def _is_candidate(operator: Operator, at: int, least: int) -> bool:
+def _is_candidate(operator: Operator, at: int, min_size: int) -> bool:
     x, op = operator.inputs[at], core_op(operator)
     is_read_as_weights = isinstance(op, Layer | MatMul | Gather)
-    return is_read_as_weights and x.is_constant and x.dtype == dtypes.float32 and x.static_size() >= least
+    return is_read_as_weights and x.is_constant and x.dtype == dtypes.float32 and x.static_size() >= min_size
 
 
-def _widened_lookup(lookup: Operator, table: Array) -> list[Operator]:
-    """Only the rows that are read get widened. Their scales are looked up too, which every runtime can do."""
-    op, indices, (y,), source = lookup.op, lookup.inputs[1], lookup.outputs, lookup.source
-    rows, own = Array(table.dtype, y.shape), table.quantization
-    if own is None or own.axis is None:
-        rows.quantization = own
-        return [Operator(op, [table, indices], [rows], source), Operator(Requantize(), [rows], [y], source)]
-    levels, widened = Array(*table.type, table.constant, table.name), Array(*y.type)
-    levels.quantization = rows.quantization = scales.WHOLE_NUMBERS
-    steps = own.scale.reshape([-1 if axis == op.axis else 1 for axis in range(table.rank)])
-    all_steps = Array(steps.dtype, steps.shape, Constant(steps))
-    row_steps = Array(*op.infer(all_steps, indices))
-    return [
-        Operator(op, [levels, indices], [rows], source),
-        Operator(Requantize(), [rows], [widened], source),
-        Operator(op, [all_steps, indices], [row_steps], source),
-        Operator(Mul(), [widened, row_steps], [y], source),
-    ]
+class _Shrink(Editor):
+    def __init__(self, graph: Graph, shrinker: Shrinker) -> None:
+        super().__init__(graph)
+        self.shrinker = shrinker
+        self.widened: dict[Array, Array] = {}
+
+    def edit(self, subgraph: Graph) -> Graph:
+        return _Shrink(subgraph, self.shrinker).run()
+
+    def visit(self, operator: Operator) -> Sequence[Array]:
+        if operator.op.subgraphs:
+            return super().visit(operator)
+        if lookup := operator.of(Gather):
+            found = self.shrinker(operator, 0)
+            return [self.widened_lookup(lookup, found[0])] if found else super().visit(operator)
+        inputs = [self.operand(operator, at) for at in range(len(operator.inputs))]
+        return self.add(operator.op, inputs, operator.outputs)
+
+    def operand(self, operator: Operator, at: int) -> Array:
+        x = operator.inputs[at]
+        stored, is_taken = self.shrinker(operator, at) or (x, True)
+        if not is_taken and x not in self.widened:
+            self.widened[x] = self.emit(Requantize(), stored, like=x)
+        return stored if is_taken else self.widened[x]
+
+    def widened_lookup(self, lookup: Operator[Gather], table: Array) -> Array:
+        """Only the rows that are read get widened. Their scales are looked up too, which every runtime can do."""
+        op, indices, (y,) = lookup.op, lookup.inputs[1], lookup.outputs
+        rows, own = Array(table.dtype, y.shape), table.quantization
+        if own is None or own.axis is None:
+            rows.quantization = own
+            return self.emit(Requantize(), self.emit(op, table, indices, like=rows), like=y)
+        levels = Array(*table.type, table.constant, table.name)
+        levels.quantization = rows.quantization = scales.WHOLE_NUMBERS
+        widened = self.emit(Requantize(), self.emit(op, levels, indices, like=rows), like=Array(*y.type))
+        row_scales = own.scale.reshape([-1 if axis == op.axis else 1 for axis in range(table.rank)])
+        return self.emit(Mul(), widened, self.emit(op, constant(row_scales, dtypes.float32), indices), like=y)
 
 
-def _shrink(graph: Graph, shrinker: Shrinker) -> None:
-    operators: list[Operator] = []
-    widened: dict[Array, Array] = {}
-    for operator in graph.operators:
-        for subgraph in operator.op.subgraphs:
-            _shrink(subgraph, shrinker)
-        if isinstance(operator.op, Gather):
-            found = shrinker(operator, 0)
-            operators += _widened_lookup(operator, found[0]) if found else [operator]
-            continue
-        inputs = list(operator.inputs)
-        for at, x in enumerate(inputs):
-            if (found := shrinker(operator, at)) is None:
-                continue
-            inputs[at], is_taken = found
-            if not is_taken:
-                if x not in widened:
-                    widened[x] = Array(*x.type, name=x.name)
-                    operators.append(Operator(Requantize(), [inputs[at]], [widened[x]], operator.source))
-                inputs[at] = widened[x]
-        operator.inputs = inputs
-        operators.append(operator)
-    graph.operators = operators
-
-
-def store_as_float16(graphs: Sequence[Graph]) -> None:
-    weights = Weights(graphs)
+def store_as_float16(model: Model) -> Model:
+    weights = Weights(signature.graph for signature in model)
 
     @functools.cache
     def halved(x: Array) -> Array | None:
@@ -101,11 +97,10 @@ def store_as_float16(graphs: Sequence[Graph]) -> None:
         x = halved(operator.inputs[at])
         return (x, False) if x else None
 
-    for graph in graphs:
-        _shrink(graph, shrinker)
+    return each_graph(model, lambda graph: _Shrink(graph, shrinker).run())
 
 
-def store_as_int8(graphs: Sequence[Graph], weights: Weights, kernels: IntegerKernels) -> None:
+def store_as_int8(model: Model, weights: Weights, kernels: IntegerKernels) -> Model:
     @functools.cache
     def quantized(x: Array, axis: int | None) -> Array | None:
         assert x.constant is not None
@@ -125,7 +120,7 @@ def store_as_int8(graphs: Sequence[Graph], weights: Weights, kernels: IntegerKer
         if x not in weights:  # a hybrid kernel would round the data too
             stored, is_hybrid = lossless(x), False
         elif isinstance(op, Gather):
-            stored = quantized(x, op.axis) if row_size(operator) >= MIN_ROW_SIZE and not op.batch_dims else None
+            stored = quantized(x, op.axis) if row_size(x, op) >= MIN_ROW_SIZE and not op.batch_dims else None
         else:
             axis = x.rank - 1 if isinstance(op, Layer) and kernels.per_channel(operator, True) else None
             if (rows := weights.tied_axis(x)) not in (None, axis) and kernels.widens_per_channel:
@@ -133,5 +128,4 @@ def store_as_int8(graphs: Sequence[Graph], weights: Weights, kernels: IntegerKer
             stored = quantized(x, axis)
         return (stored, is_hybrid) if stored else None
 
-    for graph in graphs:
-        _shrink(graph, shrinker)
+    return each_graph(model, lambda graph: _Shrink(graph, shrinker).run())

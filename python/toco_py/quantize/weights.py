@@ -28,12 +28,12 @@ class Weights:
 
     def __init__(self, graphs: Iterable[Graph]) -> None:
         operators = [operator for graph in graphs for operator in graph.walk()]
-        lookups = [o for o in operators if isinstance(o.op, Gather) and o.inputs[0].constant]
+        lookups = [o for o in filter(None, (o.of(Gather) for o in operators)) if o.inputs[0].constant]
         deciding = [x for o in operators if lookups and decides_by_value(o) for x in o.inputs]
         compared = upstream(
             deciding, operators, lambda o, x: isinstance(core_op(o), _ARITHMETIC) or x in moved_operands(o)
         )
-        self._tables = {o.inputs[0] for o in lookups if o.outputs[0] in compared or row_size(o) == 1}
+        self._tables = {o.inputs[0] for o in lookups if o.outputs[0] in compared or row_size(o.inputs[0], o.op) == 1}
         self._lookup_axes = {o.inputs[0]: o.op.axis for o in lookups if o.inputs[0].rank == 2}
         self._kinds: dict[Array, tuple[bool, bool]] = {}
 
@@ -77,7 +77,7 @@ class Weights:
         return self._kinds[x]
 
 
-def row_size(lookup: Operator) -> int:
+def row_size(table: Array, op: Gather) -> int:
     """How many values one index of a Gather picks."""
-    shape, op = lookup.inputs[0].static_shape, lookup.op
+    shape = table.static_shape
     return math.prod(shape[op.batch_dims : op.axis] + shape[op.axis + 1 :])

@@ -103,21 +103,21 @@ class WholeNumbers:
         return x.dtype == dtypes.float32 and x in self._carriers
 
     def divide(
-        self, integer: Collection[Operator], ends: Collection[Array], integer_only: bool
+        self, integer: Collection[Operator], io: Collection[Array], integer_only: bool
     ) -> tuple[set[Operator], dict[Array, QuantParams]]:
-        """The integer operators that must compute in float after all, and the grids that keep the rest exact."""
-        inexact, carried = set(), [x for x in ends if self.carries(x)]
+        """The integer operators that must compute in float after all, and the parameters that keep the rest exact."""
+        inexact, carried = set(), [x for x in io if self.carries(x)]
         for operator in integer:
             if any(map(self.carries, operator.outputs)):
                 reals = [x for x in (*operator.inputs, *operator.outputs) if _is_float(x)]
-                if integer_only and all(map(self.unit_grid, reals)):
+                if integer_only and all(map(self.unit_params, reals)):
                     carried += reals
                 else:
                     inexact.add(operator)
-        return inexact, {x: grid for x in carried if (grid := self.unit_grid(x))}
+        return inexact, {x: params for x in carried if (params := self.unit_params(x))}
 
-    def unit_grid(self, x: Array) -> QuantParams | None:
-        """A grid with a step of 1 that holds every value that x can have, for any input."""
+    def unit_params(self, x: Array) -> QuantParams | None:
+        """Parameters with a scale of 1 that hold every value that x can have, for any input."""
         if x.dtype != dtypes.float32 or x in self._fractional:
             return None
         low, high = self._bounds_of(x)
@@ -179,15 +179,15 @@ class WholeNumbers:
         if not operator.outputs or (isinstance(op, Gather) and operator.outputs[0] in self._fractional):
             return []  # an embedding is not worth reading
         if op.moves or isinstance(op, _KEEP_BOUNDS):
-            ends = [end for x in moved_operands(operator) or inputs[:1] for end in self._bounds_of(x)]
+            limits = [limit for x in moved_operands(operator) or inputs[:1] for limit in self._bounds_of(x)]
         elif isinstance(op, reductions.Sum):
-            ends = [0, *(end and end * math.prod(map(length, op.axes)) for end in self._bounds_of(inputs[0]))]
+            limits = [0, *(limit and limit * math.prod(map(length, op.axes)) for limit in self._bounds_of(inputs[0]))]
         elif isinstance(op, _MONOTONIC):
             corners = np.array(list(itertools.product(*map(self._bounds_of, inputs))), np.float64)
             with np.errstate(all="ignore"):
-                ends = op.evaluate(*corners.T).tolist()
+                limits = op.evaluate(*corners.T).tolist()
         else:
-            ends = list(UNBOUNDED)
+            limits = list(UNBOUNDED)
         if clamp := clamp_of(operator):
-            ends = np.clip(ends, clamp.low, clamp.high).tolist()
-        return [] if np.isnan(ends).any() else [(float(np.floor(min(ends))), float(np.ceil(max(ends))))]
+            limits = np.clip(limits, clamp.low, clamp.high).tolist()
+        return [] if np.isnan(limits).any() else [(float(np.floor(min(limits))), float(np.ceil(max(limits))))]

@@ -51,7 +51,7 @@ class OpenVinoTarget:
         if options.quantize_to_float16:
             from toco_py.quantize.storage import store_as_float16
 
-            store_as_float16([signature.graph])
+            (signature,) = store_as_float16([signature])
         graph, images = arrange(signature.graph, CHANNELS_FIRST, expose=options.layout == "NCHW")
         if options.layout == "NCHW" and not images:
             raise ConversionError(

@@ -1,4 +1,4 @@
-"""Choosing the grid of every tensor that integer operators read or write."""
+"""Choosing the scale and zero point of every tensor that integer operators read or write."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ from toco_py.quantize.scales import QuantParams
 Range = tuple[float, float]
 # Past these inputs, the 8-bit result no longer changes.
 SATURATION: dict[type, Range] = {Sigmoid: (-6.3, 6.3), Tanh: (-3.2, 3.2), HardSwish: (-3.0, np.inf)}
-FINEST_CLAMPED_STEP = 1e-8  # kernels refuse a bound that is more than 2**31 steps away
-MAX_REFINEMENT = 200  # kernels refuse an output grid 256 times finer than their operands', which would add nothing
+MIN_CLAMPED_SCALE = 1e-8  # kernels refuse a bound that is more than 2**31 steps away
+MAX_REFINEMENT = 200  # kernels refuse an output scale 256 times finer than their operands', which would add nothing
 
 
-class Grids:
-    """`given` holds grids that the user set, and `measured` the ranges from calibration."""
+class TensorParams:
+    """`given` holds parameters that the user set, and `measured` the ranges from calibration."""
 
     def __init__(
         self,
@@ -45,11 +45,11 @@ class Grids:
         self.readers = Counter([*graph.outputs, *(x for o in graph.operators for x in dict.fromkeys(o.inputs))])
         self.trained = any(isinstance(operator.op, FakeQuant) for operator in self.operators)
         self.chosen = dict(given)
-        self.wanted: dict[Array, QuantParams] = {}  # by a tensor's only reader, or by training
-        self.needed: dict[Array, Range] = {}  # the part of a tensor's range that its only reader can tell apart
+        self.preferred: dict[Array, QuantParams] = {}  # by a tensor's only reader, or by training
+        self.useful_ranges: dict[Array, Range] = {}  # the part of a tensor's range that its only reader can tell apart
         self.missing: list[Array] = []
         for operator in reversed(self.operators):
-            self._pass_wishes_back(operator)
+            self._propagate_backwards(operator)
         for operator in self.operators:
             self._choose(operator)
         self.check_complete()
@@ -61,75 +61,77 @@ class Grids:
     def __getitem__(self, x: Array) -> QuantParams:
         if x not in self.chosen:
             if x.constant:
-                self.chosen[x] = scales.grid_of(x.value, self.trained)
+                self.chosen[x] = scales.params_of(x.value, self.trained)
             else:
                 self.chosen[x] = self._own(x, None)
         return self.chosen[x]
 
-    def _pass_wishes_back(self, operator: Operator) -> None:
+    def _propagate_backwards(self, operator: Operator) -> None:
         op, y = operator.op, operator.outputs[0]
         data = [x for x in operator.inputs if is_real(x) and not x.constant]
         if isinstance(op, FakeQuant):
-            grid = QuantParams(op.scale, -op.lowest)
-            if not self.options.change_concat_input_ranges or y not in self.wanted:
-                self.wanted[y] = grid
-            self.wanted.update({x: self.wanted[y] for x in data if self.readers[x] == 1 or x not in self.measured})
+            params = QuantParams(op.scale, -op.lowest)
+            if not self.options.change_concat_input_ranges or y not in self.preferred:
+                self.preferred[y] = params
+            self.preferred.update(
+                {x: self.preferred[y] for x in data if self.readers[x] == 1 or x not in self.measured}
+            )
         elif type(op) in SATURATION and self.readers[operator.inputs[0]] == 1:
-            self.needed[operator.inputs[0]] = SATURATION[type(op)]
+            self.useful_ranges[operator.inputs[0]] = SATURATION[type(op)]
         elif isinstance(op, Clamp) and self.readers[operator.inputs[0]] == 1:
-            self.needed[operator.inputs[0]] = (op.low, op.high)
+            self.useful_ranges[operator.inputs[0]] = (op.low, op.high)
         elif self.kernels.rule(operator) == SAME and (core_op(operator).moves or isinstance(op, MaxPool)):
             # These give the same result whether rounding comes before or after, so their operands may round for them.
-            if y not in self.wanted and len(data) > 1 and y in self.measured:
-                self.wanted[y] = self._own(y, None)
+            if y not in self.preferred and len(data) > 1 and y in self.measured:
+                self.preferred[y] = self._own(y, None)
             for x in data:
-                if self.readers[x] == 1 and y in self.wanted:
-                    self.wanted[x] = self.wanted[y]
-                elif self.readers[x] == 1 and y in self.needed:
-                    self.needed[x] = self.needed[y]
+                if self.readers[x] == 1 and y in self.preferred:
+                    self.preferred[x] = self.preferred[y]
+                elif self.readers[x] == 1 and y in self.useful_ranges:
+                    self.useful_ranges[x] = self.useful_ranges[y]
 
     def _choose(self, operator: Operator) -> None:
         op, y, rule = core_op(operator), operator.outputs[0], self.kernels.rule(operator)
         data = [x for x in (operator.inputs[:1] if isinstance(op, Layer) else operator.inputs) if is_real(x)]
-        grids = [self[x] for x in data]
+        operands = [self[x] for x in data]
         if not is_real(y):
             return
         if isinstance(op, FakeQuant):
-            self.chosen[y] = self.wanted[y]
+            self.chosen[y] = self.preferred[y]
         elif isinstance(rule, QuantParams):
             self.chosen[y] = rule
-        elif rule == SAME and all(x.splat == 0 or grid == grids[0] for x, grid in zip(data[1:], grids[1:])):
-            self.chosen[y] = grids[0]
+        elif rule == SAME and all(x.splat == 0 or params == operands[0] for x, params in zip(data[1:], operands[1:])):
+            self.chosen[y] = operands[0]
         else:
-            steps = [grid.step for grid in grids]
+            steps = [params.scale for params in operands]
             finest = steps[0] * steps[1] if isinstance(op, Mul | MatMul) else max(steps)
             if isinstance(op, Layer):
                 weights = operator.inputs[1].value
                 finest *= max(weights.max(), -weights.min()) / 127
-            grid = self._own(y, _implied_range(operator, rule, grids))
+            params = self._own(y, _implied_range(operator, rule, operands))
             limited = rule == FREE and isinstance(op, Layer | Mul | MatMul | Add | Sub | Mean)
-            self.chosen[y] = grid.at_least(finest / MAX_REFINEMENT) if limited else grid
+            self.chosen[y] = params.at_least(finest / MAX_REFINEMENT) if limited else params
         if clamp_of(operator):
-            self.chosen[y] = self.chosen[y].at_least(FINEST_CLAMPED_STEP)
+            self.chosen[y] = self.chosen[y].at_least(MIN_CLAMPED_SCALE)
 
     def _own(self, x: Array, implied: Range | None) -> QuantParams:
-        if x in self.wanted:
-            return self.wanted[x]
+        if x in self.preferred:
+            return self.preferred[x]
         found = self.measured.get(x, implied)
         if found is None and self.options.default_ranges_max is not None:
             found = (self.options.default_ranges_min or 0.0, self.options.default_ranges_max)
         if found is None or not np.isfinite(found).all():
             self.missing.append(x)
             return QuantParams(1.0, 0)
-        low, high = self.needed.get(x, found)
+        low, high = self.useful_ranges.get(x, found)
         return QuantParams.covering(max(found[0], low), min(found[1], high))
 
 
-def _implied_range(operator: Operator, rule: object, grids: list[QuantParams]) -> Range | None:
+def _implied_range(operator: Operator, rule: object, operands: list[QuantParams]) -> Range | None:
     """What an op's output cannot exceed, where that is near enough to serve as its range."""
     op = core_op(operator)
     clamp = clamp_of(operator)
-    low, high = min(grid.ends[0] for grid in grids), max(grid.ends[1] for grid in grids)
+    low, high = min(params.range[0] for params in operands), max(params.range[1] for params in operands)
     if rule == SAME or isinstance(op, Mean | AvgPool | Clamp | HardSwish):
         return (max(low, clamp.low), min(high, clamp.high)) if clamp else (low, high)
     return (clamp.low, clamp.high) if clamp and np.isfinite([clamp.low, clamp.high]).all() else None
