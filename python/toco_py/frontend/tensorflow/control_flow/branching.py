@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any
 
 from toco_py.errors import ConversionError, Invalid
 from toco_py.frontend.tensorflow.control_flow.index_checks import drop_proven_checks
-from toco_py.frontend.tensorflow.graph.values import Composite, Failure, SizeLookup, required
+from toco_py.frontend.tensorflow.graph.values import Composite, Failure, SizeLookup, Value, required_array
 from toco_py.ir import dtypes
 from toco_py.ir.dims import Dim, Symbol
-from toco_py.ir.model import Array, Graph
+from toco_py.ir.model import Array, Graph, Size
 from toco_py.ops import control
 from toco_py.ops.builder import Builder
-from toco_py.ops.operands import require
 
-Branch = Callable[[], Sequence[Any]]
+Branch = Callable[[], Sequence[Value]]
 
 
-def branch(b: Builder, predicate: Array, then_branch: Branch, else_branch: Branch) -> Sequence[Any]:
-    source, predicate = b.source, truth(b, predicate)
+def branch(b: Builder, test: Value, then_branch: Branch, else_branch: Branch) -> Sequence[Value]:
+    source, predicate = b.source, truth(b, test)
     if predicate.constant:
         return then_branch() if predicate.value else else_branch()
-    sides = [_Side(b, then_branch), _Side(b, else_branch)]
+    sides = [_OpenBranch(b, then_branch), _OpenBranch(b, else_branch)]
     if len(sides[0].values) != len(sides[1].values):
         raise Invalid("the branches give different numbers of results")
     for side, other in (sides, sides[::-1], sides):  # the second may come out wider than the first
@@ -37,39 +35,39 @@ def branch(b: Builder, predicate: Array, then_branch: Branch, else_branch: Branc
     return results
 
 
-def case(b: Builder, index: Array, branches: Sequence[Branch]) -> Sequence[Any]:
+def case(b: Builder, index: Value, branches: Sequence[Branch]) -> Sequence[Value]:
     """An index out of range takes the last branch."""
-    index = b.reshape(index, [])
+    scalar = b.reshape(required_array(index, "the branch index"), [])
 
-    def among(first: int, last: int) -> Sequence[Any]:
+    def among(first: int, last: int) -> Sequence[Value]:
         if first == last:
             return branches[first]()
         middle = (first + last) // 2
-        is_low = (index <= middle) & (index >= 0)
+        is_low = (scalar <= middle) & (scalar >= 0)
         return branch(b, is_low, lambda: among(first, middle), lambda: among(middle + 1, last))
 
     return among(0, len(branches) - 1)
 
 
-def truth(b: Builder, x: Array) -> Array:
+def truth(b: Builder, predicate: Value) -> Array:
     """A scalar is true unless it is zero or the empty string; any other tensor, unless it has no elements."""
-    require(type(x) is Array, f"the predicate is {x}, not a tensor")
+    x = required_array(predicate, "the predicate")
     if x.rank:
         return b.prod(b.shape(x)) > 0
     return x if x.dtype == dtypes.bool_ else b.not_equal(x, 0)
 
 
-class _Side:
+class _OpenBranch:
     """A traced branch that can still be added to."""
 
     def __init__(self, b: Builder, function: Branch) -> None:
         with b.inside() as self.scope:
             self.values = list(function())
 
-    def fit(self, b: Builder, other: _Side, predicate: Array) -> None:
+    def fit(self, b: Builder, other: _OpenBranch, predicate: Array) -> None:
         sizes = _sizes_in(b, control.outer_arrays(other.scope.draft([], _arrays(other.values))))
 
-        def fitted(x: Any, y: Any) -> Any:
+        def fitted(x: Value, y: Value) -> Value:
             if type(x) is Failure and type(y) is Array and x.fails_in_tensorflow():
                 # An index out of range, so that the runtime fails where TensorFlow does.
                 element = b.full([1], 0, y.dtype)
@@ -84,26 +82,26 @@ class _Side:
         return self.scope.finish([], _arrays(self.values[at] for at in carried))
 
 
-class _Restart(Exception):
+class _Retrace(Exception):
     """A trace of a loop's body showed that the variables must start in another form."""
 
-    def __init__(self, results: Sequence[Any], outer: Sequence[Array]) -> None:
+    def __init__(self, results: Sequence[Value], outer: Sequence[Array]) -> None:
         self.results, self.outer = results, outer
 
 
-class _Peel(Exception):
-    """The first trip differs from the others, and is better run before the loop."""
+class _PeelFirstIteration(Exception):
+    """The first iteration differs from the others, and is better run before the loop."""
 
 
 def loop(
     b: Builder,
-    test: Callable[[Sequence[Any]], Any],
-    body: Callable[[Sequence[Any], Sequence[int] | None], Sequence[Any]],
-    initial: Sequence[Any],
+    test: Callable[[Sequence[Value]], Value],
+    body: Callable[[Sequence[Value], Sequence[int] | None], Sequence[Value]],
+    initial: Sequence[Value],
     fixed: Collection[int],
     tested: Sequence[int],
     may_peel: bool = True,
-) -> Sequence[Any]:
+) -> Sequence[Value]:
     """The variables' last values.
 
     The body returns the variables whose indices it is given, or for None runs whole. It is known to pass the `fixed`
@@ -111,20 +109,20 @@ def loop(
     """
     source, state = b.source, list(initial)
 
-    def condition(values: Sequence[Any]) -> Array:
-        return truth(b, required(test(values)))
+    def condition(values: Sequence[Value]) -> Array:
+        return truth(b, test(values))
 
-    def after_one_trip() -> Array:
+    def after_one_iteration() -> Array:
         following = dict(zip(tested, body(state, tested)))
         return condition([following.get(at, x) for at, x in enumerate(state)])
 
     first = control.outcome(b, lambda: condition(state))
     if first is False:
         return state
-    if first and control.outcome(b, after_one_trip) is False:
+    if first and control.outcome(b, after_one_iteration) is False:
         return body(state, None)
 
-    def with_arrays(arrays: Iterable[Array]) -> list[Any]:
+    def with_arrays(arrays: Iterable[Array]) -> list[Value]:
         pending = iter(arrays)
         return [_rebuilt(x, pending) if at in carried else x for at, x in enumerate(state)]
 
@@ -135,16 +133,16 @@ def loop(
             raise Invalid(f"the body takes {len(before)} values, but returns {len(after)}")
         sizes = _sizes_in(b, arrays)
         after = [x if at in fixed else _widened(b, y, x, sizes) for at, (x, y) in enumerate(zip(before, after))]
-        pairs = [(x, y) for x, y in zip(before, after) if type(x) is type(y) is Array]
+        pairs = [(x, y) for x, y in zip(before, after) if type(x) is Array and type(y) is Array]
         gains_rank = first and any(x.rank != y.rank for x, y in pairs)
         fills_list = any(isinstance(x, Composite) and x is not y for x, y in zip(before, after))
         if may_peel and (gains_rank or (fills_list and any(_is_broadcast(x, y) for x, y in pairs))):
-            raise _Peel
+            raise _PeelFirstIteration
         if any(type(x) is not Failure and _conflict(source, x, y) for x, y in zip(before, after)):
-            raise _Restart(after, control.outer_arrays(b.draft(arrays, _arrays(after))))
+            raise _Retrace(after, control.outer_arrays(b.draft(arrays, _arrays(after))))
         return _arrays(after[at] for at in carried)
 
-    def peeled() -> Sequence[Any]:
+    def peeled() -> Sequence[Value]:
         following = body(initial, None)
         b.source = source
         return loop(b, test, body, following, fixed, tested, may_peel=False)
@@ -157,47 +155,53 @@ def loop(
                 b, lambda *arrays: condition(with_arrays(arrays)), step, start, on_traced=drop_proven_checks
             )
             return with_arrays(final)
-        except _Peel:
+        except _PeelFirstIteration:
             b.source = source
             return branch(b, condition(initial), peeled, lambda: initial)
-        except _Restart as restart:
+        except _Retrace as restart:
             b.source, sizes = source, _sizes_in(b, [*start, *restart.outer])
             for at, (x, y) in enumerate(zip(state, restart.results)):
-                if type(x) is not Failure and _conflict(source, x, y):
+                if type(x) is not Failure and (conflict := _conflict(source, x, y)):
                     wider = _widened(b, x, y, sizes)
-                    state[at] = wider if _form(wider) != _form(x) else _conflict(source, x, y)
+                    state[at] = wider if _form(wider) != _form(x) else conflict
 
 
 def _is_broadcast(x: Array, y: Array) -> bool:
-    """Whether y broadcasts an open size of x with another, as a fed state's batch with the data's. That settles."""
+    """Whether y broadcasts an open size of x, such as a state's batch with the data's. The size is then stable."""
     return any(
         isinstance(new, Symbol) and new != old and old in (new.broadcast_of or ()) for old, new in zip(x.shape, y.shape)
     )
 
 
-def _is_carried(value: Any) -> bool:
+def _is_carried(value: Value) -> bool:
     return isinstance(value, Array | Composite)
 
 
-def _arrays(values: Iterable[Any]) -> list[Array]:
-    return [x for value in values if _is_carried(value) for x in ([value] if type(value) is Array else value.arrays())]
+def _arrays(values: Iterable[Value]) -> list[Array]:
+    return [x for value in values for x in _arrays_of(value)]
 
 
-def _rebuilt(value: Any, arrays: Iterator[Array]) -> Any:
-    return next(arrays) if type(value) is Array else value.with_arrays(arrays)
+def _arrays_of(value: Value) -> list[Array]:
+    return [value] if type(value) is Array else value.arrays() if isinstance(value, Composite) else []
 
 
-def _form(value: Any) -> object:
-    return (value.dtype, value.rank) if type(value) is Array else value.form() if _is_carried(value) else value
+def _rebuilt(value: Value, arrays: Iterator[Array]) -> Value:
+    return value.with_arrays(arrays) if isinstance(value, Composite) else next(arrays)
 
 
-def _widened(b: Builder, x: Any, y: Any, sizes: SizeLookup) -> Any:
+def _form(value: Value) -> object:
+    return (
+        (value.dtype, value.rank) if type(value) is Array else value.form() if isinstance(value, Composite) else value
+    )
+
+
+def _widened(b: Builder, x: Value, y: Value, sizes: SizeLookup) -> Value:
     if type(x) is Array and isinstance(y, Composite):
         x = y.standing_for(x)
     return x.widened(b, y, sizes) if isinstance(x, Composite) else x
 
 
-def _conflict(source: str, x: Any, y: Any) -> Failure | None:
+def _conflict(source: str, x: Value, y: Value) -> Failure | None:
     """Why one tensor cannot be x at one time and y at another."""
     if Failure in (type(x), type(y)):
         return Failure(None, [value for value in (x, y) if type(value) is Failure])
@@ -211,7 +215,7 @@ def _sizes_in(b: Builder, arrays: Sequence[Array]) -> SizeLookup:
     """Finds a dimension among the shapes and the known elements of arrays that are in scope."""
 
     @functools.cache
-    def size_of(dim: Dim) -> Any:
+    def size_of(dim: Dim) -> Size | None:
         if type(dim) is int:
             return dim
         for x in arrays:

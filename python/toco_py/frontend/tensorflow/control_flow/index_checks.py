@@ -16,30 +16,30 @@ MAX_SEARCH_DEPTH = 8
 _INDEX_TYPES = {dtypes.int32, dtypes.int64}
 
 
-def drop_proven_checks(loop: Operator) -> None:
-    """Edits the body, so the loop must be one that was just traced."""
+def drop_proven_checks(loop: Operator[control.While]) -> None:
+    """Edits the body in place, so call it only on a loop that was just traced and is not yet in a graph."""
     if any(type(operator.op) is CheckIndex for operator in loop.op.body.walk()):
-        _Prover().visit_loop(loop, [])
+        _RangeAnalysis().visit_loop(loop, [])
 
 
-class _Prover:
-    """Integer scalars are sums of unknowns, and a fact is such a sum that is not negative."""
+class _RangeAnalysis:
+    """Models integer scalars as symbolic expressions. A fact is an expression known not to be negative."""
 
     def __init__(self) -> None:
         self.terms: dict[Array, Dim] = {}
         self.captured: dict[Array, Array] = {}  # the outer array behind a subgraph's input
 
-    def visit_loop(self, loop: Operator, outer_facts: Sequence[Dim]) -> None:
+    def visit_loop(self, loop: Operator[control.While], outer_facts: Sequence[Dim]) -> None:
         condition, body = loop.op.subgraphs
-        count, trip, facts = len(body.outputs), dims.fresh(), list(outer_facts)
+        count, iteration, facts = len(body.outputs), dims.fresh(), list(outer_facts)
         for graph in (condition, body):
             self.captured.update(zip(graph.inputs[count:], loop.inputs[count:]))
         for tested, x, following, initial in zip(condition.inputs, body.inputs, body.outputs, loop.inputs):
             if x.dtype in _INDEX_TYPES and x.size == 1:
-                stride = _Prover().difference(following, x)
+                stride = _RangeAnalysis().difference(following, x)
                 if type(stride) is int:
-                    self.terms[x] = self.term(initial) + stride * trip
-                    facts.append(abs(stride) * trip)
+                    self.terms[x] = self.term(initial) + stride * iteration
+                    facts.append(abs(stride) * iteration)
                 self.terms[tested] = self.term(x)
         self.visit(body, [*facts, *self.implied_by(condition.outputs[0])])
 
@@ -48,8 +48,8 @@ class _Prover:
         for operator in graph.operators:
             if isinstance(operator.op, CheckIndex) and self.is_in_range(operator, facts):
                 proven[operator.outputs[0]] = proven.get(operator.inputs[0], operator.inputs[0])
-            elif isinstance(operator.op, control.While):
-                self.visit_loop(operator, facts)
+            elif loop := operator.of(control.While):
+                self.visit_loop(loop, facts)
             elif isinstance(operator.op, control.If):
                 for branch in operator.op.subgraphs:
                     self.captured.update(zip(branch.inputs, operator.inputs[1:]))
@@ -108,7 +108,7 @@ class _Prover:
                 break
             if step := part.made_by(kind):
                 found += map(self.origin, step.inputs)
-            elif kind is And and (step := part.made_by(control.If)):
-                otherwise = step.op.else_branch.outputs[step.outputs.index(part)]
-                found += [self.origin(step.inputs[0])] if otherwise.splat is False else []
+            elif kind is And and (choice := part.made_by(control.If)):
+                otherwise = choice.op.else_branch.outputs[choice.outputs.index(part)]
+                found += [self.origin(choice.inputs[0])] if otherwise.splat is False else []
         return found

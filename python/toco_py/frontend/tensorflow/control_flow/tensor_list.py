@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from toco_py.decompositions.segments import last_writers, required_length
 from toco_py.errors import Unsupported
-from toco_py.frontend.tensorflow.graph.values import Composite, SizeLookup
+from toco_py.frontend.tensorflow.graph.values import Composite, SizeLookup, Value
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import DType, int32
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops.builder import Builder
 from toco_py.ops.indexing import CheckIndex
 from toco_py.ops.operands import require
@@ -46,7 +45,7 @@ class TensorList(Composite):
     def __repr__(self) -> str:
         return f"a list of {dtypes.name(self.dtype)}" + (dims.show(self.rows.shape[1:]) if self.rows else "")
 
-    def replace(self, **changes: Any) -> TensorList:
+    def replace(self, **changes: object) -> TensorList:
         changed = copy.copy(self)
         changed.__dict__.update(changes)
         return changed
@@ -62,10 +61,10 @@ class TensorList(Composite):
             return self.replace(count=next(arrays))
         return self.replace(rows=next(arrays), shapes=self.shapes and next(arrays))
 
-    def standing_for(self, x: Array) -> Any:
+    def standing_for(self, x: Array) -> Value:
         return self.origin or x
 
-    def widened(self, b: Builder, other: Any, sizes: SizeLookup) -> TensorList:
+    def widened(self, b: Builder, other: Value, sizes: SizeLookup) -> TensorList:
         if not isinstance(other, TensorList):
             return self
         if self.declared not in (None, other.declared):
@@ -86,14 +85,15 @@ class TensorList(Composite):
         length = b.constant(dtypes.INT32_MAX, int32) if grows else self.count if is_counted else self.length(b)
         return b.emit(CheckIndex(), b.vector(indices), length)
 
-    def _zeros(self, b: Builder, shape: Sequence[Any]) -> Array:
+    def _zeros(self, b: Builder, shape: Sequence[Size]) -> Array:
         return b.full(shape, 0, self.dtype)
 
-    def _allocated(self, b: Builder, element: Sequence[Any]) -> TensorList:
+    def _allocated(self, b: Builder, element: Sequence[Size | None]) -> TensorList:
         """A list of zeros. It is ragged where a size is None."""
-        is_declared = self.declared is not None and self.declared.shape == (len(element),)
-        least = b.unstack(b.maximum(self.declared, 0)) if is_declared else [0] * len(element)
-        rows = self._zeros(b, [self.count, *(low if size is None else size for low, size in zip(least, element))])
+        minimum: Sequence[Size] = [0] * len(element)
+        if self.declared is not None and self.declared.shape == (len(element),):
+            minimum = b.unstack(b.maximum(self.declared, 0))
+        rows = self._zeros(b, [self.count, *(low if size is None else size for low, size in zip(minimum, element))])
         ragged = frozenset(axis for axis, size in enumerate(element) if size is None)
         shapes = b.full([b.dim(rows, 0), len(element)], UNWRITTEN, int32) if ragged else None
         return self.replace(rows=rows, shapes=shapes, ragged=ragged, counted=rows.shape[0])
@@ -116,18 +116,18 @@ class TensorList(Composite):
             raise Unsupported("the list is read before it is written, and the shape of its elements is unknown")
         return self._zeros(b, [self.count, *element])
 
-    def resized(self, b: Builder, length: Any) -> TensorList:
+    def resized(self, b: Builder, length: Size) -> TensorList:
         if self.rows is None:
             return self.replace(count=b.array(length, int32))
         return self.at_least(b, length)._mapped(lambda x: b.narrow(x, 0, 0, length))
 
-    def at_least(self, b: Builder, length: Any) -> TensorList:
+    def at_least(self, b: Builder, length: Size) -> TensorList:
         if self.rows is None:
             return self.replace(count=b.maximum(self.count, length))
         return self.joined(b, self.replace(rows=None, count=b.maximum(length - self.length(b), 0)))
 
-    def _mapped(self, change: Any) -> TensorList:
-        return self.replace(rows=change(self.rows), shapes=self.shapes and change(self.shapes))
+    def _mapped(self, change: Callable[[Array], Array]) -> TensorList:
+        return self.replace(rows=self.rows and change(self.rows), shapes=self.shapes and change(self.shapes))
 
     def joined(self, b: Builder, other: TensorList) -> TensorList:
         """This list followed by the other."""
@@ -152,7 +152,7 @@ class TensorList(Composite):
         differing = frozenset(
             axis for axis, (x, y) in enumerate(zip(self.rows.shape[1:], other.rows.shape[1:])) if x != y
         )
-        paddings: list[list[Any]] = [[0, 0] for _ in self.rows.shape]
+        paddings: list[list[Size]] = [[0, 0] for _ in self.rows.shape]
         for axis in differing:
             paddings[axis + 1][1] = b.maximum(b.sub(wanted[axis], b.dim(self.rows, axis + 1)), 0)
         rows = b.pad(self.rows, paddings, self._zeros(b, [])) if differing else self.rows
@@ -171,8 +171,8 @@ class TensorList(Composite):
     def written(self, b: Builder, index: Array, value: Array, grows: bool) -> TensorList:
         index, one = b.reshape(index, []), self.holding(b, b.expand_dims(value, 0))
         whole = self.at_least(b, index + 1) if grows else self
-        length = whole.length(b).splat
-        require(not index.constant or length is None or 0 <= index.splat < length, "the index is outside the list")
+        position, length = index.splat, whole.length(b).splat
+        require(position is None or length is None or 0 <= position < length, "the index is outside the list")
         index = self._checked(b, index, grows)
         if length == 1:  # something must read a checked index, and OpenVINO removes a Gather from one row
             return one if index.constant else one._mapped(lambda x: b.gather(b.concat([x, x], 0), b.vector([index])))
@@ -192,9 +192,9 @@ class TensorList(Composite):
                 return new
             if grows:
                 return new.at_least(b, self.count)
-            spare = self.count - new.length(b)
-            require(not spare.constant or spare.splat >= 0, "the list is shorter than the rows written to it")
-            return new.joined(b, self.replace(count=self._checked(b, spare, grows=True)))
+            missing = self.count - new.length(b)
+            require(missing.splat is None or missing.splat >= 0, "the list is shorter than the rows written to it")
+            return new.joined(b, self.replace(count=self._checked(b, missing, grows=True)))
         indices = self._checked(b, indices, grows)
         whole = self.at_least(b, required_length(b, indices)) if grows else self
         sources = last_writers(b, indices, whole.length(b))
@@ -204,8 +204,8 @@ class TensorList(Composite):
         """A list like this one, of consecutive pieces of `value`."""
         lengths = b.vector(lengths)
         count, rest = b.dim(lengths, 0), b.dims(value)[1:]
-        if lengths.splat is not None:
-            return self.replace(rows=b.reshape(value, [count, lengths.splat, *rest]), shapes=None, ragged=frozenset())
+        if (length := lengths.int_splat) is not None:
+            return self.replace(rows=b.reshape(value, [count, length, *rest]), shapes=None, ragged=frozenset())
         starts = b.expand_dims(b.emit(Cumsum(0, exclusive=True), lengths), 1)
         longest = b.max(b.concat([lengths, b.vector([0])], 0))
         rows = b.gather(value, b.minimum(starts + b.range(0, longest), b.dim(value, 0) - 1))
@@ -216,7 +216,7 @@ class TensorList(Composite):
         index, rows = b.reshape(index, []), self._stored(b, hint)
 
         def row(x: Array) -> Array:
-            return b.pick(x, index.splat) if index.constant else b.gather(x, index)
+            return b.gather(x, index) if (position := index.int_splat) is None else b.pick(x, position)
 
         return self._trimmed(b, row(rows), row(self.shapes)) if self.shapes else row(rows)
 

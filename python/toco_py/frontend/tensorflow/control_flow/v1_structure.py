@@ -1,17 +1,17 @@
 """Finds the conditionals and loops of a version 1 graph, from its edges alone.
 
-Every node gets a guard: the facts that hold whenever it runs. A fact is that a predicate chose a certain output of its
-Switches, or that the run is inside a frame. Switch and Enter add a fact; Merge and Exit take it away.
+Every node gets a guard: the set of facts that hold whenever it runs. A fact is either (predicate, the output that its
+Switches take) or (frame, IN_FRAME). Switch and Enter add a fact; Merge and Exit remove it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from toco_py.errors import ConversionError
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor
-from toco_py.frontend.tensorflow.graph.ordering import MERGES, NEXT_ITERATIONS, Cycle, postorder
+from toco_py.frontend.tensorflow.graph.ordering import MERGES, NEXT_ITERATIONS, CycleError, postorder
 from toco_py.ops.builder_core import MAX_NESTING
 
 SWITCHES = {"Switch", "RefSwitch", "_SwitchN"}
@@ -38,7 +38,7 @@ class Conditional(NamedTuple):
 class LoopVariable(NamedTuple):
     merge: Node
     initial: Tensor
-    following: Tensor
+    next_value: Tensor
 
 
 class Loop(NamedTuple):
@@ -48,6 +48,9 @@ class Loop(NamedTuple):
     assumed: Guard
     inside: Sequence[str]
     outside: frozenset[str]
+
+
+Step: TypeAlias = "Node | Conditional | Loop"
 
 
 def skip_identities(
@@ -75,10 +78,10 @@ class Structure:
         self.guards: dict[str, Guard] = {}
         self.predicates: dict[str, Tensor] = {}  # of each Switch
         self.deciders: dict[str, list[Tensor]] = {}  # of each Merge; only control edges may lead from them to it
-        self.ways: dict[Tensor, int] = {}  # of each predicate that is an index, not a bool
+        self.branch_counts: dict[Tensor, int] = {}  # of each predicate that is an index, not a bool
         self.exits: dict[str, tuple[str, Node]] = {}  # of each Exit: its LoopCond and its Merge
         self.loops: dict[str, list[Node]] = {}  # of each LoopCond: its Exits
-        self._plans: dict[object, list[Any]] = {}
+        self._plans: dict[object, list[Step]] = {}
         for node in order:
             try:
                 guard = self.guards[node.name] = self._guard(node)
@@ -107,7 +110,7 @@ class Structure:
             back = self.back_edges(node)
             first, *others = [self.guard_of(tensor) for tensor in node.inputs if tensor not in back]
             guard = first.intersection(*others)
-            self.deciders[node.name] = sorted(p for p, way in first.union(*others) - guard if way != IN_FRAME)
+            self.deciders[node.name] = sorted(p for p, branch in first.union(*others) - guard if branch != IN_FRAME)
             return guard
         if node.op in ENTERS | NEXT_ITERATIONS and not node.inputs:
             raise ValueError
@@ -118,7 +121,7 @@ class Structure:
         if node.op in SWITCHES:
             predicate = self.predicates[node.name] = self.origin(node.inputs[1])
             if node.op == "_SwitchN":
-                self.ways[predicate] = node.attr("num_outs", 1)
+                self.branch_counts[predicate] = node.attr("num_outs", 1)
         elif node.op in ENTERS:
             guard |= {_frame(node)}
         elif node.op in EXITS:
@@ -217,23 +220,23 @@ class Structure:
         assumed = assumed.union(*(self.guards[node.name] for node, _ in exits), [frame])
         return Loop(test, tuple(variables), tuple(exits), assumed, inside, outside)
 
-    def plan(self, roots: Iterable[str], assumed: Guard, known: frozenset[str]) -> list[Any]:
+    def plan(self, roots: Iterable[str], assumed: Guard, known: frozenset[str]) -> list[Step]:
         """The nodes, Conditionals and Loops that lead from the `known` nodes to the roots, in order."""
         key = (tuple(roots), assumed, known)
         if key not in self._plans:
             try:
                 self._plans[key] = self._steps(*key)
-            except Cycle:
+            except CycleError:
                 if self.ordered:
                     raise
                 self.groups = {name: [self.nodes[name]] for name in self.groups}  # an optimiser has tied two together
                 self._plans[key] = self._steps(*key)
         return self._plans[key]
 
-    def _steps(self, roots: Sequence[str], assumed: Guard, known: frozenset[str]) -> list[Any]:
+    def _steps(self, roots: Sequence[str], assumed: Guard, known: frozenset[str]) -> list[Step]:
         regions: dict[Node, Conditional | Loop] = {}
 
-        def leaders(names: Iterable[str]) -> list[Node]:
+        def representatives(names: Iterable[str]) -> list[Node]:
             """One node stands for each conditional or loop."""
             return [
                 self.groups[name][0] if name in self.groups
@@ -249,10 +252,10 @@ class Structure:
             elif node.name in self.exits:
                 regions[node] = self._loop(self.exits[node.name][0], assumed)
             else:
-                return leaders(self.reads(node))
-            return leaders(self.in_order(regions[node].outside))
+                return representatives(self.reads(node))
+            return representatives(self.in_order(regions[node].outside))
 
-        return [regions.get(node, node) for node in postorder(leaders(roots), dependencies)]
+        return [regions.get(node, node) for node in postorder(representatives(roots), dependencies)]
 
     def in_order(self, names: Iterable[str]) -> list[str]:
         return sorted(names, key=self.position.__getitem__)

@@ -6,8 +6,8 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -16,7 +16,8 @@ from toco_py.errors import ConversionError, Invalid, did_you_mean
 from toco_py.frontend.tensorflow.files import protos, sorted_table, tensors
 from toco_py.frontend.tensorflow.files.graph_file import contents
 from toco_py.frontend.tensorflow.files.model_folder import Folder
-from toco_py.frontend.tensorflow.files.weight_scanner import read_varint
+from toco_py.frontend.tensorflow.files.protos import Proto
+from toco_py.frontend.tensorflow.files.wire_format import FileData
 from toco_py.ir import dims, dtypes
 from toco_py.ir.constants import Constant, Deferred
 from toco_py.ir.dtypes import DType
@@ -25,16 +26,18 @@ from toco_py.ir.model import Array
 from toco_py.ops.builder_core import check_size
 
 Box: TypeAlias = "tuple[tuple[int, int], ...]"  # the start and the end along each axis
-DAMAGE = (DecodeError, IndexError, ValueError, OverflowError, Invalid)
+Loaded: TypeAlias = "tuple[np.ndarray, MappedFile | None]"  # with the file that it is a view of
+Loader: TypeAlias = "Callable[[DType, tuple[int, ...]], Loaded]"
+CORRUPTION_ERRORS = (DecodeError, IndexError, ValueError, OverflowError, Invalid)
 BIG_ENDIAN = 1
 
 
-class Stored(NamedTuple):
+class StoredTensor(NamedTuple):
     """A tensor, and the slices in which it was saved."""
 
     dtype: DType
     shape: tuple[int, ...]
-    slices: Sequence[tuple[Box, Any]]  # each with what `Checkpoint.load` needs to find its data
+    slices: Sequence[tuple[Box, Loader]]
 
 
 class Checkpoint:
@@ -42,21 +45,18 @@ class Checkpoint:
 
     def __init__(self, prefix: str, reader: tensors.TensorReader) -> None:
         self.prefix, self.reader = prefix, reader
-        self.index: dict[str, Any] = {}
+        self.index: Mapping[str, object] = {}  # by the tensors' names
 
     def total_bytes(self) -> int:
         raise NotImplementedError
 
-    def stored(self, key: str) -> Stored:
-        raise NotImplementedError
-
-    def load(self, place: Any, dtype: DType, shape: tuple[int, ...]) -> tuple[np.ndarray, MappedFile | None]:
+    def stored(self, key: str) -> StoredTensor:
         raise NotImplementedError
 
     def damaged(self, problem: object) -> ConversionError:
         return ConversionError(f"the checkpoint {self.prefix} is damaged: {problem}. Copy or export it again.")
 
-    def contents(self, path: str) -> tuple[Any, MappedFile | None]:
+    def contents(self, path: str) -> tuple[FileData, MappedFile | None]:
         data, file = contents(path)
         self.reader.mapped_files += [file] if file else []
         return data, file
@@ -65,31 +65,31 @@ class Checkpoint:
         data, file = self.contents(path)
         try:
             return dict(sorted_table.entries(data, file)), file
-        except DAMAGE as error:
-            self.refuse_foreign(data, path)
+        except CORRUPTION_ERRORS as error:
+            self.refuse_other_format(data, path)
             raise self.damaged(error) from None
 
-    def refuse_foreign(self, data: Any, path: str) -> None:
+    def refuse_other_format(self, data: FileData, path: str) -> None:
         from toco_py.frontend.tensorflow.files.other_formats import identify
 
         if data[-8:] != sorted_table.MAGIC and len(data) < 1 << 20 and (meaning := identify(data, "")):
             raise ConversionError(f"{path} is {meaning}")
 
     def read(self, key: str, slice_spec: str = "") -> Array:
-        """A tensor, or the part of it that TensorFlow spells "<full shape> start,length:-:..."."""
+        """A tensor, or the part of it that TensorFlow writes as "<full shape> start,length:-:..."."""
         if key not in self.index:
             raise ConversionError(f"the checkpoint {self.prefix} has no tensor {key!r}.{did_you_mean(key, self.index)}")
         try:
             dtype, shape, slices = self.stored(key)
             wanted = _parse_slice_spec(slice_spec, shape)
-            parts = [(box, place) for box, place in slices if box == wanted or _volume(_overlap(box, wanted))]
+            parts = [(box, load) for box, load in slices if box == wanted or _volume(_overlap(box, wanted))]
             check_size(_extent(wanted))
             if len(parts) == 1 and parts[0][0] == wanted:
-                return self.reader.shared(*self.load(parts[0][1], dtype, _extent(wanted)))
+                return self.reader.shared(*parts[0][1](dtype, _extent(wanted)))
             _check_cover([box for box, _ in parts], wanted)
-            pieces = [(box, Constant(*self.load(place, dtype, _extent(box)))) for box, place in parts]
+            pieces = [(box, Constant(*load(dtype, _extent(box)))) for box, load in parts]
             return Array(dtype, _extent(wanted), _Assembled(dtype, wanted, pieces))
-        except DAMAGE as error:
+        except CORRUPTION_ERRORS as error:
             raise self.damaged(f"tensor {key!r}: {error}") from None
 
 
@@ -100,9 +100,9 @@ class Bundle(Checkpoint):
         super().__init__(os.path.join(folder.path, name), reader)
         self.folder, self.name = folder, name
         self.records = self.table(folder.file(f"{name}.index"))[0]
-        self.index = {key.decode(errors="replace"): key for key in self.records if key[:1] > b"\0"}
+        self.index: Mapping[str, bytes] = {key.decode(errors="replace"): key for key in self.records if key[:1] > b"\0"}
         self.entry_type = protos.message_type("BundleEntryProto")
-        self.shards: dict[int, tuple[Any, MappedFile | None]] = {}
+        self.shards: dict[int, tuple[FileData, MappedFile | None]] = {}
         try:
             self.header = protos.message_type("BundleHeaderProto").FromString(bytes(self.records[b""]))
         except (DecodeError, KeyError):
@@ -110,7 +110,7 @@ class Bundle(Checkpoint):
         if self.header.endianness == BIG_ENDIAN:
             raise ConversionError(f"the checkpoint {self.prefix} is big-endian. Save it on a little-endian machine.")
 
-    def entry(self, key: bytes) -> Any:
+    def entry(self, key: bytes) -> Proto:
         if key not in self.records:
             raise DecodeError("a slice is missing")
         return self.entry_type.FromString(bytes(self.records[key]))
@@ -121,29 +121,30 @@ class Bundle(Checkpoint):
         except DecodeError as error:
             raise self.damaged(error) from None
 
-    def stored(self, key: str) -> Stored:
+    def stored(self, key: str) -> StoredTensor:
         name = self.index[key]
         entry = self.entry(name)
         shape = tuple(dim.size for dim in entry.shape.dim)
         slices = [(box_of(part, shape), self.entry(_slice_key(name, part))) for part in entry.slices]
-        return Stored(tensors.dtype_of(entry.dtype), shape, slices or [(whole(shape), entry)])
+        loaders = [(box, functools.partial(self._load, part)) for box, part in slices or [(whole_box(shape), entry)]]
+        return StoredTensor(tensors.dtype_of(entry.dtype), shape, loaders)
 
-    def load(self, place: Any, dtype: DType, shape: tuple[int, ...]) -> tuple[np.ndarray, MappedFile | None]:
-        path = f"{self.name}.data-{place.shard_id:05}-of-{self.header.num_shards:05}"
-        if place.shard_id not in self.shards:
-            self.shards[place.shard_id] = self.contents(self.folder.file(path))
-        data, file = self.shards[place.shard_id]
-        content = memoryview(data)[max(place.offset, 0) : place.offset + place.size]
-        if len(content) != place.size:
-            self.refuse_foreign(data, self.folder.file(path))
+    def _load(self, entry: Proto, dtype: DType, shape: tuple[int, ...]) -> Loaded:
+        path = f"{self.name}.data-{entry.shard_id:05}-of-{self.header.num_shards:05}"
+        if entry.shard_id not in self.shards:
+            self.shards[entry.shard_id] = self.contents(self.folder.file(path))
+        data, file = self.shards[entry.shard_id]
+        content = memoryview(data)[max(entry.offset, 0) : entry.offset + entry.size]
+        if len(content) != entry.size:
+            self.refuse_other_format(data, self.folder.file(path))
             raise DecodeError(f"{os.path.basename(path)} is truncated")
         if dtype == dtypes.string:
             value, checked = _unpack_strings(bytes(content), math.prod(shape))
             checksum, file = sorted_table.checksum(checked), None
         else:
             value, checksum = np.frombuffer(content, dtype), sorted_table.checksum(content, file)
-        if checksum != place.crc32c:
-            self.refuse_foreign(data, self.folder.file(path))
+        if checksum != entry.crc32c:
+            self.refuse_other_format(data, self.folder.file(path))
             raise DecodeError("its data fails its checksum")
         return value.reshape(shape), file
 
@@ -176,13 +177,13 @@ def _assemble(dtype: DType, wanted: Box, boxes: Sequence[Box], *values: np.ndarr
     return result
 
 
-def whole(shape: Sequence[int]) -> Box:
+def whole_box(shape: Sequence[int]) -> Box:
     if min(shape, default=0) < 0:
         raise DecodeError("it has a negative size")
     return tuple((0, size) for size in shape)
 
 
-def box_of(proto: Any, shape: Sequence[int]) -> Box:
+def box_of(proto: Proto, shape: Sequence[int]) -> Box:
     """Of a TensorSliceProto, in which an extent without a length is the whole axis."""
     if len(proto.extent) != len(shape):
         raise DecodeError("a slice has the wrong rank")
@@ -194,7 +195,7 @@ def box_of(proto: Any, shape: Sequence[int]) -> Box:
 
 def _parse_slice_spec(spec: str, shape: tuple[int, ...]) -> Box:
     if not spec:
-        return whole(shape)
+        return whole_box(shape)
     *sizes, spans = spec.split()
     if tuple(map(int, sizes)) != shape:
         raise ConversionError(f"the graph expects the shape {dims.show(sizes)}; the checkpoint has {dims.show(shape)}.")
@@ -220,7 +221,7 @@ def _check_cover(boxes: Sequence[Box], wanted: Box) -> None:
         raise DecodeError("its slices do not fit together")
 
 
-def _slice_key(name: bytes, proto: Any) -> bytes:
+def _slice_key(name: bytes, proto: Proto) -> bytes:
     """TensorFlow's order-preserving code of the name, the rank, and each start and length."""
     escaped = b"\xff\0".join(part.replace(b"\0", b"\0\xff") for part in name.split(b"\xff"))
     numbers = [n for e in proto.extent for n in (e.start, e.length if e.HasField("length") else -1)]
@@ -236,12 +237,8 @@ def _signed_code(number: int) -> bytes:
 
 def _unpack_strings(content: bytes, count: int) -> tuple[np.ndarray, bytes]:
     """The strings, and the bytes that the checksum covers: there, each length takes four bytes."""
-    lengths, at = [], 0
-    for _ in range(count):
-        length, at = read_varint(content, at)
-        lengths.append(length)
-    ends = list(itertools.accumulate(lengths, initial=at + 4))  # the lengths have a checksum of their own
-    if ends[-1] != len(content):
+    strings = tensors.unpack_strings(content, count, gap=4)  # the lengths have a checksum of their own
+    if strings is None:
         raise DecodeError("its strings have the wrong lengths")
-    strings = np.array([content[start:end] for start, end in itertools.pairwise(ends)], object)
-    return strings, np.array(lengths, "<u4").tobytes() + content[at:]
+    lengths = list(map(len, strings))
+    return strings, np.array(lengths, "<u4").tobytes() + content[-sum(lengths) - 4 :]

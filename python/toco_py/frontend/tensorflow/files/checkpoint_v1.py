@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-import numpy as np
 from google.protobuf.message import DecodeError
 
 from toco_py.frontend.tensorflow.files import protos, tensors
-from toco_py.frontend.tensorflow.files.checkpoint import DAMAGE, Checkpoint, Stored, box_of
-from toco_py.frontend.tensorflow.files.weight_scanner import DELIMITED, VARINT, parse_without_weights, read_varint
+from toco_py.frontend.tensorflow.files.checkpoint import CORRUPTION_ERRORS, Checkpoint, Loaded, StoredTensor, box_of
+from toco_py.frontend.tensorflow.files.protos import Proto
+from toco_py.frontend.tensorflow.files.weight_scanner import parse_without_weights
+from toco_py.frontend.tensorflow.files.wire_format import DELIMITED, VARINT, read_varint
 from toco_py.ir.dtypes import DType
 from toco_py.ir.mapped_file import MappedFile
 
@@ -23,16 +24,17 @@ SLICE_NAME, SLICE_EXTENT, SLICE_DATA = 1, 2, 3
 class SliceTables(Checkpoint):
     def __init__(self, prefix: str, paths: Sequence[str], reader: tensors.TensorReader) -> None:
         super().__init__(prefix, reader)
+        self.index: dict[str, tuple[int, bytes]] = {}  # the type's number, and the serialised shape
         self.slices: dict[str, list[tuple[memoryview, memoryview, MappedFile | None]]] = {}
         for path in paths:
             records, file = self.table(path)
             try:
                 for key, record in records.items():
                     self._add(key, dict(_fields(record)), file)
-            except (*DAMAGE, KeyError, TypeError):
+            except (*CORRUPTION_ERRORS, KeyError, TypeError):
                 raise self.damaged("it does not hold tensors") from None
 
-    def _add(self, key: bytes, record: dict[int, Any], file: MappedFile | None) -> None:
+    def _add(self, key: bytes, record: dict[int, Proto], file: MappedFile | None) -> None:
         if key:
             part = dict(_fields(record[DATA]))
             entry = (part.get(SLICE_EXTENT, b""), part.get(SLICE_DATA, b""), file)
@@ -46,27 +48,27 @@ class SliceTables(Checkpoint):
     def total_bytes(self) -> int:
         return sum(len(data) for parts in self.slices.values() for _, data, _ in parts)
 
-    def stored(self, key: str) -> Stored:
+    def stored(self, key: str) -> StoredTensor:
         number, sizes = self.index[key]
         shape = tuple(dim.size for dim in protos.message_type("TensorShapeProto").FromString(sizes).dim)
         extent_type = protos.message_type("TensorSliceProto")
         slices = [
-            (box_of(extent_type.FromString(bytes(extent)), shape), (number, data, file))
+            (box_of(extent_type.FromString(bytes(extent)), shape), functools.partial(_load, number, data, file))
             for extent, data, file in self.slices.get(key, ())
         ]
-        return Stored(tensors.dtype_of(number), shape, slices)
-
-    def load(self, place: Any, dtype: DType, shape: tuple[int, ...]) -> tuple[np.ndarray, MappedFile | None]:
-        number, data, file = place
-        proto = parse_without_weights(protos.message_type("TensorProto"), data)
-        proto.dtype = number
-        proto.ClearField("tensor_shape")
-        for size in shape:
-            proto.tensor_shape.dim.add(size=size)
-        return tensors.TensorReader(data).value(proto), file if proto.mapped_size else None
+        return StoredTensor(tensors.dtype_of(number), shape, slices)
 
 
-def _fields(message: memoryview) -> Iterator[tuple[int, Any]]:
+def _load(number: int, data: memoryview, file: MappedFile | None, dtype: DType, shape: tuple[int, ...]) -> Loaded:
+    proto = parse_without_weights(protos.message_type("TensorProto"), data)
+    proto.dtype = number
+    proto.ClearField("tensor_shape")
+    for size in shape:
+        proto.tensor_shape.dim.add(size=size)
+    return tensors.TensorReader(data).value(proto), file if proto.mapped_size else None
+
+
+def _fields(message: memoryview) -> Iterator[tuple[int, Proto]]:
     """The number and the content of each field, without copying."""
     at = 0
     while at < len(message):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import stat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
 from toco_py.errors import ConversionError
 from toco_py.frontend.tensorflow.files import protos
+from toco_py.frontend.tensorflow.files.protos import Proto
 from toco_py.frontend.tensorflow.files.tensors import TensorReader
 from toco_py.frontend.tensorflow.files.weight_scanner import parse_without_weights
+from toco_py.frontend.tensorflow.files.wire_format import FileData
 from toco_py.ir.mapped_file import MappedFile
 
 KINDS = ("GraphDef", "MetaGraphDef", "SavedModel")
@@ -20,16 +22,16 @@ _CONTROL_CHARACTERS = bytes([*range(9), *range(14, 32)])
 
 
 class GraphFile(NamedTuple):
-    message: Any  # without the data of large tensors
+    message: Proto  # without the data of large tensors
     tensors: TensorReader
-    data: Any
+    data: FileData
     is_text: bool
 
     @property
     def kind(self) -> str:
-        return self.message.DESCRIPTOR.name
+        return str(self.message.DESCRIPTOR.name)
 
-    def whole_message(self) -> Any:
+    def whole_message(self) -> Proto:
         """The message with its weights in place."""
         if not self.is_text:
             return type(self.message).FromString(self.data[:])
@@ -38,7 +40,7 @@ class GraphFile(NamedTuple):
         return text_graph.parse_into(type(self.message)(), self.data[:])
 
 
-def contents(path: str) -> tuple[Any, MappedFile | None]:
+def contents(path: str) -> tuple[FileData, MappedFile | None]:
     """A file's bytes: mapped, or in memory if it is a pipe or empty."""
     try:
         status = os.stat(path)
@@ -53,7 +55,7 @@ def contents(path: str) -> tuple[Any, MappedFile | None]:
         raise ConversionError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
 
 
-def parse(data: Any, file: MappedFile | None, label: str) -> GraphFile:
+def parse(data: FileData, file: MappedFile | None, label: str) -> GraphFile:
     if not len(data):
         raise ConversionError(f"{label} is empty. Export or download the model again.")
     head = data[:4096]
@@ -75,7 +77,7 @@ def parse(data: Any, file: MappedFile | None, label: str) -> GraphFile:
     return parsed
 
 
-def _parse_binary(data: Any) -> Any:
+def _parse_binary(data: FileData) -> Proto:
     """The wire format names no type, so take the first under which the content is a graph."""
     for kind in KINDS[::-1] if data[0] == 8 else KINDS:  # a SavedModel starts with its schema version
         message_type, is_small = protos.message_type(kind), kind != "GraphDef" and len(data) < MAX_COPIED_BYTES
@@ -88,7 +90,7 @@ def _parse_binary(data: Any) -> Any:
     raise DecodeError("not a TensorFlow graph, or is truncated or corrupt. Export or download it again.")
 
 
-def holds_graph(message: Any) -> bool:
+def holds_graph(message: Proto) -> bool:
     kind = message.DESCRIPTOR.name
     if kind == "SavedModel":
         return any(map(holds_graph, message.meta_graphs))

@@ -13,14 +13,14 @@ class Folder:
     def __init__(self, path: str, anchor: str) -> None:
         self.path = path
         self._real = os.path.join(os.path.realpath(path), "")
-        self._store = os.path.dirname(os.path.realpath(anchor))
+        self._link_target_folder = os.path.dirname(os.path.realpath(anchor))
 
     def file(self, *parts: str) -> str:
         path = os.path.join(self.path, *parts)
         if "\0" in path:
             raise ConversionError(f"the model refers to {path!r}, which is not a file name.")
         real = os.path.realpath(path)
-        if not real.startswith(self._real) and os.path.dirname(real) != self._store:
+        if not real.startswith(self._real) and os.path.dirname(real) != self._link_target_folder:
             raise ConversionError(f"{path} leads outside the model's folder. Copy the file into the folder.")
         if os.path.exists(real) and not os.path.isfile(real):
             raise ConversionError(f"{path} is not a file.")

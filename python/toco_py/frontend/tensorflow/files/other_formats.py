@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
 from toco_py.errors import listed
+from toco_py.frontend.tensorflow.files.wire_format import FileData
 
 HEAD_BYTES = 4096
 _UNPACK = "Unpack it, and pass the graph or the SavedModel folder inside."
 _KERAS = "Write a SavedModel with keras.models.load_model(path).export(folder), and pass that folder."
 _GRAPH_TOO = "Pass the .meta file or the graph as the model, and this checkpoint as --checkpoint."
 _ONNX = rb"\x08[\x01-\x1f](\x12(\0|[\x01-\x7f][\w .-]+)[\x1a\x22\x28\x32\x3a]|\x3a)"  # version, producer, next field
-_SIGNS = [
+_FILE_SIGNATURES = [
     (rb"version https://git-lfs", "a Git LFS pointer, not the model. Fetch the model with `git lfs pull`."),
     (rb"(?i)\s*(<!--.*-->\s*)?<(!doctype html|html|head|body)", "a web page (HTML). Download the raw file instead."),
     (rb"\s*(<\?xml[^>]*>\s*)?<net ", "an OpenVINO model already. Pass the TensorFlow model that it was made from."),
@@ -37,14 +37,14 @@ _SIGNS = [
 ]  # fmt: skip
 
 
-def identify(data: Any, label: str) -> str | None:
+def identify(data: FileData, label: str) -> str | None:
     """What completes "<file> is ...", if the content is of a known kind."""
     from toco_py.frontend.tensorflow.files.sorted_table import MAGIC
 
     head = bytes(data[:HEAD_BYTES]).removeprefix(b"\xef\xbb\xbf")
     if data[-len(MAGIC) :] == MAGIC or re.search(r"\.data-\d+-of-\d+$", label):
         return f"part of a checkpoint, which holds weights but no graph. {_GRAPH_TOO}"
-    return next((meaning for sign, meaning in _SIGNS if re.match(sign, head, re.DOTALL)), None)
+    return next((meaning for pattern, meaning in _FILE_SIGNATURES if re.match(pattern, head, re.DOTALL)), None)
 
 
 def folder_advice(folder: str) -> str:

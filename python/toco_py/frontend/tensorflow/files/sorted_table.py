@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import google_crc32c
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from toco_py.frontend.tensorflow.files.weight_scanner import read_varint
+from toco_py.frontend.tensorflow.files.wire_format import FileData, read_varint
 from toco_py.ir.constants import Constant
 from toco_py.ir.mapped_file import MappedFile
 
@@ -22,33 +21,34 @@ def masked(crc: int) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def checksum(data: Any, file: MappedFile | None = None) -> int:
+def checksum(data: bytes | memoryview, file: MappedFile | None = None) -> int:
     crc = 0
     for chunk in Constant(np.frombuffer(data, np.uint8), file).chunks():
         crc = google_crc32c.extend(crc, chunk)
     return masked(crc)
 
 
-def entries(data: Any, file: MappedFile | None) -> Iterator[tuple[bytes, memoryview]]:
+def entries(data: FileData, file: MappedFile | None) -> Iterator[tuple[bytes, memoryview]]:
     """Raises DecodeError or IndexError if the table is damaged."""
     view = memoryview(data)
     if len(view) < FOOTER_BYTES or view[-len(MAGIC) :] != MAGIC:
         raise DecodeError("its index is truncated, or is not an index")
     footer = view[-FOOTER_BYTES:]
-    _, _, at = _handle(footer, 0)
-    offset, size, _ = _handle(footer, at)
+    _, _, at = _read_varint_pair(footer, 0)
+    offset, size, _ = _read_varint_pair(footer, at)
     if offset + size + 5 + FOOTER_BYTES != len(view):  # the footer has no checksum of its own
         raise DecodeError("its index has the wrong length")
     end = 0
     for _, handle in _block_entries(_block(view, offset, size, file)):
-        offset, size, _ = _handle(handle, 0)
+        offset, size, _ = _read_varint_pair(handle, 0)
         if offset < end:
             raise DecodeError("the blocks of its index overlap")
         end = offset + size
         yield from _block_entries(_block(view, offset, size, file))
 
 
-def _handle(data: memoryview, at: int) -> tuple[int, int, int]:
+def _read_varint_pair(data: memoryview, at: int) -> tuple[int, int, int]:
+    """Two numbers, such as a block's offset and size, and the position after them."""
     offset, at = read_varint(data, at)
     return offset, *read_varint(data, at)
 
@@ -67,7 +67,7 @@ def _block_entries(block: memoryview) -> Iterator[tuple[bytes, memoryview]]:
     key, at = b"", 0
     while at < end:
         shared, at = read_varint(block, at)
-        unshared, size, at = _handle(block, at)
+        unshared, size, at = _read_varint_pair(block, at)
         key = key[:shared] + block[at : at + unshared]
         at += unshared + size
         yield key, block[at - size : at]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
 from toco_py.errors import Invalid, Unsupported
-from toco_py.frontend.tensorflow.files.weight_scanner import LARGE, read_varint
+from toco_py.frontend.tensorflow.files.protos import Proto
+from toco_py.frontend.tensorflow.files.weight_scanner import MIN_MAPPED_BYTES
+from toco_py.frontend.tensorflow.files.wire_format import FileData, read_varint
 from toco_py.ir import dims, dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.dtypes import DType
@@ -45,7 +46,7 @@ def dtype_of(number: int) -> DType:
     raise Unsupported(f"a tensor of type {kind} cannot be converted")
 
 
-def shape_of(proto: Any) -> list[int | None] | None:
+def shape_of(proto: Proto) -> list[int | None] | None:
     """None for an unknown rank, and for each unknown size."""
     return None if proto.unknown_rank else [dim.size if dim.size >= 0 else None for dim in proto.dim]
 
@@ -53,15 +54,17 @@ def shape_of(proto: Any) -> list[int | None] | None:
 class TensorReader:
     """Makes constants of a file's TensorProtos. Large ones stay in the file, and equal ones become one array."""
 
-    def __init__(self, data: Any = b"", file: MappedFile | None = None) -> None:
+    def __init__(self, data: FileData | bytearray | memoryview = b"", file: MappedFile | None = None) -> None:
         self.data, self.file = data, file
         self.mapped_files = [file] if file else []  # the graph's, and those of its checkpoint
-        self._by_ends: dict[object, Array] = {}
+        self._by_fingerprint: dict[object, Array] = {}
 
-    def constant(self, b: Builder, proto: Any) -> Array:
+    def constant(self, b: Builder, proto: Proto) -> Array:
         value = self.value(proto)
         return (
-            self.shared(value, self.file if proto.mapped_size else None) if value.nbytes >= LARGE else b.constant(value)
+            self.shared(value, self.file if proto.mapped_size else None)
+            if value.nbytes >= MIN_MAPPED_BYTES
+            else b.constant(value)
         )
 
     def shared(self, value: np.ndarray, file: MappedFile | None) -> Array:
@@ -70,7 +73,9 @@ class TensorReader:
         if value.dtype.hasobject or not value.flags.c_contiguous:
             return array
         raw = value.reshape(-1).view(np.uint8)
-        earlier = self._by_ends.setdefault((value.dtype, value.shape, raw[:64].tobytes(), raw[-64:].tobytes()), array)
+        earlier = self._by_fingerprint.setdefault(
+            (value.dtype, value.shape, raw[:64].tobytes(), raw[-64:].tobytes()), array
+        )
         if earlier is not array and earlier.constant and array.constant:
             same = all(map(np.array_equal, earlier.constant.chunks(), array.constant.chunks()))
             array = earlier if same else array
@@ -78,24 +83,26 @@ class TensorReader:
             file.release()
         return array
 
-    def value(self, proto: Any) -> np.ndarray:
+    def value(self, proto: Proto) -> np.ndarray:
         dtype, shape = dtype_of(proto.dtype), [dim.size for dim in proto.tensor_shape.dim]
         if shape and min(shape) < 0:
             raise Invalid(f"a constant has the shape {dims.show(shape)}, with a negative size")
         count = check_size(shape)
-        content: Any = proto.tensor_content
+        content: bytes | memoryview = proto.tensor_content
         if proto.mapped_size:
             content = memoryview(self.data)[proto.mapped_offset : proto.mapped_offset + proto.mapped_size]
         if not content:
             return _repeat_last(_listed_values(proto, dtype), shape)
         if dtype == dtypes.string:
-            return _unpack_strings(bytes(content), count).reshape(shape)
+            if (strings := unpack_strings(bytes(content), count)) is None:
+                raise Invalid("a string constant is damaged")
+            return strings.reshape(shape)
         if len(content) == count * dtype.itemsize:
             return np.frombuffer(content, dtype).reshape(shape)
         raise Invalid(f"a constant of shape {dims.show(shape)} holds {len(content)} bytes; the file is damaged")
 
 
-def _listed_values(proto: Any, dtype: DType) -> np.ndarray:
+def _listed_values(proto: Proto, dtype: DType) -> np.ndarray:
     if dtype == dtypes.string:
         return np.array(list(proto.string_val), object)
     if dtypes.is_float(dtype) and dtype.itemsize == 2:  # bit patterns
@@ -120,12 +127,13 @@ def _repeat_last(values: np.ndarray, shape: list[int]) -> np.ndarray:
     return np.broadcast_to(np.array(element, values.dtype), shape)
 
 
-def _unpack_strings(content: bytes, count: int) -> np.ndarray:
+def unpack_strings(content: bytes, count: int, gap: int = 0) -> np.ndarray | None:
+    """Reads `count` lengths, skips `gap` bytes, then reads the strings. None if the lengths do not add up."""
     lengths, at = [], 0
     for _ in range(count):
         length, at = read_varint(content, at)
         lengths.append(length)
-    if at + sum(lengths) != len(content):
-        raise Invalid("a string constant is damaged")
-    ends = np.cumsum([at, *lengths]).tolist()
+    ends = list(itertools.accumulate(lengths, initial=at + gap))
+    if ends[-1] != len(content):
+        return None
     return np.array([content[start:end] for start, end in itertools.pairwise(ends)], object)

@@ -1,11 +1,10 @@
-"""Parses protobuf's text format. Weights are lifted out first, because its parser takes seconds for each megabyte."""
+"""Parses protobuf's text format. Weights are extracted first, because its parser takes seconds for each megabyte."""
 
 from __future__ import annotations
 
 import codecs
 import math
 import re
-from typing import Any
 
 import numpy as np
 from google.protobuf import text_format
@@ -13,6 +12,8 @@ from google.protobuf.message import DecodeError
 
 from toco_py.frontend.tensorflow.files import protos
 from toco_py.frontend.tensorflow.files.graph_file import KINDS, holds_graph
+from toco_py.frontend.tensorflow.files.protos import Proto
+from toco_py.frontend.tensorflow.files.wire_format import FileData
 from toco_py.ir.mapped_file import MappedFile
 
 MIN_LISTED_FLOATS = 64
@@ -25,14 +26,14 @@ _ODD_ESCAPE = re.compile(rb"""\\(?![0-3nrt'])|\"""")
 _CLOSING_BRACE = re.compile(rb"\s*\}")
 
 
-def parse(data: Any, file: MappedFile | None) -> tuple[Any, bytearray]:
+def parse(data: FileData, file: MappedFile | None) -> tuple[Proto, bytearray]:
     """The message, and the bytes that its tensors' `mapped_offset` refers to."""
     start = _FIRST_FIELD.match(data)
     first = start[1].decode() if start else ""
     for kind in KINDS:
         message_type = protos.message_type(kind)
         if first in message_type.DESCRIPTOR.fields_by_name:
-            text, weights = _lift_weights(data, file)
+            text, weights = _extract_weights(data, file)
             message = parse_into(message_type(), text)
             if not holds_graph(message):
                 raise DecodeError("a graph with no nodes. Export the model again.")
@@ -40,7 +41,7 @@ def parse(data: Any, file: MappedFile | None) -> tuple[Any, bytearray]:
     raise DecodeError("text, but not a TensorFlow graph. Pass a GraphDef, a MetaGraph or a SavedModel.")
 
 
-def parse_into(message: Any, text: bytes) -> Any:
+def parse_into(message: Proto, text: bytes) -> Proto:
     try:
         return text_format.Parse(text.decode("utf-8-sig"), message, descriptor_pool=message.DESCRIPTOR.file.pool)
     except UnicodeDecodeError as error:
@@ -52,7 +53,7 @@ def parse_into(message: Any, text: bytes) -> Any:
         raise DecodeError(f"a text graph that is truncated or wrong at line {line}: {problem}.") from None
 
 
-def _lift_weights(data: Any, file: MappedFile | None) -> tuple[bytes, bytearray]:
+def _extract_weights(data: FileData, file: MappedFile | None) -> tuple[bytes, bytearray]:
     """The text keeps its line numbers."""
     pieces, weights, kept, at = [], bytearray(), 0, 0
     while found := _WEIGHTS.search(data, at):

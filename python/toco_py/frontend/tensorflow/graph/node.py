@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 from toco_py.errors import ConversionError, Invalid, Unsupported
 from toco_py.frontend.tensorflow.files import protos, tensors
 from toco_py.frontend.tensorflow.files.protos import Proto
-from toco_py.ir import dims
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import MAX_LISTED, Array
 from toco_py.ops.builder import MAX_UNSTACKED
@@ -192,9 +191,10 @@ def index_nodes(node_defs: Iterable[Proto], bindings: Mapping[str, Proto] | None
 def constant_ints(x: Array, what: str) -> list[int]:
     """The elements of an operand that decides the result's structure, such as an axis."""
     elements = x.elements()
-    if not dims.is_static(elements):
+    numbers = [element for element in elements if type(element) is int]
+    if len(numbers) < len(elements):
         raise Unsupported(f"{what} must be a constant; fix it with --freeze or --input_shapes")
-    return elements
+    return numbers
 
 
 def constant_int(x: Array, what: str) -> int:

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
 from toco_py.errors import ConversionError
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor
 
-T = TypeVar("T", bound=Hashable)
 MERGES = {"Merge", "RefMerge"}
 NEXT_ITERATIONS = {"NextIteration", "RefNextIteration"}
 
 
-class Cycle(ConversionError):
+class CycleError(ConversionError):
     pass
 
 
-def postorder(roots: Iterable[T], dependencies: Callable[[T], Iterable[T]]) -> list[T]:
-    """The roots and all that they depend on, each after its dependencies. Items have a `name`."""
-    order: list[T] = []
-    finished: dict[T, bool] = {}
-    stack: list[tuple[Any, Iterator[T]]] = [(None, iter(roots))]
+def postorder(roots: Iterable[Node], dependencies: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """The roots and all that they depend on, each after its dependencies."""
+    order: list[Node] = []
+    finished: dict[Node, bool] = {}
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
     while stack:
         reader, pending = stack[-1]
         for item in pending:
@@ -29,11 +27,11 @@ def postorder(roots: Iterable[T], dependencies: Callable[[T], Iterable[T]]) -> l
                 finished[item] = False
                 stack.append((item, iter(dependencies(item))))
                 break
-            if not finished[item]:
-                raise Cycle(f"node {reader} is on a cycle that is not a TensorFlow loop.", [reader.name])
+            if reader is not None and not finished[item]:
+                raise CycleError(f"node {reader} is on a cycle that is not a TensorFlow loop.", [reader.name])
         else:
             stack.pop()
-            if stack:
+            if reader is not None:
                 finished[reader] = True
                 order.append(reader)
     return order

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toco_py.errors import ConversionError, did_you_mean, listed
 from toco_py.frontend.tensorflow.files import tensors
+from toco_py.frontend.tensorflow.files.protos import Proto
 from toco_py.frontend.tensorflow.graph.node import Tensor, parse_tensor
 
 DEFAULT_KEY = "serving_default"
@@ -16,6 +17,8 @@ NOT_ENTRY_POINTS = (INIT_KEY, "__saved_model_train_op")
 
 
 class Port(NamedTuple):
+    """An input or an output of a signature."""
+
     tensor: Tensor
     dtype: int
     shape: list[int | None] | None
@@ -26,7 +29,7 @@ class Ports(NamedTuple):
     outputs: dict[str, Port]
 
 
-def read_signatures(meta_graph: Any) -> dict[str, Ports]:
+def read_signatures(meta_graph: Proto) -> dict[str, Ports]:
     return {
         key: Ports(_ports(signature.inputs), _ports(signature.outputs))
         for key, signature in sorted(meta_graph.signature_def.items())
@@ -34,7 +37,7 @@ def read_signatures(meta_graph: Any) -> dict[str, Ports]:
     }
 
 
-def _ports(infos: Mapping[str, Any]) -> dict[str, Port]:
+def _ports(infos: Mapping[str, Proto]) -> dict[str, Port]:
     """A map has no order, so sort the names, with output_2 before output_10."""
     ports = {}
     for name in sorted(infos, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)):
@@ -50,7 +53,7 @@ def _ports(infos: Mapping[str, Any]) -> dict[str, Port]:
     return ports
 
 
-def choose_meta_graph(meta_graphs: Sequence[Any], tags: Sequence[str] | None, label: str) -> Any:
+def choose_meta_graph(meta_graphs: Sequence[Proto], tags: Sequence[str] | None, label: str) -> Proto:
     """By default the only one, the one tagged `serve`, or the one without tags, as in a TF-Hub module."""
     tag_sets = [set(meta.meta_info_def.tags) for meta in meta_graphs]
     matches = [at for at, own in enumerate(tag_sets) if own == set(tags or ["serve"])][:1]

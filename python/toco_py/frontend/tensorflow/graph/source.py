@@ -55,7 +55,7 @@ class Source:
 
     @functools.cached_property
     def files(self) -> Folder | None:
-        """The way to the model's checkpoint and assets."""
+        """The folder that holds the model's checkpoint and assets."""
         return Folder(self.folder, self._path) if self.folder and self._path else None
 
     @functools.cached_property
@@ -97,7 +97,7 @@ class Source:
 
     @functools.cached_property
     def operators(self) -> set[str]:
-        """Those of the main graph."""
+        """The operator types in the main graph."""
         return {node.op for node in self.nodes.values()}
 
     @functools.cached_property
@@ -109,8 +109,8 @@ class Source:
                 readers.setdefault(tensor, []).append((node, position))
         return readers
 
-    def descendants(self, roots: Iterable[str], dead_ends: Container[str] = ()) -> set[str]:
-        """The roots and all that reads them, not going on from the operators in `dead_ends`."""
+    def descendants(self, roots: Iterable[str], stop_at: Container[str] = ()) -> set[str]:
+        """The roots and all that reads them, not going on from the operators in `stop_at`."""
         following: dict[str, list[str]] = {}
         for (name, _), readers in self.readers.items():
             following.setdefault(name, []).extend(reader.name for reader, _ in readers)
@@ -118,7 +118,7 @@ class Source:
         pending = list(found)
         while pending:
             name = pending.pop()
-            if self.nodes[name].op not in dead_ends:
+            if self.nodes[name].op not in stop_at:
                 fresh = set(following.get(name, ())) - found
                 found |= fresh
                 pending += fresh
@@ -140,14 +140,16 @@ class Source:
     def graph_bytes(self) -> bytes:
         """The GraphDef as TensorFlow reads it, with its constants in place."""
         message = self._file.whole_message()
-        return (message if self.kind == "GraphDef" else self._meta_graph_of(message).graph_def).SerializeToString()
+        return bytes(
+            (message if self.kind == "GraphDef" else self._meta_graph_of(message).graph_def).SerializeToString()
+        )
 
     def meta_graph_bytes(self) -> bytes:
         message = self._file.whole_message()
         meta_graph = self._meta_graph_of(message)
         if self.kind == "GraphDef":
             meta_graph.graph_def.CopyFrom(message)
-        return meta_graph.SerializeToString()
+        return bytes(meta_graph.SerializeToString())
 
 
 def load(model: str | os.PathLike[str] | bytes, options: Options) -> Source:

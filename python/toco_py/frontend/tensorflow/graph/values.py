@@ -39,7 +39,7 @@ class Composite:
         raise NotImplementedError
 
     def standing_for(self, x: Array) -> Value:
-        """What a plain tensor means where it meets this value."""
+        """What a plain tensor means if a branch or a loop variable is either that or this value."""
         return x
 
 
@@ -96,3 +96,18 @@ def required(value: V | Failure) -> V:
     if isinstance(value, Failure):
         raise value
     return value
+
+
+def required_array(value: Value, what: str) -> Array:
+    if not isinstance(value := required(value), Array):
+        raise Invalid(f"{what} is {value}, not a tensor")
+    return value
+
+
+def as_sequence(outputs: Outputs) -> Sequence[Value]:
+    return (outputs,) if type(outputs) is Array or not isinstance(outputs, Sequence) else outputs
+
+
+def known_sizes(x: Array) -> tuple[int | None, ...]:
+    """The shape as TensorFlow states it, with None for each open size."""
+    return tuple(size if type(size) is int else None for size in x.shape)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import TypeAlias
 
 from toco_py.errors import ConversionError, Invalid, Unsupported
 from toco_py.frontend.tensorflow.converter_map import Converter, find_converter
+from toco_py.frontend.tensorflow.files.protos import Proto
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor, parse_tensor, tensor_name
 from toco_py.frontend.tensorflow.graph.source import Source
-from toco_py.frontend.tensorflow.graph.values import Composite, Failure, Value
+from toco_py.frontend.tensorflow.graph.values import Composite, Failure, Value, as_sequence
 from toco_py.frontend.tensorflow.importer import composite_functions
 from toco_py.frontend.tensorflow.importer.functions import CALLERS, MAX_INLINED_NODES, Library
 from toco_py.frontend.tensorflow.importer.program import Program
@@ -20,12 +21,13 @@ from toco_py.ops.builder import Builder
 from toco_py.options import Options
 
 # What a converter raises when a damaged graph hands it operands that TensorFlow would not accept either.
-MALFORMED = (ValueError, TypeError, IndexError, KeyError, AttributeError, ArithmeticError, AssertionError)
-PASS_FAILURES = CALLERS | {"IdentityN"}  # their other results may still convert
-MAX_VISITS = 20  # of each node, on average: a loop's body is traced until its variables' shapes settle
-SPARE_VISITS = 50_000
-# While this holds a list, each converted node adds (name, node, inputs, outputs) to it.
-node_log: ContextVar[list[Any] | None] = ContextVar("node_log", default=None)
+BAD_OPERAND_ERRORS = (ValueError, TypeError, IndexError, KeyError, AttributeError, ArithmeticError, AssertionError)
+ACCEPTS_FAILED_INPUTS = CALLERS | {"IdentityN"}  # their other results may still convert
+MAX_VISITS_PER_NODE = 20  # on average: a loop's body is traced until its variables' shapes settle
+BASE_VISITS = 50_000
+LoggedNode: TypeAlias = "tuple[str, Node, Sequence[Value], Sequence[Value]]"  # name, node, inputs, outputs
+# While this holds a list, each converted node is added to it.
+node_log: ContextVar[list[LoggedNode] | None] = ContextVar("node_log", default=None)
 
 
 class Importer:
@@ -36,9 +38,9 @@ class Importer:
         self.unrounded_noise: dict[Array, Array] = {}  # of quantised tensors that stand for random numbers
         self.log = node_log.get()
         self._programs: dict[object, Program] = {}
-        self._visits_left = SPARE_VISITS
+        self._visits_left = BASE_VISITS
 
-    def run(self, feeds: Mapping[Tensor, Any], fetches: Sequence[Tensor], targets: Sequence[str] = ()) -> list[Any]:
+    def run(self, feeds: Mapping[Tensor, Value], fetches: Sequence[Tensor], targets: Sequence[str] = ()) -> list[Value]:
         """The values of tensors of the main graph. `targets` are nodes that run for their effects."""
         program = Program(self, self.source.nodes, feeds, fetches, targets)
         inlined = 0
@@ -46,7 +48,7 @@ class Importer:
             inlined += sum(self.library.summary(name).size for name in self.library.callees(node))
         if inlined > MAX_INLINED_NODES:
             raise ConversionError(f"the graph's functions have more than {MAX_INLINED_NODES} nodes when inlined.")
-        self._visits_left = SPARE_VISITS + MAX_VISITS * (len(program.reached) + inlined)
+        self._visits_left = BASE_VISITS + MAX_VISITS_PER_NODE * (len(program.reached) + inlined)
         try:
             results = program.run(feeds.items(), "")
             if failures := [value for value in results if type(value) is Failure]:
@@ -71,13 +73,13 @@ class Importer:
         read = [tensor for node in self.source.nodes.values() for tensor in node.inputs if tensor[1]]
         return dict(sorted([*read, *map(parse_tensor, self.options.output_arrays or ())]))
 
-    def spend(self, visits: int) -> None:
+    def count_visits(self, visits: int) -> None:
         self._visits_left -= visits
         if self._visits_left < 0:
             source = self.b.source
             raise ConversionError(f"node {source!r}: too many nested loops change their variables' shapes.", [source])
 
-    def convert_node(self, node: Node, inputs: list[Any], prefix: str) -> Sequence[Any]:
+    def convert_node(self, node: Node, inputs: list[Value], prefix: str) -> Sequence[Value]:
         """The node's outputs. Raises a Failure."""
         name = self.b.source = prefix + node.name
         node.importer = self
@@ -87,21 +89,21 @@ class Importer:
         if self.keeps_operators and converter is not _call_by_name:
             from toco_py.frontend.tensorflow.importer import custom_ops
 
-            converter = custom_ops.chosen_converter(self.options, node, converter, inputs)
+            converter = custom_ops.chosen_converter(self.options, name, node, converter, inputs)
         failures = [x for x in inputs if type(x) is Failure]
         if converter is None:
             raise Failure(ConversionError(node.op, [name]), failures, unknown_op=node.op)
-        if failures and node.op not in PASS_FAILURES and converter is not _call_by_name:
+        if failures and node.op not in ACCEPTS_FAILED_INPUTS and converter is not _call_by_name:
             raise failures[0] if len(failures) == 1 else Failure(None, failures)
         try:
             result = converter(self.b, node, *inputs)
         except (Unsupported, Invalid) as error:
             raise Failure.at(name, node.op, error) from error
-        except MALFORMED as error:
-            problem = Unsupported(_misfit(converter, inputs, error))
+        except BAD_OPERAND_ERRORS as error:
+            problem = Unsupported(_describe_mismatch(converter, inputs, error))
             problem.__cause__ = error
             raise Failure.at(name, node.op, problem) from error
-        outputs = result if isinstance(result, list | tuple) else (result,)
+        outputs = as_sequence(result)
         for index, value in enumerate(outputs):
             if type(value) is Array and not value.name:
                 value.name = tensor_name((name, index))
@@ -112,10 +114,10 @@ class Importer:
     def call(
         self,
         name: str,
-        arguments: Sequence[Any],
-        attributes: Mapping[str, Any] | None = None,
+        arguments: Sequence[Value],
+        attributes: Mapping[str, Proto] | None = None,
         wanted: Sequence[int] | None = None,
-    ) -> list[Any]:
+    ) -> list[Value]:
         """The results of a function of the graph's library: all of them, or only the `wanted` ones."""
         if wanted is None and name in self.library.definitions:
             results = composite_functions.replacement(self, name, arguments)
@@ -126,10 +128,10 @@ class Importer:
     def inline(
         self,
         name: str,
-        arguments: Sequence[Any],
-        attributes: Mapping[str, Any] | None = None,
+        arguments: Sequence[Value],
+        attributes: Mapping[str, Proto] | None = None,
         wanted: Sequence[int] | None = None,
-    ) -> list[Any]:
+    ) -> list[Value]:
         function = self.library.function(name, attributes)
         if len(function.parameters) != len(arguments):
             raise Invalid(f"the function {name!r} takes {len(function.parameters)} arguments, not {len(arguments)}")
@@ -145,18 +147,20 @@ class Importer:
             self.b.source = source
 
 
-def _call_by_name(b: Builder, node: Node, *arguments: Any) -> list[Any]:
+def _call_by_name(b: Builder, node: Node, *arguments: Value) -> list[Value]:
     return node.importer.call(node.op, arguments, node.proto.attr)
 
 
-def _misfit(converter: Converter, inputs: Sequence[Any], error: Exception) -> str:
+def _describe_mismatch(converter: Converter, inputs: Sequence[Value], error: Exception) -> str:
     import inspect
 
     parameters = list(inspect.signature(converter).parameters.values())[2:]
     named = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    fewest = sum(p.default is p.empty for p in named)
-    is_open = any(p.kind is p.VAR_POSITIONAL for p in parameters)
-    if len(inputs) < fewest or (len(inputs) > len(named) and not is_open):
-        expected = f"at least {fewest}" if is_open else fewest if fewest == len(named) else f"{fewest} to {len(named)}"
+    minimum = sum(p.default is p.empty for p in named)
+    is_variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    if len(inputs) < minimum or (len(inputs) > len(named) and not is_variadic):
+        expected = (
+            f"at least {minimum}" if is_variadic else minimum if minimum == len(named) else f"{minimum} to {len(named)}"
+        )
         return f"the number of its inputs is {len(inputs)}, but must be {expected}"
     return f"its inputs {list(inputs)} or its attributes do not fit it ({error})"

@@ -6,14 +6,15 @@ TensorFlow's converter throws their bodies away, so exporters often leave a stub
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converter_map
 from toco_py.frontend.tensorflow.files import protos, tensors
+from toco_py.frontend.tensorflow.files.protos import Proto
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor
 from toco_py.frontend.tensorflow.graph.ordering import ancestors
-from toco_py.frontend.tensorflow.graph.values import required
+from toco_py.frontend.tensorflow.graph.values import Value, as_sequence, known_sizes, required
 from toco_py.frontend.tensorflow.importer.functions import Library
 from toco_py.ir.model import Array
 from toco_py.ops.operands import require
@@ -31,14 +32,14 @@ _COPIES = {"Identity", "IdentityN", "StopGradient", "Snapshot"}
 UNRELATED, COPIED, COMPUTED = range(3)  # how a tensor follows from the values of a function's arguments
 
 
-class Implemented(NamedTuple):
+class ImplementedOp(NamedTuple):
     name: str
-    attributes: Mapping[str, Any]
+    attributes: Mapping[str, Proto]
     is_fusable: bool  # the user's own kernel, which `tfl_fusable_op` marks
     is_stub: bool
 
 
-def implemented(library: Library, name: str) -> Implemented | None:
+def implemented(library: Library, name: str) -> ImplementedOp | None:
     """The operator that TensorFlow's converter would put in the function's place."""
     declared = library.definitions[name].attr
     if "_implements" in declared:
@@ -52,12 +53,12 @@ def implemented(library: Library, name: str) -> Implemented | None:
     else:
         return None
     if operator == POST_PROCESS:  # some stubs read their arguments, to keep them in the graph
-        return Implemented(operator, attributes, False, not _can_suppress(library, name))
+        return ImplementedOp(operator, attributes, False, not _can_suppress(library, name))
     is_stub = not library.summary(name).has_effects and _dependence(library, name) != COMPUTED
-    return Implemented(operator, attributes, is_fusable, is_stub)
+    return ImplementedOp(operator, attributes, is_fusable, is_stub)
 
 
-def _interface(value: Any) -> Any:
+def _interface(value: Proto) -> Proto:
     """A NameAttrList: the attribute holds one, its text form, or a bare name."""
     if value.HasField("func"):
         return value.func
@@ -83,7 +84,7 @@ def _can_suppress(library: Library, name: str) -> bool:
 
 
 def _dependence(library: Library, name: str) -> int:
-    """That of the result which depends most on the arguments."""
+    """The strongest dependence of any result on the arguments."""
     function = library.function(name)
     parameters = set(function.parameters)
     levels = {parameter: COPIED for parameter, _ in parameters}
@@ -100,7 +101,7 @@ def _dependence(library: Library, name: str) -> int:
     return highest(function.results)
 
 
-def replacement(importer: Importer, name: str, arguments: Sequence[Any]) -> Sequence[Array] | None:
+def replacement(importer: Importer, name: str, arguments: Sequence[Value]) -> Sequence[Value] | None:
     """The results of a call, or None if the function's body is to be inlined."""
     operator, b = implemented(importer.library, name), importer.b
     if operator is None:
@@ -112,40 +113,39 @@ def replacement(importer: Importer, name: str, arguments: Sequence[Any]) -> Sequ
         return None
     from toco_py.frontend.tensorflow.state.resources import VariableHandle
 
-    inputs = [x.read(b) if isinstance(x, VariableHandle) else required(x) for x in arguments]
-    require(all(type(x) is Array for x in inputs), f"the operands of {operator.name} must be tensors")
+    operands = [x.read(b) if isinstance(x, VariableHandle) else required(x) for x in arguments]
+    inputs = [x for x in operands if type(x) is Array]
+    require(len(inputs) == len(operands), f"the operands of {operator.name} must be tensors")
     op = operator.name.removeprefix("addons:")
     node = Node(protos.message_type("NodeDef")(name=b.source, op=op, attr=operator.attributes))
     node.importer = importer
     results = importer.library.definitions[name].signature.output_arg
     if convert := converter_map().get(op) if op not in protos.op_defs() else None:  # ours, or a registered one
-        outputs = convert(b, node, *inputs)
+        outputs = as_sequence(convert(b, node, *inputs))
     elif is_custom:
         from toco_py.frontend.tensorflow.importer import custom_ops
 
         shapes = _result_shapes(importer, name, arguments, operator.is_stub)
         outputs = custom_ops.custom(b, node, inputs, [(tensors.dtype_of(y.type), n) for y, n in zip(results, shapes)])
     elif op == EMBEDDING and len(inputs) == 2:
-        outputs = b.gather(inputs[0], inputs[1])
+        outputs = [b.gather(inputs[0], inputs[1])]
     else:
         advice = "pass --allow_custom_ops" if may_be_custom else "export it with a body that computes it"
         problem = f"its function is only a stub for {operator.name}, which toco-py does not have"
         raise Unsupported(f"{problem}; {advice}, or register a converter for {op!r}")
-    outputs = [outputs] if type(outputs) is Array else outputs
     require(len(outputs) == len(results), f"{op} has {len(outputs)} results, but its function has {len(results)}")
     return outputs
 
 
 def _result_shapes(
-    importer: Importer, name: str, arguments: Sequence[Any], is_stub: bool
+    importer: Importer, name: str, arguments: Sequence[Value], is_stub: bool
 ) -> list[tuple[int | None, ...] | None]:
     """As the body gives them. A stub's scalar says nothing of the real shape."""
     shapes: list[tuple[int | None, ...] | None] = []
 
     def trace() -> list[Array]:
         for y in importer.inline(name, arguments):
-            is_known = type(y) is Array and (y.rank or not is_stub)
-            shapes.append(tuple(size if type(size) is int else None for size in y.shape) if is_known else None)
+            shapes.append(known_sizes(y) if type(y) is Array and (y.rank or not is_stub) else None)
         return []
 
     importer.b.trace([], trace)

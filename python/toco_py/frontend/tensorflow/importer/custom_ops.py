@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.tensorflow.control_flow.v1_structure import ENTERS, IDENTITIES, SWITCHES
 from toco_py.frontend.tensorflow.converter_map import Converter
 from toco_py.frontend.tensorflow.files import protos, tensors
 from toco_py.frontend.tensorflow.graph.effects import EFFECTS, FILE_WRITES
-from toco_py.frontend.tensorflow.graph.node import Node
+from toco_py.frontend.tensorflow.graph.node import Attribute, Node
 from toco_py.frontend.tensorflow.graph.ordering import NEXT_ITERATIONS
+from toco_py.frontend.tensorflow.graph.values import Outputs, Value, as_sequence, known_sizes
 from toco_py.frontend.tensorflow.importer.functions import CALLERS
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType
@@ -21,7 +21,7 @@ from toco_py.ops.builder import Builder
 from toco_py.ops.custom import AssumedRank, Custom, Flex
 from toco_py.options import Options
 
-STRUCTURE = CALLERS | SWITCHES | ENTERS | NEXT_ITERATIONS | IDENTITIES | EFFECTS | {
+ALWAYS_CONVERTED = CALLERS | SWITCHES | ENTERS | NEXT_ITERATIONS | IDENTITIES | EFFECTS | {
     "LoopCond", "IdentityN", "Const", "HostConst", "Placeholder", "PlaceholderV2", "LegacyFedInput",
     "PlaceholderWithDefault", "NoOp", "Assert",
 }  # fmt: skip
@@ -34,28 +34,30 @@ Result = tuple[DType, "tuple[int | None, ...] | None"]
 
 
 def chosen_converter(
-    options: Options, node: Node, converter: Converter | None, inputs: Sequence[Any]
+    options: Options, name: str, node: Node, converter: Converter | None, values: Sequence[Value]
 ) -> Converter | None:
-    if node.op in STRUCTURE or not all(type(x) is Array for x in inputs):
+    """`name` is the node's, after those of the calls that lead to it."""
+    inputs = [x for x in values if type(x) is Array]
+    if node.op in ALWAYS_CONVERTED or len(inputs) < len(values):
         return converter
-    is_guessed = any(x.made_by(AssumedRank) for x in inputs)
+    is_rank_assumed = any(x.made_by(AssumedRank) for x in inputs)
     may_flex = (options.enable_select_tf_ops or options.force_select_tf_ops) and _has_plain_tensors(node)
     if converter is None:
         return _flex if may_flex else _custom if options.allow_custom_ops else None
-    if may_flex and (options.force_select_tf_ops or node.importer.b.source in options.flex_nodes):
-        return functools.partial(_flex, like=None if is_guessed and node.op != "Reshape" else converter)
-    if is_guessed and _takes_any_rank(node, inputs):
-        return functools.partial(_whatever_the_rank, converter)
+    if may_flex and (options.force_select_tf_ops or name in options.flex_nodes):
+        return functools.partial(_flex, like=None if is_rank_assumed and node.op != "Reshape" else converter)
+    if is_rank_assumed and _takes_any_rank(node, inputs):
+        return functools.partial(_convert_any_rank, converter)
     if may_flex:
-        return _flex if is_guessed else functools.partial(_builtin_or_flex, converter)
-    return functools.partial(_checking_the_rank, converter) if is_guessed else converter
+        return _flex if is_rank_assumed else functools.partial(_builtin_or_flex, converter)
+    return functools.partial(_convert_with_rank_check, converter) if is_rank_assumed else converter
 
 
 def _takes_any_rank(node: Node, inputs: Sequence[Array]) -> bool:
     if node.op != "Reshape":
         return node.op in ANY_RANK
-    seems_idle = inputs[0].rank == inputs[-1].size == 1  # flattening a supposed vector would be simplified away
-    return not seems_idle and not inputs[-1].made_by(AssumedRank)
+    seems_no_op = inputs[0].rank == inputs[-1].size == 1  # flattening a supposed vector would be simplified away
+    return not seems_no_op and not inputs[-1].made_by(AssumedRank)
 
 
 def _has_plain_tensors(node: Node) -> bool:
@@ -67,23 +69,24 @@ def _has_plain_tensors(node: Node) -> bool:
     return not any(x.is_ref for x in arguments) and {tensors.RESOURCE, tensors.VARIANT}.isdisjoint(node.output_types())
 
 
-def _unguarded(inputs: Sequence[Array]) -> list[Array]:
+def _without_rank_checks(inputs: Sequence[Array]) -> list[Array]:
     return [guard.inputs[0] if (guard := x.made_by(AssumedRank)) else x for x in inputs]
 
 
-def _whatever_the_rank(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Array:
-    y = converter(b, node, *_unguarded(inputs))
+def _convert_any_rank(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Array:
+    y: Array = converter(b, node, *_without_rank_checks(inputs))
     return y if node.op == "Reshape" else b.emit(AssumedRank(), y)
 
 
-def _checking_the_rank(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Any:
+def _convert_with_rank_check(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Outputs:
     check = AssumedRank(is_relied_on=True)
-    return converter(b, node, *(b.emit(check, *_unguarded([x])) if x.made_by(AssumedRank) else x for x in inputs))
+    checked = [b.emit(check, *_without_rank_checks([x])) if x.made_by(AssumedRank) else x for x in inputs]
+    return as_sequence(converter(b, node, *checked))
 
 
-def _builtin_or_flex(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Any:
+def _builtin_or_flex(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Outputs:
     try:
-        return converter(b, node, *inputs)
+        return as_sequence(converter(b, node, *inputs))
     except Unsupported:
         return _flex(b, node, *inputs)
 
@@ -92,11 +95,10 @@ def _flex(b: Builder, node: Node, *inputs: Array, like: Converter | None = None)
     """`like` is a converter that tells the outputs' shapes."""
     results = _declared_results(node, inputs)
     if like is not None:
-        found: list[Any] = []
+        found: list[Value] = []
 
         def convert() -> list[Array]:
-            outputs = like(b, node, *_unguarded(inputs))
-            found.extend([outputs] if type(outputs) is Array else outputs)
+            found.extend(as_sequence(like(b, node, *_without_rank_checks(inputs))))
             return []
 
         try:
@@ -105,8 +107,8 @@ def _flex(b: Builder, node: Node, *inputs: Array, like: Converter | None = None)
             found.clear()
         for index, y in enumerate(found[: len(results)]):
             if type(y) is Array:
-                results[index] = (results[index][0], tuple(size if type(size) is int else None for size in y.shape))
-    return _kept(b, Flex, node, inputs, results, _node_def(node))
+                results[index] = (results[index][0], known_sizes(y))
+    return _add_operator(b, Flex, node, inputs, results, _node_def(node))
 
 
 def _node_def(node: Node) -> bytes:
@@ -119,7 +121,7 @@ def _node_def(node: Node) -> bytes:
                 tensor.tensor_content = node.importer.source.tensors.value(tensor).tobytes()
                 tensor.ClearField("mapped_offset")
                 tensor.ClearField("mapped_size")
-    return proto.SerializeToString(deterministic=True)
+    return bytes(proto.SerializeToString(deterministic=True))
 
 
 def _custom(b: Builder, node: Node, *inputs: Array) -> list[Array]:
@@ -128,11 +130,11 @@ def _custom(b: Builder, node: Node, *inputs: Array) -> list[Array]:
 
 def custom(b: Builder, node: Node, inputs: Sequence[Array], results: Sequence[Result]) -> list[Array]:
     settings = tuple((name, _setting(node, name)) for name in sorted(node.proto.attr) if name[:1] != "_")
-    return _kept(b, Custom, node, inputs, results, settings)
+    return _add_operator(b, Custom, node, inputs, results, settings)
 
 
-def _setting(node: Node, name: str) -> Any:
-    def plain(value: Any) -> Any:
+def _setting(node: Node, name: str) -> Attribute:
+    def plain(value: Attribute) -> Attribute:
         if isinstance(value, list):
             return tuple(map(plain, value))
         if isinstance(value, bool | int | float | str):
@@ -167,10 +169,15 @@ def _outputs_read(node: Node) -> int:
     return count
 
 
-def _kept(
-    b: Builder, kind: type[Custom | Flex], node: Node, inputs: Sequence[Array], results: Sequence[Result], details: Any
+def _add_operator(
+    b: Builder,
+    kind: type[Custom | Flex],
+    node: Node,
+    inputs: Sequence[Array],
+    results: Sequence[Result],
+    details: Attribute,
 ) -> list[Array]:
     guess = (None,) * max([1, *(x.rank for x in inputs[:1])])
     declared = tuple((dtype, guess if shape is None else shape) for dtype, shape in results)
-    outputs = b.apply(kind(node.op, declared, details), _unguarded(inputs))
+    outputs = b.apply(kind(node.op, declared, details), _without_rank_checks(inputs))
     return [b.emit(AssumedRank(), y) if shape is None else y for y, (_, shape) in zip(outputs, results)]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toco_py.errors import ConversionError, Invalid
 from toco_py.frontend.tensorflow.converter_map import find_converter
 from toco_py.frontend.tensorflow.files import protos
+from toco_py.frontend.tensorflow.files.protos import Proto
 from toco_py.frontend.tensorflow.graph.effects import EFFECTS, FILE_WRITES
 from toco_py.frontend.tensorflow.graph.node import Function, Node, Tensor, index_nodes
 
@@ -27,13 +28,13 @@ class Summary(NamedTuple):
 
 
 class Library:
-    def __init__(self, definitions: Mapping[str, Any]) -> None:
+    def __init__(self, definitions: Mapping[str, Proto]) -> None:
         self.definitions = definitions
         self._functions: dict[str, Function] = {}
         self._summaries: dict[str, Summary] = {}
         self._open: list[str] = []
 
-    def function(self, name: str, attributes: Mapping[str, Any] | None = None) -> Function:
+    def function(self, name: str, attributes: Mapping[str, Proto] | None = None) -> Function:
         if name not in self.definitions:
             raise Invalid(f"the function {name!r} is not in the graph")
         if attributes and self.definitions[name].signature.attr:
@@ -42,7 +43,7 @@ class Library:
             self._functions[name] = self._read(name, None)
         return self._functions[name]
 
-    def _read(self, name: str, attributes: Mapping[str, Any] | None) -> Function:
+    def _read(self, name: str, attributes: Mapping[str, Proto] | None) -> Function:
         definition = self.definitions[name]
         nodes = index_nodes(definition.node_def, attributes)
         for node in nodes.values():
@@ -70,10 +71,10 @@ class Library:
             before += len(types)
         return name, int(index or 0)
 
-    def callees(self, node: Any) -> list[str]:
+    def callees(self, node: Node | Proto) -> list[str]:
         """The functions that a Node or a NodeDef calls."""
         if node.op in CALLERS:
-            proto = node.proto if type(node) is Node else node
+            proto: Proto = node.proto if isinstance(node, Node) else node
             names = [f.name for value in proto.attr.values() for f in (value.func, *value.list.func)]
             return [name for name in names if name in self.definitions]
         return [node.op] if node.op in self.definitions else []

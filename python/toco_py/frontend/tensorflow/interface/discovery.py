@@ -13,10 +13,10 @@ from toco_py.frontend.tensorflow.graph.node import Node, Tensor, tensor_name
 from toco_py.frontend.tensorflow.graph.ordering import ancestors
 from toco_py.frontend.tensorflow.graph.source import Source
 from toco_py.frontend.tensorflow.importer.functions import Library
-from toco_py.frontend.tensorflow.interface.detector_outputs import MEASURES, hidden_detections
+from toco_py.frontend.tensorflow.interface.detector_outputs import SHAPE_OPS, hidden_detections
 
 PLACEHOLDERS = frozenset(["Placeholder", "PlaceholderV2", "LegacyFedInput", "_Arg"])
-PIPELINE_ENDS = frozenset(
+PIPELINE_OUTPUTS = frozenset(
     ["IteratorGetNext", "IteratorGetNextSync", "Unstage"]
     + [f"QueueDequeue{kind}{version}" for kind in ("", "Many", "UpTo") for version in ("", "V2")]
 )
@@ -29,8 +29,8 @@ _BOOKKEEPING = (
     r"Assert|NoOp|PrintV2|ControlTrigger|Save|Restore|MergeV2Checkpoints|Sharded|.*Summary|Queue(Enq|Cl|Si)|Stage$"
     r"|MakeIterator|.*Dataset|IteratorToStringHandle|(Var)?Is(Variable)?Initialized|TensorArrayClose|StackPush"
 )
-_SCAFFOLDING = frozenset(["Switch", "RefSwitch", "Enter", "LoopCond", "TensorArraySizeV3", "TensorArrayV3"])
-_LEFT_OVERS = MEASURES | {"QuantizeV2", "RequantizationRange", "Requantize"}
+_CONTROL_FLOW_HELPERS = frozenset(["Switch", "RefSwitch", "Enter", "LoopCond", "TensorArraySizeV3", "TensorArrayV3"])
+_BY_PRODUCTS = SHAPE_OPS | {"QuantizeV2", "RequantizationRange", "Requantize"}
 _LOOPS = frozenset(["While", "StatelessWhile"])
 _LAYER = r"(Conv[23]D|DepthwiseConv2dNative|MatMul|BatchMatMul(V\d)?|Einsum)$"
 _GRADIENT_SCOPE = r"(^|/)gradient(s(_\d+)?|_tape)/"
@@ -40,9 +40,11 @@ MAX_OUTPUTS = 32
 
 def likely_inputs(source: Source, outputs: Sequence[Tensor], known: Iterable[Tensor] = ()) -> list[Tensor]:
     """The placeholders that the outputs need besides `known`, and what they take from an input pipeline."""
-    ends = {tensor for node in source.nodes.values() if node.op in PIPELINE_ENDS for tensor in outputs_of(source, node)}
-    read = tensors_read(source, outputs, {*known, *ends})
-    found = {tensor for tensor in read if tensor in ends or source.nodes[tensor[0]].op in PLACEHOLDERS}
+    piped = {
+        tensor for node in source.nodes.values() if node.op in PIPELINE_OUTPUTS for tensor in outputs_of(source, node)
+    }
+    read = tensors_read(source, outputs, {*known, *piped})
+    found = {tensor for tensor in read if tensor in piped or source.nodes[tensor[0]].op in PLACEHOLDERS}
     position = {name: at for at, name in enumerate(source.nodes)}
     return sorted(found - set(known), key=lambda tensor: (position[tensor[0]], tensor[1]))
 
@@ -115,23 +117,23 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
     checks = {node.name for node in nodes.values() if node.op == "Assert" or "/AssertGuard" in node.name}
     ignored = source.descendants(ignored, () if has_gradients else EFFECTS) | checks
     starts = [name for name, _ in inputs] or [
-        node.name for node in nodes.values() if node.op in PLACEHOLDERS or node.op in PIPELINE_ENDS
+        node.name for node in nodes.values() if node.op in PLACEHOLDERS or node.op in PIPELINE_OUTPUTS
     ]
     starts = starts or [node.name for node in nodes.values() if node.op == "PlaceholderWithDefault"]
     live = (source.descendants(starts) - set(starts) if starts else set(nodes)) - ignored
     read = {tensor[0] for tensor in source.readers} | {name for node in nodes.values() for name in node.controls}
-    model = [node for node in nodes.values() if node.name in live and not _is_scaffolding(source, node)]
-    ends = [node for node in model if node.name not in read]
+    model = [node for node in nodes.values() if node.name in live and not _is_control_flow_helper(source, node)]
+    sinks = [node for node in model if node.name not in read]
     unused = _unused_loop_results(source, model, read)
-    ends = [node for node in ends if node.op not in _LEFT_OVERS and node.name not in unused] or ends
+    sinks = [node for node in sinks if node.op not in _BY_PRODUCTS and node.name not in unused] or sinks
     if has_gradients:
-        ends = _predictions(source, model) or ends
-    if not ends:  # the outputs feed a loss or a summary, or are the new state
+        sinks = _predictions(source, model) or sinks
+    if not sinks:  # the outputs feed a loss or a summary, or are the new state
         kept = {node.name for node in ancestors(nodes, sorted(ignored - checks), ())} & live
-        ends = _last(node for node in model if node.name in kept)
+        sinks = _last(node for node in model if node.name in kept)
     found = [
         tensor
-        for node in ends
+        for node in sinks
         for tensor in ([(node.name, 0)] if re.match(_SINGLE_RESULT, node.op) else outputs_of(source, node))
     ]
     found = [tensor for tensor in found if not _is_handle(source, tensor)]
@@ -140,7 +142,7 @@ def _candidates(source: Source, inputs: Sequence[Tensor]) -> tuple[list[Tensor],
 
 
 def _unused_loop_results(source: Source, model: Sequence[Node], read: Container[str]) -> set[str]:
-    """Every variable leaves its loop. If the graph goes on from some, the others were only the means to them."""
+    """Every variable leaves its loop. If the graph goes on from some, the others are not outputs."""
     loops: dict[Tensor, list[Node]] = {}
     unused, library = set(), Library(source.functions)
     for node in model:
@@ -159,7 +161,7 @@ def _unused_loop_results(source: Source, model: Sequence[Node], read: Container[
 
 
 def _is_added_variable(library: Library, loop: Node, index: int) -> bool:
-    """tf.while_loop puts a count of trips and its limit before the user's variables, and captures after them."""
+    """tf.while_loop puts a count of iterations and its limit before the user's variables, and captures after them."""
     if index < 2 or (function := loop.attr("body", None)) is None or function.name not in library.definitions:
         return True
     body = library.function(function.name)
@@ -178,8 +180,8 @@ def _predictions(source: Source, model: Sequence[Node]) -> list[Node]:
     behind = ancestors(source.nodes, [tensor[0] for name in layers for tensor in source.nodes[name].inputs], ())
     features = {node.name for node in behind}
     labels = [node.name for node in source.nodes.values() if node.op in PLACEHOLDERS and node.name not in features]
-    free = source.descendants(layers - features, MEASURES) - source.descendants(labels)
-    last = _last(node for node in model if node.name in free and node.op not in MEASURES)
+    free = source.descendants(layers - features, SHAPE_OPS) - source.descendants(labels)
+    last = _last(node for node in model if node.name in free and node.op not in SHAPE_OPS)
     last = [node for node in last if not _only_read_by(source, node, EFFECTS)]
     return [node for node in last if (node.name, 0) not in source.readers] or last  # the rest are parts of the loss
 
@@ -190,11 +192,11 @@ def _last(nodes: Iterable[Node]) -> list[Node]:
     return [node for node in nodes if node.name not in read]
 
 
-def _is_scaffolding(source: Source, node: Node) -> bool:
+def _is_control_flow_helper(source: Source, node: Node) -> bool:
     """The pivots and counters of version 1 control flow."""
     if node.op == "Identity" and node.inputs and node.inputs[0][0] in source.nodes:
         return source.nodes[node.inputs[0][0]].op in ("Switch", "RefSwitch") or node.name.endswith("/pred_id")
-    return node.op in _SCAFFOLDING or node.op in PLACEHOLDERS
+    return node.op in _CONTROL_FLOW_HELPERS or node.op in PLACEHOLDERS
 
 
 def _only_read_by(source: Source, node: Node, ops: Container[str]) -> bool:

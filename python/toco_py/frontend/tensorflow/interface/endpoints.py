@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from toco_py.errors import ConversionError, Invalid, UsageError, did_you_mean, l
 from toco_py.frontend.tensorflow.graph.effects import DROPPED_EFFECTS, FILE_WRITES
 from toco_py.frontend.tensorflow.graph.node import Tensor, parse_tensor, tensor_name
 from toco_py.frontend.tensorflow.graph.source import Source
+from toco_py.frontend.tensorflow.graph.values import Value
 from toco_py.frontend.tensorflow.importer import Importer
 from toco_py.frontend.tensorflow.interface import discovery, input_types
 from toco_py.frontend.tensorflow.interface.operator_counts import needed_nodes
@@ -26,28 +27,33 @@ from toco_py.options import Options, RnnState
 from toco_py.passes.dead_state import without_unseen_state
 
 __all__ = ["Endpoints", "choose", "import_model"]
-LEAVE_OUT = "Choose other signatures with --saved_model_signature_key."
+T = TypeVar("T")
+SKIP_SIGNATURE_ADVICE = "Choose other signatures with --saved_model_signature_key."
 
 
 def import_model(source: Source, options: Options) -> Model:
     chosen = choose(source, options)
-    names = list(options.input_arrays or dict.fromkeys(name for ends in chosen for name in ends.input_names))
+    names = list(options.input_arrays or dict.fromkeys(name for endpoints in chosen for name in endpoints.input_names))
     shapes = _by_name(source, chosen, names, options.input_shapes, "--input_shapes")
     types = _by_name(source, chosen, names, options.input_data_types, "--input_data_types")
     inputs = [
-        input_types.input_arrays(source, options, dict(zip(ends.input_names, ends.inputs)), shapes, types)
-        for ends in chosen
+        input_types.input_arrays(source, options, dict(zip(endpoints.input_names, endpoints.inputs)), shapes, types)
+        for endpoints in chosen
     ]
-    roots = [name for ends in chosen for name, _ in ends.outputs]
-    fed = set.intersection(*({*ends.inputs, *ends.frozen} for ends in chosen))
+    roots = [name for endpoints in chosen for name, _ in endpoints.outputs]
+    fed = set.intersection(*({*endpoints.inputs, *endpoints.frozen} for endpoints in chosen))
     graph, resources = with_explicit_reads(source, roots, fed), source.cached(Resources)
-    model = resources.settled(lambda: [_signature(graph, options, *pair) for pair in zip(chosen, inputs)])
+    model = resources.until_stable(lambda: [_signature(graph, options, *pair) for pair in zip(chosen, inputs)])
     return without_unseen_state(model) if any(variable.state for variable in resources.variables()) else model
 
 
 def _by_name(
-    source: Source, chosen: Sequence[Endpoints], names: Sequence[str], given: Any, flag: str
-) -> dict[str, Any]:
+    source: Source,
+    chosen: Sequence[Endpoints],
+    names: Sequence[str],
+    given: Mapping[str, T] | Sequence[T] | None,
+    flag: str,
+) -> dict[str, T]:
     """A list with an item for each input, or a mapping from any of an input's names."""
     if not given:
         return {}
@@ -56,13 +62,13 @@ def _by_name(
             count = f"{len(given)} given, for {len(names)} input{'s' * (len(names) != 1)} ({listed(names, 10)})"
             raise UsageError(f"{flag} needs one for each input: {count}. An empty shape is a scalar.")
         return dict(zip(names, given))
-    found: dict[str, Any] = {}
+    found: dict[str, T] = {}
     for key, value in given.items():
         matches = [
             name
-            for ends in chosen
-            for name, tensor in zip(ends.input_names, ends.inputs)
-            if key == name or (key not in names and tensor == _tensor_of(source, ends, key))
+            for endpoints in chosen
+            for name, tensor in zip(endpoints.input_names, endpoints.inputs)
+            if key == name or (key not in names and tensor == _tensor_of(source, endpoints, key))
         ]
         if not matches:
             advice = did_you_mean(key, names) or f" The inputs are {listed(names, 10)}."
@@ -71,15 +77,17 @@ def _by_name(
     return found
 
 
-def _tensor_of(source: Source, ends: Endpoints, name: str) -> Tensor:
-    ports = source.signatures.get(ends.key, NO_PORTS).inputs
+def _tensor_of(source: Source, endpoints: Endpoints, name: str) -> Tensor:
+    ports = source.signatures.get(endpoints.key, NO_PORTS).inputs
     return ports[name].tensor if name in ports else parse_tensor(name)
 
 
-def _signature(source: Source, options: Options, ends: Endpoints, inputs: Sequence[Array]) -> Signature:
-    ports = source.signatures.get(ends.key, NO_PORTS)
+def _signature(source: Source, options: Options, endpoints: Endpoints, inputs: Sequence[Array]) -> Signature:
+    ports = source.signatures.get(endpoints.key, NO_PORTS)
     with Builder() as b:
-        feeds = dict(zip(ends.inputs, inputs)) | {tensor: b.constant(value) for tensor, value in ends.frozen.items()}
+        feeds = dict(zip(endpoints.inputs, inputs)) | {
+            tensor: b.constant(value) for tensor, value in endpoints.frozen.items()
+        }
         states, back_edges = [], []
         for state in options.rnn_states:
             tensor = resolve(source, state.state_array, ports.inputs)
@@ -87,34 +95,34 @@ def _signature(source: Source, options: Options, ends: Endpoints, inputs: Sequen
             back_edges.append(resolve(source, state.back_edge_source_array, ports.outputs))
             b.source = state.state_array
             feeds[tensor] = b.emit(ReadVariable(states[-1]))
-        fetches = ends.outputs + back_edges
+        fetches = endpoints.outputs + back_edges
         try:
             values = Importer(source, b, options).run(feeds, fetches)
         except ConversionError as error:
-            if advice := _advice(source, ends, inputs, error):
+            if advice := _advice(source, endpoints, inputs, error):
                 raise ConversionError(f"{error} {advice}", error.nodes) from error.__cause__
             raise
-        values = [_output(b, tensor, value) for tensor, value in zip(fetches, values)]
-        for variable, value in zip(states, values[len(ends.outputs) :]):
+        outputs = [_output(b, tensor, value) for tensor, value in zip(fetches, values)]
+        for variable, value in zip(states, outputs[len(endpoints.outputs) :]):
             try:
                 b.apply(AssignVariable(variable), [value])
             except Invalid as error:
                 raise ConversionError(f"--rnn_states: {error}.", [variable.name]) from None
-        graph = b.finish(inputs, values[: len(ends.outputs)])
-    if not graph.operators and ends.key in source.signatures:
-        _refuse_if_only_effects(source, ends)
-    return Signature(ends.key, graph, ends.input_names, ends.output_names)
+        graph = b.finish(inputs, outputs[: len(endpoints.outputs)])
+    if not graph.operators and endpoints.key in source.signatures:
+        _refuse_if_only_effects(source, endpoints)
+    return Signature(endpoints.key, graph, endpoints.input_names, endpoints.output_names)
 
 
-def _refuse_if_only_effects(source: Source, ends: Endpoints) -> None:
+def _refuse_if_only_effects(source: Source, endpoints: Endpoints) -> None:
     """A signature that computes nothing is called for what else it does."""
-    for node in needed_nodes(source, ends.outputs, {*ends.inputs, *ends.frozen}, controls=True):
+    for node in needed_nodes(source, endpoints.outputs, {*endpoints.inputs, *endpoints.frozen}, controls=True):
         if node.op in FILE_WRITES or re.match(DROPPED_EFFECTS, node.op):
-            problem = f"the signature {ends.key!r} only has node {node.name!r} ({node.op}), which is dropped"
-            raise ConversionError(f"{problem}, so a call would do nothing. {LEAVE_OUT}", [node.name])
+            problem = f"the signature {endpoints.key!r} only has node {node.name!r} ({node.op}), which is dropped"
+            raise ConversionError(f"{problem}, so a call would do nothing. {SKIP_SIGNATURE_ADVICE}", [node.name])
 
 
-def _output(b: Builder, tensor: Tensor, value: Any) -> Array:
+def _output(b: Builder, tensor: Tensor, value: Value) -> Array:
     b.source = tensor[0]
     if isinstance(value, VariableHandle) and value.node.proto.op != "VarHandleOp":
         return value.read(b)
@@ -137,15 +145,17 @@ def _rnn_state(
     return Variable(state.state_array, b.constant(zeros))
 
 
-def _advice(source: Source, ends: Endpoints, inputs: Sequence[Array], error: ConversionError) -> str:
+def _advice(source: Source, endpoints: Endpoints, inputs: Sequence[Array], error: ConversionError) -> str:
     """What about the inputs or the signature may have caused an error."""
     cuts = discovery.decoded(source, error.nodes)
     if cuts:
-        cuts = [*cuts, *discovery.likely_inputs(source, ends.outputs, [*cuts, *ends.frozen])]
+        cuts = [*cuts, *discovery.likely_inputs(source, endpoints.outputs, [*cuts, *endpoints.frozen])]
         return f"To decode in the application, pass --input_arrays {','.join(map(tensor_name, cuts))}"
-    scalars = [x.name for x, t in zip(inputs, ends.inputs) if not x.rank and input_types.is_assumed_scalar(source, t)]
+    scalars = [
+        x.name for x, t in zip(inputs, endpoints.inputs) if not x.rank and input_types.is_assumed_scalar(source, t)
+    ]
     if scalars and isinstance(error.__cause__, Invalid):
         return f"The empty shape of {listed(scalars)} was read as a scalar; if it is not, pass --input_shapes."
-    if len(source.signatures) > 1 and ends.key in source.signatures:
-        return f"This is in the signature {ends.key!r}. {LEAVE_OUT}"
+    if len(source.signatures) > 1 and endpoints.key in source.signatures:
+        return f"This is in the signature {endpoints.key!r}. {SKIP_SIGNATURE_ADVICE}"
     return ""

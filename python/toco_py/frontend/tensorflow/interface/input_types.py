@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from toco_py.frontend.tensorflow.files import tensors
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor
 from toco_py.frontend.tensorflow.graph.ordering import ancestors
 from toco_py.frontend.tensorflow.graph.source import Source
+from toco_py.frontend.tensorflow.graph.values import known_sizes
 from toco_py.frontend.tensorflow.importer import Importer
 from toco_py.frontend.tensorflow.interface import discovery
 from toco_py.ir import dims, dtypes
@@ -21,7 +22,7 @@ from toco_py.ops.builder import Builder
 from toco_py.options import Options
 
 Sizes: TypeAlias = "Sequence[int | None]"
-DECLARERS = discovery.PLACEHOLDERS | {"PlaceholderWithDefault"}
+ALL_PLACEHOLDERS = discovery.PLACEHOLDERS | {"PlaceholderWithDefault"}
 LAST_PRODUCER_WITHOUT_SCALARS = 21  # up to this version, an empty shape also meant an unknown one
 
 
@@ -50,11 +51,11 @@ def input_arrays(
         for name, tensor in inputs.items()
     }
     if unranked := [name for name, (_, shape) in found.items() if shape is None]:
-        spelt = ":".join(
+        suggestion = ":".join(
             "SHAPE" if shape is None else _show(shape)[1:-1].replace(" ", "") for _, shape in found.values()
         )
         problem = f"the graph does not give the rank of input {listed(unranked)}"
-        advice = f"Pass --input_arrays {','.join(inputs)} --input_shapes '{spelt}'"
+        advice = f"Pass --input_arrays {','.join(inputs)} --input_shapes '{suggestion}'"
         example = "with sizes such as 1,224,224,3 for SHAPE (? for an open size, nothing for a scalar)"
         raise ConversionError(f"{problem}. {advice}, {example}.", [inputs[name][0] for name in unranked])
     arrays = []
@@ -91,7 +92,7 @@ def is_assumed_scalar(source: Source, tensor: Tensor) -> bool:
     return _shape_attribute(node) == [] and _declared_shape(source, tensor) is None
 
 
-def frozen_value(source: Source, name: str, tensor: Tensor, given: Any) -> np.ndarray:
+def frozen_value(source: Source, name: str, tensor: Tensor, given: object) -> np.ndarray:
     """The value that --freeze gives, in the tensor's type. One number fills a tensor of known shape."""
     dtype, shape = _dtype(source, tensor), _enforced_shape(source, source.nodes[tensor[0]])
     try:
@@ -100,14 +101,14 @@ def frozen_value(source: Source, name: str, tensor: Tensor, given: Any) -> np.nd
         kind = "a tensor" if dtype is None else dtypes.name(dtype)
         raise UsageError(f"--freeze gives {name!r} the value {given!r:.60}, which is not {kind}.") from None
     if shape is not None and None not in shape and value.ndim == 0:
-        return np.broadcast_to(value, shape)  # type: ignore[arg-type]
+        return np.broadcast_to(value, [size for size in shape if size is not None])
     if shape is not None and not _fits(shape, value.shape):
         problem = f"--freeze gives {name!r} a value of shape {_show(value.shape)}"
         raise ConversionError(f"{problem}, but it has the shape {_show(shape)}.", [tensor[0]])
     return value
 
 
-def _as_type(given: Any, dtype: DType | None) -> np.ndarray:
+def _as_type(given: object, dtype: DType | None) -> np.ndarray:
     if dtype == dtypes.string:
         items = np.array(given, object)
         encoded = [item if isinstance(item, bytes) else str(item).encode() for item in items.flat]
@@ -158,7 +159,7 @@ def _dtype(source: Source, tensor: Tensor) -> DType | None:
     node, index = source.nodes[tensor[0]], tensor[1]
     numbers = (
         [node.attr("dtype", 0) or node.attr("T", 0)]
-        if node.op in DECLARERS
+        if node.op in ALL_PLACEHOLDERS
         else node.output_types() or node.attr("_output_types", [])
     )
     number = numbers[index] if index < len(numbers) else 0
@@ -171,7 +172,7 @@ def _dtype(source: Source, tensor: Tensor) -> DType | None:
 
 
 def _shape_attribute(node: Node) -> Sizes | None:
-    if node.op not in DECLARERS or "shape" not in node.proto.attr:
+    if node.op not in ALL_PLACEHOLDERS or "shape" not in node.proto.attr:
         return None
     return tensors.shape_of(node.proto.attr["shape"].shape)
 
@@ -203,7 +204,7 @@ def _read_shape(node: Node, index: int) -> Sizes | None:
         return [] if index else [size("desired_samples"), size("desired_channels")]
     if node.op in ("DecodeJpeg", "DecodePng", "DecodeBmp", "DecodeAndCropJpeg"):
         return [None, None, size("channels")]
-    shapes = node.attr("output_shapes", []) if node.op in discovery.PIPELINE_ENDS else []
+    shapes = node.attr("output_shapes", []) if node.op in discovery.PIPELINE_OUTPUTS else []
     return tensors.shape_of(shapes[index]) if index < len(shapes) else None
 
 
@@ -213,18 +214,18 @@ def _describe(source: Source, options: Options, tensor: Tensor, upstream: bool) 
     if upstream and (shape is None or dtype is None) and node.op not in discovery.PLACEHOLDERS:
         computed = _computed(source, options, tensor)
         if computed is not None:
-            return Description(computed.dtype, [size if type(size) is int else None for size in computed.shape])
+            return Description(computed.dtype, known_sizes(computed))
     if shape is None:
         from toco_py.frontend.tensorflow.interface.shape_hints import from_uses
 
-        evidence = from_uses(source, tensor)
-        shape = [] if evidence.may_be_scalar and _shape_attribute(node) == [] else evidence.shape
+        hint = from_uses(source, tensor)
+        shape = [] if hint.may_be_scalar and _shape_attribute(node) == [] else hint.shape
     return Description(dtype, shape)
 
 
 def _computed(source: Source, options: Options, tensor: Tensor) -> Array | None:
     """The tensor, as converting what is upstream gives it, if that can be done."""
-    origins = discovery.PLACEHOLDERS | discovery.PIPELINE_ENDS | discovery.DECODERS
+    origins = discovery.PLACEHOLDERS | discovery.PIPELINE_OUTPUTS | discovery.DECODERS
     feeds = {}
     try:
         for node in ancestors(source.nodes, [tensor[0]], ()):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Container, Iterator, Sequence
-from typing import Any
 
+from toco_py.frontend.tensorflow.files.protos import Proto
 from toco_py.frontend.tensorflow.graph.node import Tensor
 from toco_py.frontend.tensorflow.graph.ordering import ancestors
 from toco_py.frontend.tensorflow.graph.source import Source
@@ -14,7 +14,7 @@ from toco_py.frontend.tensorflow.importer.functions import Library
 
 def needed_nodes(
     source: Source, outputs: Sequence[Tensor], fed: Container[Tensor], controls: bool = False
-) -> Iterator[Any]:
+) -> Iterator[Proto]:
     """NodeDefs, with those of each called function once."""
     library, seen = Library(source.functions), set()
     pending = [node.proto for node in ancestors(source.nodes, [y[0] for y in outputs if y not in fed], fed, controls)]

@@ -1,4 +1,4 @@
-"""Turns the user's names, a signature, or nothing at all into the tensors at the ends of the converted model."""
+"""Turns the user's names, a signature, or nothing at all into the inputs and outputs of the converted model."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ NO_PORTS = Ports({}, {})
 
 
 class Endpoints(NamedTuple):
-    """Of one signature of the result."""
+    """The inputs and outputs of one signature of the converted model."""
 
     key: str
     input_names: list[str]
@@ -40,10 +40,12 @@ def choose(source: Source, options: Options) -> list[Endpoints]:
     for name in options.output_arrays or ():
         resolve(source, name, {name: port for ports in chosen for name, port in ports.outputs.items()}, only_ports=True)
     every_input = {name for ports in chosen for name in ports.inputs}
-    return [_endpoints(source, _share_of(options, ports, every_input), key) for key, ports in zip(keys, chosen)]
+    return [
+        _endpoints(source, _options_for_signature(options, ports, every_input), key) for key, ports in zip(keys, chosen)
+    ]
 
 
-def _share_of(options: Options, ports: Ports, every_input: set[str]) -> Options:
+def _options_for_signature(options: Options, ports: Ports, every_input: set[str]) -> Options:
     """With several signatures, a name applies to those that have it."""
     freeze = {k: v for k, v in (options.freeze or {}).items() if k in ports.inputs or k not in every_input}
     inputs = [name for name in (*(options.input_arrays or ()), *ports.inputs) if name in ports.inputs]
@@ -126,7 +128,7 @@ def resolve(source: Source, name: str, ports: Mapping[str, Port], only_ports: bo
             return resolve(source, tensor[0], ports)
         raise ConversionError(f"{source.label} has no node {tensor[0]!r}.{_suggestion(source, tensor[0], ports)}")
     node = source.nodes[tensor[0]]
-    is_plain = tensor[1] == 0 and node.op not in ("NoOp", "Assert", *RESOURCE_WRITES)  # spares loading op definitions
+    is_plain = tensor[1] == 0 and node.op not in ("NoOp", "Assert", *RESOURCE_WRITES)  # avoids loading op definitions
     count = 1 if is_plain else discovery.output_count(source, node)
     if tensor[1] >= count and (count == 0 or node.output_groups()):
         has = f"only {count}, counted from 0" if count else "none; name a node that computes a tensor"

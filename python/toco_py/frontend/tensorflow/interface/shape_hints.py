@@ -43,36 +43,36 @@ RANKS = {
     **{"AudioSpectrogram": 2, "Mfcc": 3, "MaxPool3D": 5, "AvgPool3D": 5},
 }
 PADS = ("Pad", "PadV2", "MirrorPad")
-MAX_STEPS = 256
+MAX_SEARCHED_TENSORS = 256
 
 
-class Evidence(NamedTuple):
-    shape: list[int | None] | None  # what some use demands
+class ShapeHint(NamedTuple):
+    shape: list[int | None] | None  # what some reader requires
     may_be_scalar: bool  # every use makes sense for a scalar
 
 
-def from_uses(source: Source, tensor: Tensor) -> Evidence:
+def from_uses(source: Source, tensor: Tensor) -> ShapeHint:
     """Follows the tensor through the operators that keep its rank."""
     best: list[int | None] | None = None
     may_be_scalar, pending, seen = True, [(tensor, 0, True)], {tensor}
     for current, added, same_sizes in pending:
         for node, position in source.readers.get(current, ()):
-            demanded = _demanded(source, node, position)
-            if demanded is not None and len(demanded) >= added:
-                demanded = demanded[added:] if same_sizes else [None] * (len(demanded) - added)
-                if best is None or (len(best) == len(demanded) and any(demanded) and not any(best)):
-                    best = demanded
+            required = _required_shape(source, node, position)
+            if required is not None and len(required) >= added:
+                required = required[added:] if same_sizes else [None] * (len(required) - added)
+                if best is None or (len(best) == len(required) and any(required) and not any(best)):
+                    best = required
             step = _step(source, node, position, same_sizes)
-            if step is not None and (node.name, 0) not in seen and len(seen) < MAX_STEPS:
+            if step is not None and (node.name, 0) not in seen and len(seen) < MAX_SEARCHED_TENSORS:
                 seen.add((node.name, 0))
                 outputs = range(2 if node.op == "Switch" else 1)
                 pending += [((node.name, index), added + step[0], step[1]) for index in outputs]
             elif step is None and not added and not _takes_scalar(source, node, position):
                 may_be_scalar = False
-    return Evidence(best, may_be_scalar and not best)
+    return ShapeHint(best, may_be_scalar and not best)
 
 
-def _demanded(source: Source, node: Node, position: int) -> list[int | None] | None:
+def _required_shape(source: Source, node: Node, position: int) -> list[int | None] | None:
     if position in SCALAR_OPERANDS.get(node.op, ()) or _is_dropout_rate(source, node, position):
         return []
     if position or len(node.inputs) < (1 if node.op in RANKS else 2):

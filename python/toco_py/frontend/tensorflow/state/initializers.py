@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def on_load(source: Source) -> list[str]:
-    """The steps of the main op, apart, so that one that cannot be converted spoils no other."""
+    """The nodes that the main op runs, listed separately so that one that cannot be converted fails alone."""
     meta = source.meta_graph
     roots = (
         [info.name for info in meta.signature_def[INIT_KEY].outputs.values()] if INIT_KEY in meta.signature_def else []

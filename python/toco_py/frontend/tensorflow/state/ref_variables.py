@@ -57,5 +57,5 @@ def with_explicit_reads(source: Source, roots: Sequence[str], fed: Container[Ten
 
 def _passes_reference(node: Node) -> bool:
     if node.op in ("Enter", "RefEnter"):
-        return node.attr("is_constant")
+        return node.bool_attr("is_constant")
     return node.op in _ALIASES or (node.op in REFERENCE_WRITES and node.op != "CountUpTo")

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from toco_py.errors import ConversionError, Unsupported, did_you_mean
-from toco_py.frontend.tensorflow.files import tensors
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.frontend.tensorflow.graph.values import Handle
 from toco_py.frontend.tensorflow.state import initializers
 from toco_py.frontend.tensorflow.state.ref_variables import with_explicit_reads
-from toco_py.frontend.tensorflow.state.restore_map import Saved, object_keys, restore_map
+from toco_py.frontend.tensorflow.state.restore_map import SavedTensor, object_keys, restore_map
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
@@ -44,15 +43,15 @@ class TableHandle(ResourceHandle):
 class VariableHandle(ResourceHandle):
     """Reads as a constant until an assignment shows that it is state."""
 
-    first_value: Array | None = None
+    initial_value: Array | None = None
     state: Variable | None = None
-    is_guess = False  # the value is an initialiser's, in a graph whose checkpoint we do not have
+    is_from_initializer = False  # the value is an initialiser's, in a graph whose checkpoint we do not have
 
     def initial(self) -> Array:
         self.resources.initialize(self)
-        if self.first_value is None:
-            self.first_value = self._restored() or self._guessed()
-        return self.first_value
+        if self.initial_value is None:
+            self.initial_value = self._restored() or self._from_initializer()
+        return self.initial_value
 
     def read(self, b: Builder) -> Array:
         return b.emit(ReadVariable(self.state)) if self.state else self.initial()
@@ -61,30 +60,26 @@ class VariableHandle(ResourceHandle):
         if self.resources.initializing:
             if not value.is_constant:
                 raise Unsupported(f"the first value of the variable {self.name!r} is not a constant")
-            self.first_value = value
+            self.initial_value = value
             return
         initial = self.initial()
         if value.rank != initial.rank:
             raise Unsupported(f"the variable {self.name!r} changes its rank, from {initial} to {value}")
-        declared = self._declared_shape() or [None] * value.rank
+        declared = self.node.shape_attr("shape") or [None] * value.rank
         shape = tuple(
-            size if size == new or (fixed is not None and type(new) is not int) else None
+            size if type(size) is int and (size == new or (fixed is not None and type(new) is not int)) else None
             for size, new, fixed in zip(self.state.shape if self.state else initial.shape, value.shape, declared)
         )
         if self.state is None or self.state.shape != shape:
-            self.state = Variable(self.name, initial, shape)  # type: ignore[arg-type]
-            self.resources.is_settled = False
+            self.state = Variable(self.name, initial, shape)
+            self.resources.is_stable = False
         b.apply(AssignVariable(self.state), [value])
-
-    def _declared_shape(self) -> list[int | None] | None:
-        shape = self.node.attr("shape", None)
-        return None if shape is None else tensors.shape_of(shape)
 
     def _restored(self) -> Array | None:
         restored = self.resources.restored(self)
         if not restored:
             return None
-        value, dtype, shape = restored[0], self.node.dtype("dtype"), self._declared_shape()
+        value, dtype, shape = restored[0], self.node.dtype("dtype"), self.node.shape_attr("shape")
         is_unshaped = shape is None or (not shape and self.node.proto.op == "Variable")
         fits = is_unshaped or dims.compatible(value.shape, [dims.fresh() if n is None else n for n in shape or ()])
         if not fits or not (value.dtype == dtype or (dtypes.is_float(value.dtype) and dtypes.is_float(dtype))):
@@ -92,14 +87,14 @@ class VariableHandle(ResourceHandle):
             raise Unsupported(f"the variable {self.name!r} is {expected}, but {value} in the checkpoint; pass its own")
         return Builder().cast(value, dtype)
 
-    def _guessed(self) -> Array:
-        """State starts as its initialiser says. `Resources.settled` refuses a weight that got its value this way."""
+    def _from_initializer(self) -> Array:
+        """State starts as its initialiser says. `Resources.until_stable` refuses this for a weight."""
         target = initializers.of_variable(self.resources.source, self.name)
         if target and not self.resources.initializing and self.resources.run(self.node, target) is None:
-            self.is_guess = True
-        if self.first_value is None:
+            self.is_from_initializer = True
+        if self.initial_value is None:
             raise self.resources.no_value(self)
-        return self.first_value
+        return self.initial_value
 
 
 class Resources:
@@ -107,9 +102,9 @@ class Resources:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.handles: dict[object, Any] = {}
+        self.handles: dict[object, ResourceHandle] = {}
         self.initializing = False
-        self.is_settled = True
+        self.is_stable = True
         self.failures: dict[str, ConversionError] | None = None  # by the nodes that a failed initialiser needs
 
     def handle(self, kind: type[H], node: Node, name: str) -> H:
@@ -119,32 +114,34 @@ class Resources:
         key = (kind, node.attr("container", ""), shared if is_shared else name)
         if key not in self.handles:
             self.handles[key] = kind(self, node, name)
-        return self.handles[key]
+        handle = self.handles[key]
+        assert isinstance(handle, kind)
+        return handle
 
     def variables(self) -> Iterator[VariableHandle]:
         return (handle for handle in self.handles.values() if isinstance(handle, VariableHandle))
 
-    def settled(self, attempt: Callable[[], T]) -> T:
+    def until_stable(self, attempt: Callable[[], T]) -> T:
         """Repeat an import until it has read no variable as a constant that it also assigned."""
         for variable in self.variables():
             variable.state = None
         while True:
-            self.is_settled = True
+            self.is_stable = True
             try:
                 result = attempt()
             except ConversionError:
-                if self.is_settled:
+                if self.is_stable:
                     raise
-            if self.is_settled:
+            if self.is_stable:
                 break
         for variable in self.variables():
-            if variable.is_guess and not variable.state:
+            if variable.is_from_initializer and not variable.state:
                 error = self.no_value(variable)
                 raise ConversionError(f"{error}.", [variable.name])
         return result
 
     @functools.cached_property
-    def _saved(self) -> dict[str, list[list[Saved]]]:
+    def _saved(self) -> dict[str, list[list[SavedTensor]]]:
         return restore_map(self.source)
 
     @functools.cached_property
@@ -158,7 +155,7 @@ class Resources:
             return []
         choices = self._saved.get(handle.name, [])
         if isinstance(handle, VariableHandle):  # a graph may have several savers, or none
-            by_name = [[Saved(handle.name)], [Saved(handle.node.attr("shared_name", ""))]]
+            by_name = [[SavedTensor(handle.name)], [SavedTensor(handle.node.attr("shared_name", ""))]]
             has_saver = self.source.meta_graph.HasField("saver_def")
             choices = choices + by_name if has_saver else by_name + choices
         for saved in choices:

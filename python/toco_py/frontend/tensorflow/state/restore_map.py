@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from google.protobuf.message import DecodeError
 
 from toco_py.frontend.tensorflow.files import protos
+from toco_py.frontend.tensorflow.files.protos import Proto
 from toco_py.frontend.tensorflow.graph.ordering import ancestors
 
 if TYPE_CHECKING:
@@ -17,17 +18,17 @@ if TYPE_CHECKING:
 RESTORES = ("RestoreV2", "Restore", "RestoreSlice")
 WRITES = ("Assign", "AssignVariableOp", "LookupTableImport", "LookupTableImportV2")
 CALLS = ("StatefulPartitionedCall", "PartitionedCall")
-PASSES = ("Identity", "Cast", "Reshape")
+PASS_THROUGH = ("Identity", "Cast", "Reshape")
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
-MAX_STEPS = 8  # of nested calls, and of nodes between a restored tensor and its variable
+MAX_SEARCH_DEPTH = 8  # of nested calls, and of nodes between a restored tensor and its variable
 
 
-class Saved(NamedTuple):
+class SavedTensor(NamedTuple):
     key: str
     slice_spec: str = ""
 
 
-def restore_map(source: Source) -> dict[str, list[list[Saved]]]:
+def restore_map(source: Source) -> dict[str, list[list[SavedTensor]]]:
     """For each variable's node, what each saver puts in it: one tensor, or a table's keys and values."""
     root = source.meta_graph.saver_def.restore_op_name.partition(":")[0]
     nodes = ancestors(source.nodes, [root], (), True) if root in source.nodes else source.nodes.values()
@@ -65,11 +66,11 @@ class _Tracer:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.found: dict[str, list[list[Saved]]] = {}
+        self.found: dict[str, list[list[SavedTensor]]] = {}
         self.strings: dict[tuple[tuple[str, ...], str], list[bytes]] = {}
         self.scanned: set[tuple[object, ...]] = set()
 
-    def scan(self, node_defs: Iterable[Any], arguments: Mapping[str, str] | None, calls: tuple[str, ...]) -> None:
+    def scan(self, node_defs: Iterable[Proto], arguments: Mapping[str, str] | None, calls: tuple[str, ...]) -> None:
         """`arguments` maps a function's parameters to nodes of the main graph."""
         nodes = {proto.name: proto for proto in node_defs}
 
@@ -83,7 +84,7 @@ class _Tracer:
                 saved = [entry for text in inputs[1:] if (entry := self.saved(nodes, text, calls))]
                 if saved and len(saved) == len(inputs) - 1:
                     self.found.setdefault(origin(inputs[0]), []).append(saved)
-            elif proto.op in CALLS and "f" in proto.attr and len(calls) < MAX_STEPS:
+            elif proto.op in CALLS and "f" in proto.attr and len(calls) < MAX_SEARCH_DEPTH:
                 function = self.source.functions.get(name := proto.attr["f"].func.name)
                 call = (name, *map(origin, proto.input))
                 if function is not None and call not in self.scanned:
@@ -91,7 +92,7 @@ class _Tracer:
                     bound = dict(zip((parameter.name for parameter in function.signature.input_arg), call[1:]))
                     self.scan(function.node_def, bound, (*calls, name))
 
-    def saved(self, nodes: Mapping[str, Any], text: str, calls: tuple[str, ...]) -> Saved | None:
+    def saved(self, nodes: Mapping[str, Proto], text: str, calls: tuple[str, ...]) -> SavedTensor | None:
         name, index = _follow(nodes, text)
         restore = nodes.get(name)
         if restore is None or restore.op not in RESTORES:
@@ -106,13 +107,13 @@ class _Tracer:
             fields += self.strings[calls, operand][index : index + 1]
         if not fields or any(type(field) is not bytes for field in fields):
             return None
-        return Saved(*(field.decode(errors="replace") for field in fields))
+        return SavedTensor(*(field.decode(errors="replace") for field in fields))
 
 
-def _follow(nodes: Mapping[str, Any], text: str) -> tuple[str, int]:
-    for _ in range(MAX_STEPS):
+def _follow(nodes: Mapping[str, Proto], text: str) -> tuple[str, int]:
+    for _ in range(MAX_SEARCH_DEPTH):
         proto = nodes.get(text.partition(":")[0])
-        if proto is None or proto.op not in PASSES or not proto.input:
+        if proto is None or proto.op not in PASS_THROUGH or not proto.input:
             break
         text = proto.input[0]
     name, *rest = text.split(":")

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 from toco_py.options import Options
 
 KERAS_MAGIC = (b"\x89HDF\r\n\x1a\n", b"PK\x03\x04")
 
 
-def readable(model: Any, options: Options, owner: object) -> tuple[str | bytes, Options]:
+def readable(model: object, options: Options, owner: object) -> tuple[str | bytes, Options]:
     """A path or bytes for the frontend. An export stays on disk for as long as `owner` lives."""
     if isinstance(model, bytes | bytearray | memoryview):
         return bytes(model), options
     if hasattr(model, "SerializeToString"):
-        return model.SerializeToString(), options
+        serialized: bytes = model.SerializeToString()
+        return serialized, options
     if isinstance(model, str | os.PathLike):
         model = os.fsdecode(model)
         if not _may_be_keras(model):

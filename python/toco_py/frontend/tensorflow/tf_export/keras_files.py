@@ -8,16 +8,19 @@ import json
 import mmap
 import zipfile
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from toco_py.frontend.tensorflow.tf_export import tracing
+
+if TYPE_CHECKING:
+    import h5py
 
 LAYERS_WITH_CODE = {"Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
 SAFE_MODULES = ("layers", "models", "initializers", "regularizers", "constraints", "activations", "ops", "backend")
 
 
 def holds_model(path: str) -> bool:
-    """A look that needs no TensorFlow, to tell a model from weights alone or from any other archive."""
+    """Tells a model from weights alone or from any other archive, without TensorFlow."""
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         if data[:2] != b"PK":
             return data.find(b"model_config") >= 0
@@ -28,8 +31,8 @@ def holds_model(path: str) -> bool:
         return False
 
 
-def export(path: str, folder: str) -> tracing.Order:
-    """For a child process, whose working folder is its own."""
+def export(path: str, folder: str) -> tracing.SavedNames:
+    """Runs in a child process, which has a temporary working folder."""
     import shutil
 
     import h5py
@@ -50,7 +53,7 @@ def export(path: str, folder: str) -> tracing.Order:
     return tracing.export(keras.saving.load_model(copy, compile=False, safe_mode=True), folder)
 
 
-def _check_inside(stored: Any, name: str, link: Any) -> None:
+def _check_inside(stored: h5py.File, name: str, link: object) -> None:
     import h5py
 
     item = stored[name] if isinstance(link, h5py.HardLink) else None
@@ -58,7 +61,7 @@ def _check_inside(stored: Any, name: str, link: Any) -> None:
         raise ValueError(f"its weights {name!r} lie in another file")
 
 
-def check_config(config: Any) -> None:
+def check_config(config: object) -> None:
     """Keras's own safe mode has missed each of these in some release."""
     for entry in _dicts(config):
         kind, module = entry.get("class_name"), entry.get("module")
@@ -70,7 +73,7 @@ def check_config(config: Any) -> None:
             raise ValueError(f"it needs {kind} from the module {module!r}, which is not one of Keras's layers")
 
 
-def _is_safe(module: str, kind: Any, config: Any) -> bool:
+def _is_safe(module: str, kind: object, config: object) -> bool:
     package, _, rest = module.replace(".src.", ".").partition(".")
     if kind == "function" and rest.partition(".")[0] not in ("activations", "ops"):
         return module == "builtins" and not hasattr(builtins, str(config))  # how Keras 3 names its own activations
@@ -79,7 +82,7 @@ def _is_safe(module: str, kind: Any, config: Any) -> bool:
     return package == "keras" and rest.partition(".")[0] in (*SAFE_MODULES, "engine", "dtype_policies", "legacy")
 
 
-def _dicts(config: Any) -> Iterator[dict[str, Any]]:
+def _dicts(config: object) -> Iterator[dict[str, object]]:
     pending = [config]
     for value in pending:
         if isinstance(value, dict):

@@ -5,20 +5,22 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from toco_py.errors import UsageError
 from toco_py.frontend.tensorflow.graph.signatures import DEFAULT_KEY
+
+TFObject: TypeAlias = Any  # of TensorFlow or Keras, which are optional and untyped
 
 
 class Functions(NamedTuple):
     """Functions to convert, each to a signature, and the object that holds their tables."""
 
-    functions: Sequence[Any]
-    holder: Any = None
+    functions: Sequence[TFObject]
+    holder: TFObject = None
 
 
-class Order(NamedTuple):
+class SavedNames(NamedTuple):
     """The signatures that were saved, and if there is one, its names in the order of the Python function."""
 
     keys: Sequence[str] = ()
@@ -33,7 +35,7 @@ def not_a_model(model: object) -> str:
     )
 
 
-def export(model: Any, folder: str) -> Order:
+def export(model: TFObject, folder: str) -> SavedNames:
     import tensorflow as tf
 
     if isinstance(model, Functions):
@@ -44,7 +46,7 @@ def export(model: Any, folder: str) -> Order:
         return _export_keras(model, folder)
     if getattr(model, "signatures", None):  # what tf.saved_model.load returns
         tf.saved_model.save(model, folder, dict(model.signatures))
-        return Order()
+        return SavedNames()
     if not isinstance(model, tf.Module):
         raise UsageError(not_a_model(model))
     names = [name for name in dir(model) if hasattr(inspect.getattr_static(model, name, None), "get_concrete_function")]
@@ -56,7 +58,7 @@ def export(model: Any, folder: str) -> Order:
     return _export_functions(Functions(members, model), folder)
 
 
-def _export_functions(model: Functions, folder: str) -> Order:
+def _export_functions(model: Functions, folder: str) -> SavedNames:
     import tensorflow as tf
 
     concrete = [_concrete(function) for function in model.functions]
@@ -67,10 +69,10 @@ def _export_functions(model: Functions, folder: str) -> Order:
     root.holder, root.captured = model.holder, [variable for function in concrete for variable in function.variables]
     flat = [_flattened(function) for function in concrete]
     tf.saved_model.save(root, folder, {key: function.traced for key, function in zip(keys, flat)})
-    return Order(keys) if len(keys) > 1 else Order(keys, flat[0].inputs, flat[0].outputs)
+    return SavedNames(keys) if len(keys) > 1 else SavedNames(keys, flat[0].inputs, flat[0].outputs)
 
 
-def _export_keras(model: Any, folder: str) -> Order:
+def _export_keras(model: TFObject, folder: str) -> SavedNames:
     import tensorflow as tf
 
     if not getattr(model, "inputs", None):  # a subclass, whose inputs only Keras remembers
@@ -78,10 +80,10 @@ def _export_keras(model: Any, folder: str) -> Order:
             tf.saved_model.save(model, folder)
         else:
             model.export(folder, verbose=False)
-        return Order()
+        return SavedNames()
     given = getattr(model, "input", model.inputs) if hasattr(model, "output_names") else model.inputs[0]
     specs = [tf.TensorSpec(x.shape, x.dtype, x.name) for x in tf.nest.flatten(given)]
-    flat = _Flat(
+    flat = _FlatFunction(
         lambda values: model(tf.nest.pack_sequence_as(given, values), training=False),
         specs,
         getattr(model, "output_names", None) or [model.layers[-1].name],
@@ -95,10 +97,10 @@ def _export_keras(model: Any, folder: str) -> Order:
         archive.track(model)
         archive.add_endpoint(DEFAULT_KEY, flat.function)
         archive.write_out(folder, verbose=False)
-    return Order([DEFAULT_KEY], flat.inputs, flat.outputs)
+    return SavedNames([DEFAULT_KEY], flat.inputs, flat.outputs)
 
 
-def _concrete(function: Any) -> Any:
+def _concrete(function: TFObject) -> TFObject:
     if not hasattr(function, "get_concrete_function"):
         return function
     if function.input_signature is None:
@@ -108,33 +110,35 @@ def _concrete(function: Any) -> Any:
     return function.get_concrete_function()
 
 
-def _flattened(concrete: Any) -> _Flat:
+def _flattened(concrete: TFObject) -> _FlatFunction:
     import tensorflow as tf
 
     structure = concrete.structured_input_signature
     if structure is None:  # pruned from a graph
-        return _Flat(lambda values: concrete(*values), [tf.TensorSpec.from_tensor(x) for x in concrete.inputs])
+        return _FlatFunction(lambda values: concrete(*values), [tf.TensorSpec.from_tensor(x) for x in concrete.inputs])
     leaves = tf.nest.flatten(structure)
 
-    def call(values: list[Any]) -> Any:
+    def call(values: list[TFObject]) -> TFObject:
         rest = iter(values)
         filled = [next(rest) if isinstance(leaf, tf.TensorSpec) else leaf for leaf in leaves]
         positional, named = tf.nest.pack_sequence_as(structure, filled)
         return concrete(*positional, **named)
 
-    return _Flat(call, [leaf for leaf in leaves if isinstance(leaf, tf.TensorSpec)])
+    return _FlatFunction(call, [leaf for leaf in leaves if isinstance(leaf, tf.TensorSpec)])
 
 
-class _Flat:
+class _FlatFunction:
     """`call` as a tf.function from named tensors to named tensors."""
 
-    def __init__(self, call: Callable[[list[Any]], Any], specs: Sequence[Any], names: Sequence[str] = ()) -> None:
+    def __init__(
+        self, call: Callable[[list[TFObject]], TFObject], specs: Sequence[TFObject], names: Sequence[str] = ()
+    ) -> None:
         import tensorflow as tf
 
         self.inputs = _distinct([spec.name for spec in specs], "input")
         self.outputs: list[str] = []
 
-        def serve(*values: Any) -> dict[str, Any]:
+        def serve(*values: TFObject) -> dict[str, TFObject]:
             result = call(list(values))
             is_named = isinstance(result, Mapping) and not any(map(tf.nest.is_nested, result.values()))
             results = list(result.values()) if is_named else [y for y in tf.nest.flatten(result) if y is not None]
