@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from toco_py.validate.results import Validation
+from typing import Any
 
 
 class ConversionError(Exception):
@@ -33,7 +30,7 @@ class Invalid(ConversionError):
 class ValidationError(ConversionError):
     """The converted model does not give the original's results. `nodes` holds the first one that differs."""
 
-    validation: Validation
+    validation: Any  # a validate.results.Validation, which lies above this module
 
 
 def unexpected(error: Exception) -> ConversionError:
@@ -66,7 +63,7 @@ def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
 
 
-def listed(names: Iterable[str], most: int = 5) -> str:
+def listed(names: Iterable[str], limit: int = 5) -> str:
     """Names for a message, cut short when there are many."""
     names = list(names)
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+    return ", ".join(map(repr, names[:limit])) + (f" and {len(names) - limit} more" if len(names) > limit else "")

@@ -9,12 +9,10 @@ from pathlib import Path
 import pytest
 
 import toco_py
-from toco_py.cli.flags import FIXED
-from toco_py.cli.parser import FLAGS, NAMES
+from toco_py.cli.flags import FIXED, FLAGS
+from toco_py.cli.parser import NAMES
 from toco_py.cli.request import Request, read_request
 from toco_py.options import Options, RnnState
-from toco_py.options.checks import READERS
-from toco_py.options.keywords import Keywords
 
 FILES = "--input_file a.pb --output_file b.tflite"
 UINT8 = {"inference_type": "UINT8"}
@@ -141,8 +139,7 @@ def test_random_command_lines_are_read_or_refused():
 
 
 def test_flags_options_keywords_and_manual_agree(toco):
-    assert set(READERS) == set(Keywords.__annotations__) == {*Options._fields, "target_ops"} - {"flex_nodes"}
-    assert set(READERS) - set(FLAGS) == {"integer_only", "progress"}
+    assert set(Options.entries) - set(FLAGS) == {"integer_only", "progress", "flex_nodes"}
     manual, text = (Path(__file__).parents[2] / "docs/command-line.md").read_text(), toco("--help", "").out
     assert [name for name in NAMES if f"`--{name}`" not in manual] == []
     assert [name for name in NAMES if name not in FIXED and f"--{name}" not in text] == []

@@ -9,9 +9,9 @@ import importlib
 import io
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, ParamSpec, Protocol
 
 from toco_py.errors import ConversionError, UsageError, ValidationError, only_conversion_errors
 from toco_py.frontend.tensorflow import tf_export
@@ -19,22 +19,34 @@ from toco_py.frontend.tensorflow.graph import source
 from toco_py.frontend.tensorflow.interface import endpoints
 from toco_py.ir.model import Model
 from toco_py.options import FORMATS_BY_ENDING, Options, values
-from toco_py.options.checks import make_options, read
+from toco_py.options.checks import make_options
+from toco_py.options.table import read
+from toco_py.options.values import Path, SampleData
 from toco_py.passes.simplify import simplify
 from toco_py.support import atomic_write, destinations
 from toco_py.support.gc_pause import collector_paused
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from toco_py.options.keywords import Keywords, Path, SampleData
     from toco_py.reports import Report
     from toco_py.validate.results import Validation
 
 TARGETS = {"TFLITE": "tflite", "OPENVINO": "openvino", "GRAPHVIZ_DOT": "graphviz"}
 
 
-def convert(model: Path | bytes | object, **options: Unpack[Keywords]) -> Conversion:
+Keywords = ParamSpec("Keywords")
+
+
+class _Convert(Protocol[Keywords]):
+    def __call__(self, model: object, *args: Keywords.args, **options: Keywords.kwargs) -> Conversion: ...
+
+
+def _keywords_of(table: Callable[Keywords, Options]) -> Callable[[Callable[..., Conversion]], _Convert[Keywords]]:
+    """Has type checkers and editors take a function's keywords from the table of options."""
+    return lambda function: function
+
+
+@_keywords_of(Options)
+def convert(model: object, **options: object) -> Conversion:
     """Convert a model. The keywords are the command line's flags.
 
     `model` is a path, the content of a file or a GraphDef; with TensorFlow installed, also a Keras model or file, a
@@ -50,7 +62,7 @@ def target_of(options: Options) -> ModuleType:
 class Conversion:
     """A converted model. Its weights are read from the source file only when it is saved."""
 
-    def __init__(self, model: Any, options: Options) -> None:
+    def __init__(self, model: object, options: Options) -> None:
         self.label = os.fsdecode(model) if isinstance(model, str | os.PathLike) else type(model).__name__
         self.seconds: dict[str, float] = {}  # of each stage
         self.validation: Validation | None = None  # the last one

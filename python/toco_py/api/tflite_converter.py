@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from toco_py.api import conversion
 from toco_py.errors import UsageError, did_you_mean, listed, only_conversion_errors
@@ -16,7 +15,9 @@ from toco_py.frontend.tensorflow.interface.operator_counts import every_operator
 from toco_py.frontend.tensorflow.tf_export import readable
 from toco_py.frontend.tensorflow.tf_export.tracing import Functions
 from toco_py.options import Options, values
-from toco_py.options.checks import READERS, make_options, read
+from toco_py.options.checks import make_options
+from toco_py.options.table import read
+from toco_py.options.values import UserValue
 
 Optimize = enum.Enum("Optimize", "DEFAULT OPTIMIZE_FOR_SIZE OPTIMIZE_FOR_LATENCY")
 OpsSet = enum.Enum("OpsSet", "TFLITE_BUILTINS SELECT_TF_OPS TFLITE_BUILTINS_INT8")
@@ -37,7 +38,7 @@ _REFUSED = {
 class _Strict:
     """Only the attributes that the class declares can be set."""
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: UserValue) -> None:
         known = [name for cls in type(self).__mro__ for name in inspect.get_annotations(cls)]
         if name not in known:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.{did_you_mean(name, known)}")
@@ -45,29 +46,31 @@ class _Strict:
 
 
 class TargetSpec(_Strict):
-    supported_ops: Iterable[Any]
-    supported_types: Iterable[Any]
+    supported_ops: Iterable[UserValue]
+    supported_types: Iterable[UserValue]
 
-    def __init__(self, supported_ops: Iterable[Any] | None = None, supported_types: Iterable[Any] = ()) -> None:
+    def __init__(
+        self, supported_ops: Iterable[UserValue] | None = None, supported_types: Iterable[UserValue] = ()
+    ) -> None:
         self.supported_ops = {OpsSet.TFLITE_BUILTINS} if supported_ops is None else supported_ops
         self.supported_types = list(supported_types)
 
 
 class RepresentativeDataset:
-    def __init__(self, input_gen: Any) -> None:
+    def __init__(self, input_gen: UserValue) -> None:
         self.input_gen = input_gen
 
 
 class TFLiteConverter(_Strict):
     """Takes TensorFlow's enumerations and types as well as those of toco-py and NumPy."""
 
-    optimizations: Any
-    representative_dataset: Any = None
+    optimizations: UserValue
+    representative_dataset: UserValue = None
     target_spec: TargetSpec
-    target_ops: Iterable[Any] | None = None
-    inference_type: Any = None
-    inference_input_type: Any = None
-    inference_output_type: Any = None
+    target_ops: Iterable[UserValue] | None = None
+    inference_type: UserValue = None
+    inference_input_type: UserValue = None
+    inference_output_type: UserValue = None
     quantized_input_stats: Mapping[str, tuple[float, float]] | None = None
     default_ranges_stats: tuple[float, float] | None = None
     allow_custom_ops: bool = False
@@ -90,50 +93,62 @@ class TFLiteConverter(_Strict):
     _experimental_disable_per_channel: bool = False
     _experimental_disable_per_channel_quantization_for_dense_layers: bool = False
 
-    _model: Any
-    _keywords: dict[str, Any]
+    _model: UserValue
+    _keywords: dict[str, UserValue]
 
-    def __init__(self, model: Any, **keywords: Any) -> None:
+    def __init__(self, model: UserValue, **keywords: UserValue) -> None:
         self._model, self._keywords = model, keywords
         self.optimizations, self.target_spec = [], TargetSpec()
 
     @classmethod
     def from_saved_model(
         cls,
-        saved_model_dir: Any,
+        saved_model_dir: UserValue,
         signature_keys: Sequence[str] | None = None,
         tags: Iterable[str] | None = None,
         *,
         tag_set: Iterable[str] | None = None,
         signature_key: str | None = None,
-        **ends: Any,
+        **endpoint_options: UserValue,
     ) -> TFLiteConverter:
         """Version 1's `input_arrays`, `input_shapes` and `output_arrays` are taken as keywords."""
         keys = signature_keys or signature_key
-        return cls(saved_model_dir, saved_model_signature_key=keys, saved_model_tag_set=tags or tag_set, **ends)
+        return cls(
+            saved_model_dir, saved_model_signature_key=keys, saved_model_tag_set=tags or tag_set, **endpoint_options
+        )
 
     @classmethod
-    def from_keras_model(cls, model: Any) -> TFLiteConverter:
+    def from_keras_model(cls, model: UserValue) -> TFLiteConverter:
         return cls(model)
 
     @classmethod
-    def from_concrete_functions(cls, funcs: Sequence[Any], trackable_obj: Any = None) -> TFLiteConverter:
+    def from_concrete_functions(cls, funcs: Sequence[UserValue], trackable_obj: UserValue = None) -> TFLiteConverter:
         return cls(Functions(funcs, trackable_obj))
 
     @classmethod
     def from_frozen_graph(
-        cls, graph_def_file: Any, input_arrays: Any = None, output_arrays: Any = None, input_shapes: Any = None
+        cls,
+        graph_def_file: UserValue,
+        input_arrays: UserValue = None,
+        output_arrays: UserValue = None,
+        input_shapes: UserValue = None,
     ) -> TFLiteConverter:
         return cls(graph_def_file, input_arrays=input_arrays, output_arrays=output_arrays, input_shapes=input_shapes)
 
     @classmethod
     def from_keras_model_file(
-        cls, model_file: Any, input_arrays: Any = None, input_shapes: Any = None, output_arrays: Any = None
+        cls,
+        model_file: UserValue,
+        input_arrays: UserValue = None,
+        input_shapes: UserValue = None,
+        output_arrays: UserValue = None,
     ) -> TFLiteConverter:
         return cls.from_frozen_graph(model_file, input_arrays, output_arrays, input_shapes)
 
     @classmethod
-    def from_session(cls, sess: Any, input_tensors: Sequence[Any], output_tensors: Sequence[Any]) -> TFLiteConverter:
+    def from_session(
+        cls, sess: UserValue, input_tensors: Sequence[UserValue], output_tensors: Sequence[UserValue]
+    ) -> TFLiteConverter:
         import tensorflow as tf
 
         graph = tf.compat.v1.graph_util.convert_variables_to_constants(
@@ -178,16 +193,16 @@ class TFLiteConverter(_Strict):
         keywords |= self._quantization(is_trained=any(op.startswith(TRAINED_RANGES) for op in every_operator(loaded)))
         if self.quantized_input_stats:
             keywords |= _input_statistics(self.quantized_input_stats, _input_names(loaded, chosen))
-        ends = ("input_arrays", "output_arrays", "saved_model_signature_key")
-        options = make_options(self._keywords | {name: getattr(chosen, name) or None for name in ends} | keywords)
-        if options.inference_type != "FLOAT" and self.inference_type is None:  # version 2 leaves the ends float
+        resolved = ("input_arrays", "output_arrays", "saved_model_signature_key")
+        options = make_options(self._keywords | {name: getattr(chosen, name) or None for name in resolved} | keywords)
+        if options.inference_type != "FLOAT" and self.inference_type is None:  # version 2 keeps float inputs, outputs
             options = options._replace(
                 inference_input_type=options.inference_input_type or "FLOAT",
                 inference_output_type=options.inference_output_type or "FLOAT",
             )
         return conversion.Conversion(model, options).to_bytes()
 
-    def _quantization(self, is_trained: bool) -> dict[str, Any]:
+    def _quantization(self, is_trained: bool) -> dict[str, UserValue]:
         if self.optimizations:
             read("optimizations", values.each(values.choice(" ".join(Optimize.__members__))), self.optimizations)
         types = {
@@ -201,20 +216,20 @@ class TFLiteConverter(_Strict):
             return {"inference_type": self.inference_type}
         if "FLOAT16" in types:
             return {"quantize_to_float16": True, "inference_type": self.inference_type, "calibration_data": data}
-        ends = [
-            read("inference_type", READERS["inference_type"], t or "FLOAT")
+        requested = [
+            read("inference_type", values.inference_type, t or "FLOAT")
             for t in (self.inference_type, self.inference_output_type)
         ]
-        if data is None and set(ends) == {"FLOAT"} and not is_trained:
+        if data is None and set(requested) == {"FLOAT"} and not is_trained:
             return {"post_training_quantize": True}
-        return {"inference_type": "INT8" if ends[0] == "FLOAT" else ends[0], "calibration_data": data}
+        return {"inference_type": "INT8" if requested[0] == "FLOAT" else requested[0], "calibration_data": data}
 
 
 def _input_names(loaded: source.Source, options: Options) -> list[str]:
     return list(options.input_arrays or endpoints.choose(loaded, options)[0].input_names)
 
 
-def _input_statistics(stats: Mapping[str, tuple[float, float]], inputs: Sequence[str]) -> dict[str, Any]:
+def _input_statistics(stats: Mapping[str, tuple[float, float]], inputs: Sequence[str]) -> dict[str, UserValue]:
     names = [name.removesuffix(":0") for name in inputs]
     given = {name.removesuffix(":0"): pair for name, pair in stats.items()}
     if set(given) != set(names):

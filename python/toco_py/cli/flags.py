@@ -1,89 +1,47 @@
-"""Every flag, in the order of --help. One whose name is an option's is handed to the API as text."""
+"""The flags: those of the options, which are handed to the API as text, and the command line's own."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+from toco_py.options import Options
+from toco_py.options.table import CHECKING, GENERAL, INPUT, OUTPUT, Flag
 
-class Flag(NamedTuple):
-    spellings: str  # the first is its name
-    value: str  # what --help shows for its value; a switch has none
-    help: str
-
-    @property
-    def name(self) -> str:
-        return self.spellings.partition(" ")[0]
-
-
-GROUPS: dict[str, list[Flag]] = {
-    "What to read": [
-        Flag(
-            "input_file graph_def_file saved_model_dir savedmodel_directory keras_model_file",
-            "PATH",
-            "a GraphDef (binary or text), a SavedModel, a MetaGraph, or with TensorFlow installed a Keras file",
-        ),
-        Flag(
-            "input_arrays input_array", "A,B", "the inputs, in order; an inner tensor cuts the graph (default: found)"
-        ),
-        Flag("output_arrays output_array", "C,D:1", "the outputs, in order (default: found)"),
-        Flag("input_shapes input_shape", "1,224,224,3:?,8", "a shape for each input; ?, -1 or None leaves a size open"),
-        Flag("input_data_types input_data_type", "FLOAT,INT32", "input types that the graph does not give"),
-        Flag("freeze", "NAME=VALUE,...", "make inputs constant, such as is_training=false; may be repeated"),
-        Flag("checkpoint", "PREFIX", "the variables of a graph that is not frozen"),
-        Flag("saved_model_tag_set savedmodel_tagset", "TAG,...", "which graph of a SavedModel (default: serve)"),
-        Flag("saved_model_signature_key", "KEY,...", "which signatures (default: serving_default, or the only one)"),
-        Flag("rnn_states", "STATES", "{state_array:A,back_edge_source_array:B,size:N},... feeds B to A between calls"),
-    ],
-    "What to write": [
-        Flag("output_file", "PATH", "the result; a name ending in .xml means OPENVINO, and .dot GRAPHVIZ_DOT"),
-        Flag("output_format", "FORMAT", "TFLITE (default), OPENVINO or GRAPHVIZ_DOT"),
-        Flag("layout", "NCHW", "OpenVINO: image inputs and outputs are channels first (default: NHWC)"),
-        Flag("fuse_detection", "", "use the runtime's fused operator for Object Detection API post-processing"),
-        Flag("float64_as_float32", "", "compute float64 in float32, also where that loses digits that matter"),
-        Flag("min_runtime", "VERSION", "write only what this TensorFlow Lite release can load"),
-        Flag("allow_custom_ops", "", "write unknown operators as custom operators"),
-        Flag("enable_select_tf_ops", "", "write operators that have no builtin as Flex operators"),
-        Flag("force_select_tf_ops", "", "write every operator as a Flex operator"),
-        Flag("target_ops", "SET,...", "TFLITE_BUILTINS (default), SELECT_TF_OPS, TFLITE_BUILTINS_INT8 (integers only)"),
-    ],
-    "Quantisation": [
-        Flag("post_training_quantize quantize_weights", "", "int8 weights, float activations"),
-        Flag("quantize_to_float16", "", "float16 weights"),
-        Flag("inference_type", "TYPE", "FLOAT (default), INT8 or QUANTIZED_UINT8"),
-        Flag("calibration_data", "PATH", "samples that give the ranges: a .npz file, a .npy file or a folder of them"),
-        Flag("inference_input_type input_type input_types", "TYPE", "FLOAT, INT8 or UINT8, for real-valued inputs"),
-        Flag("inference_output_type", "TYPE", "the same for outputs"),
-        Flag("mean_values mean_value", "M,...", "for each quantised input: real = (stored - mean) / std"),
-        Flag("std_values std_value std_dev_values", "S,...", "see --mean_values"),
-        Flag("default_ranges_min", "NUMBER", "the range of tensors that have none; for speed trials"),
-        Flag("default_ranges_max", "NUMBER", "see --default_ranges_min"),
-        Flag("change_concat_input_ranges", "", "give a concatenation's inputs and output one range"),
-        Flag("drop_fake_quant", "", "discard FakeQuant nodes"),
-        Flag("reorder_across_fake_quant", "", "let rewrites cross FakeQuant nodes"),
-    ],
-    "Checking and looking": [
-        Flag("inspect", "", "describe the input and suggest a command; converts nothing"),
-        Flag("validate", "", "compare the result with the original; on a mismatch, name the first node that differs"),
-        Flag("validation_data", "PATH", "samples for --validate, stored like --calibration_data (default: generated)"),
-        Flag("validation_tolerance", "SHARE", "the error allowed, as a share of each value's scale (default: 0.001)"),
-        Flag("validation_timeout", "SECONDS", "how long --validate lets a model run on one sample (default: 120)"),
-        Flag("report", "PATH", "write a report, as .html or .json"),
-        Flag("dump_graphviz dump_graphviz_dir", "FOLDER", "draw the graph as imported, simplified and written"),
-        Flag("list_ops", "", "list the TensorFlow operators that convert"),
-    ],
-    "General": [
-        Flag("quiet", "", "print only errors"),
-        Flag("verbose", "", "also print each stage's time and the operator counts"),
-        Flag("version", "", "print the version"),
-        Flag("help", "", "print this text"),
-    ],
+_OWN = {
+    "input_file": Flag(
+        INPUT,
+        "PATH",
+        "a GraphDef (binary or text), a SavedModel, a MetaGraph, or with TensorFlow installed a Keras file",
+        aliases="graph_def_file saved_model_dir savedmodel_directory keras_model_file",
+    ),
+    "output_file": Flag(OUTPUT, "PATH", "the result; a name ending in .xml means OPENVINO, and .dot GRAPHVIZ_DOT"),
+    "inspect": Flag(CHECKING, "", "describe the input and suggest a command; converts nothing"),
+    "validate": Flag(
+        CHECKING, "", "compare the result with the original; on a mismatch, name the first node that differs"
+    ),
+    "validation_data": Flag(
+        CHECKING, "PATH", "samples for --validate, stored like --calibration_data (default: generated)"
+    ),
+    "validation_tolerance": Flag(
+        CHECKING, "SHARE", "the error allowed, as a share of each value's scale (default: 0.001)"
+    ),
+    "validation_timeout": Flag(
+        CHECKING, "SECONDS", "how long --validate lets a model run on one sample (default: 120)"
+    ),
+    "report": Flag(CHECKING, "PATH", "write a report, as .html or .json"),
+    "list_ops": Flag(CHECKING, "", "list the TensorFlow operators that convert"),
+    "quiet": Flag(GENERAL, "", "print only errors"),
+    "verbose": Flag(GENERAL, "", "also print each stage's time and the operator counts"),
+    "version": Flag(GENERAL, "", "print the version"),
+    "help": Flag(GENERAL, "", "print this text"),
 }
+FLAGS = _OWN | {name: option.flag for name, option in Options.entries.items() if option.flag.help}
 
 
 class Fixed(NamedTuple):
     """A flag of TensorFlow's converters for something that toco-py does in one way only."""
 
-    value: str  # as in Flag
+    metavar: str  # as in Flag
     accepted: str  # the values that ask for what toco-py does anyway
     reason: str
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import textwrap
 
-from toco_py.cli.flags import GROUPS
+from toco_py.cli.flags import FLAGS
+from toco_py.options.table import SECTIONS
 
 WIDTH, INDENT = 100, 36
 HEAD = """\
@@ -30,14 +31,16 @@ Exit status: 0 done, 1 cannot convert, 2 bad command line, 3 validation failed."
 
 def help_text() -> str:
     lines = [HEAD.rstrip()]
-    for title, flags in GROUPS.items():
+    for title in SECTIONS:
         lines.append(f"\n{title}:")
-        for flag in flags:
-            others = ", ".join(f"--{spelling}" for spelling in flag.spellings.split()[1:])
+        for name, flag in FLAGS.items():
+            if flag.section != title:
+                continue
+            others = ", ".join(f"--{alias}" for alias in flag.aliases.split())
             lines += textwrap.wrap(
                 flag.help + (f" (also {others})" if others else ""),
                 WIDTH,
-                initial_indent=f"  --{flag.name} {flag.value} ".ljust(INDENT),
+                initial_indent=f"  --{name} {flag.metavar} ".ljust(INDENT),
                 subsequent_indent=" " * INDENT,
                 break_on_hyphens=False,
             )

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from toco_py.cli.flags import GROUPS
+from toco_py.cli.flags import FLAGS
 from toco_py.cli.parser import parse
 from toco_py.errors import UsageError
 from toco_py.options import FORMATS_BY_ENDING, Options, values
-from toco_py.options.checks import READERS, make_options, read
+from toco_py.options.checks import make_options
+from toco_py.options.table import GENERAL, INPUT, read
+from toco_py.options.values import UserValue
 
-INSPECTING = {flag.name for title in ("What to read", "General") for flag in GROUPS[title]}
+INSPECTING = {name for name, flag in FLAGS.items() if flag.section in (INPUT, GENERAL)}
 PATHS = ("input_file", "output_file", "validation_data", "report")
 VALIDATION_LIMITS = ("validation_tolerance", "validation_timeout")
 VALIDATION_FLAGS = ("validation_data", *VALIDATION_LIMITS)
@@ -38,6 +40,7 @@ class Request(NamedTuple):
 
 
 def read_request(arguments: Sequence[str]) -> Request:
+    given: dict[str, UserValue]
     given, notes = parse(arguments)
     if given.pop("help", False):
         return Request("help")
@@ -54,7 +57,7 @@ def read_request(arguments: Sequence[str]) -> Request:
         raise UsageError("--output_file is required, unless you only --inspect the input.")
     given |= {name: read(name, values.path, given[name]) for name in PATHS if name in given}
     _choose_format(given)
-    options = make_options({name: given.pop(name) for name in list(given) if name in READERS}, notes.append)
+    options = make_options({name: given.pop(name) for name in list(given) if name in Options.entries}, notes.append)
     given |= {name: read(name, values.positive, given[name]) for name in VALIDATION_LIMITS if name in given}
     given.setdefault("validate", any(name in given for name in VALIDATION_FLAGS))
     request = Request(action, options, notes, **given)
@@ -67,12 +70,12 @@ def _refuse_flags(action: str, names: Sequence[str]) -> None:
         raise UsageError(f"--{action} converts nothing, so --{names[0]} has no meaning. Leave one out.")
 
 
-def _choose_format(given: dict[str, Any]) -> None:
+def _choose_format(given: dict[str, UserValue]) -> None:
     if given.get("output_format", "").upper() == "TENSORFLOW_GRAPHDEF":
         raise UsageError("--output_format TENSORFLOW_GRAPHDEF is not supported: GraphDefs are read, never written.")
     ending = os.path.splitext(given.get("output_file", ""))[1].lower()
     if implied := FORMATS_BY_ENDING.get(ending):
-        chosen = read("output_format", READERS["output_format"], given.setdefault("output_format", implied))
+        chosen = read("output_format", values.output_format, given.setdefault("output_format", implied))
         if chosen != implied:
             raise UsageError(f"an --output_file ending in {ending} means {implied}, but --output_format is {chosen}.")
 

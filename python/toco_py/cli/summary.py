@@ -5,20 +5,19 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from toco_py.support.formatting import counted, file_size, kind_of, tally, typed
+from toco_py.ir.model import Array
+from toco_py.support.formatting import counted, file_size, kind_of, tally
 
-if TYPE_CHECKING:
-    from toco_py.api.conversion import Conversion
+from toco_py.api.conversion import Conversion
 
-MAX_ENDS = 8
+MAX_LISTED = 8
 
 
 def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator[str]:
     if verbose:
         yield from _details(result)
-    yield from _ends(result, None if verbose else MAX_ENDS)
+    yield from _inputs_and_outputs(result, None if verbose else MAX_LISTED)
     if result.options.inference_type != "FLOAT":
         yield from _left_in_float(result)
     facts = [counted(result.operators_written, "operator")]
@@ -27,17 +26,25 @@ def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator
     yield f"Wrote {' and '.join(paths)}: {', '.join(facts)}"
 
 
-def _ends(result: Conversion, most: int | None) -> Iterator[str]:
+def _inputs_and_outputs(result: Conversion, limit: int | None) -> Iterator[str]:
     for key, graph, input_names, output_names, *_ in result.model:
         if len(result.model) > 1:
             yield f"Signature {key}"
-        width = min(max(map(len, input_names[:most] + output_names[:most]), default=0), 40)
+        width = min(max(map(len, input_names[:limit] + output_names[:limit]), default=0), 40)
         if not input_names:
             yield "No inputs. A placeholder with a default keeps it unless --input_arrays names it."
         for side, names, arrays in (("input ", input_names, graph.inputs), ("output", output_names, graph.outputs)):
-            yield from [f"{side}  {name.ljust(width)}  {typed(x)}" for name, x in zip(names[:most], arrays)]
-            if most and len(names) > most:
-                yield f"{side}  and {len(names) - most} more (--verbose lists them)"
+            yield from [f"{side}  {name.ljust(width)}  {_type_text(x)}" for name, x in zip(names[:limit], arrays)]
+            if limit and len(names) > limit:
+                yield f"{side}  and {len(names) - limit} more (--verbose lists them)"
+
+
+def _type_text(x: Array) -> str:
+    """An array's type and shape, with what a caller needs to quantise or dequantise it."""
+    q = x.quantization
+    if q is None or q.scale.size != 1:
+        return repr(x)
+    return f"{x!r}, real = {q.scale.item():.7g} * (stored - {q.zero_point.item()})".replace("- -", "+ ")
 
 
 def _details(result: Conversion) -> Iterator[str]:

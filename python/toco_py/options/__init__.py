@@ -2,70 +2,188 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
+
+from toco_py.options import values
+from toco_py.options.table import CHECKING, INPUT, OUTPUT, QUANTIZATION, Option, Table
+from toco_py.options.values import Path, RnnState, SampleData, Shapes, UserValue
+
+__all__ = ["FORMATS_BY_ENDING", "Options", "RnnState", "flag", "values"]
+
+if TYPE_CHECKING:
+    Switch = Option[bool, bool]
+    Names = Option[Iterable[str], Sequence[str] | None]
+    Numbers = Option[Sequence[float] | float, Sequence[float] | None]
+    InferenceType = Literal["FLOAT", "INT8", "UINT8", "QUANTIZED_UINT8"]
 
 
-class RnnState(NamedTuple):
-    state_array: str
-    back_edge_source_array: str
-    size: int
+def _switch(section: str, help: str, aliases: str = "") -> Switch:
+    return Option(values.boolean, False, section, "", help, aliases)
 
 
-class Options(NamedTuple):
-    # What to read
-    input_arrays: Sequence[str] | None = None
-    output_arrays: Sequence[str] | None = None
-    input_shapes: Mapping[str, Sequence[int | None]] | Sequence[Sequence[int | None]] | None = None
-    input_data_types: Sequence[str] | None = None  # NumPy's names, one for each input
-    freeze: Mapping[str, Any] | None = None
-    checkpoint: str | None = None
-    saved_model_tag_set: Sequence[str] | None = None
-    saved_model_signature_key: Sequence[str] | None = None
-    rnn_states: Sequence[RnnState] = ()
+class Options(Table):
+    """Each entry is a keyword of `convert`, a flag with its help, and a typed attribute. See also `make_options`."""
 
-    # What to write
-    output_format: str = "TFLITE"  # or OPENVINO, GRAPHVIZ_DOT
-    layout: str = "NHWC"  # or NCHW
-    fuse_detection: bool = False
-    float64_as_float32: bool = False
-    allow_custom_ops: bool = False
-    enable_select_tf_ops: bool = False
-    force_select_tf_ops: bool = False
-    flex_nodes: frozenset[str] = frozenset()  # not the user's: nodes that imported, but that TFLite turned down
-    min_runtime: str | None = None
+    input_arrays: Names = Option(
+        values.each(values.name),
+        None,
+        INPUT,
+        "A,B",
+        "the inputs, in order; an inner tensor cuts the graph (default: found)",
+        aliases="input_array",
+    )
+    output_arrays: Names = Option(
+        values.each(values.name), None, INPUT, "C,D:1", "the outputs, in order (default: found)", aliases="output_array"
+    )
+    input_shapes: Option[Shapes | str, Shapes | None] = Option(
+        values.shapes,
+        None,
+        INPUT,
+        "1,224,224,3:?,8",
+        "a shape for each input; ?, -1 or None leaves a size open",
+        aliases="input_shape",
+    )
+    input_data_types: Option[Sequence[object], Sequence[str] | None] = Option(
+        values.each(values.data_type),
+        None,
+        INPUT,
+        "FLOAT,INT32",
+        "input types that the graph does not give",
+        aliases="input_data_type",
+    )
+    freeze: Option[Mapping[str, object] | str, Mapping[str, UserValue] | None] = Option(
+        values.assignments,
+        None,
+        INPUT,
+        "NAME=VALUE,...",
+        "make inputs constant, such as is_training=false; may be repeated",
+    )
+    checkpoint: Option[Path, str | None] = Option(
+        values.path, None, INPUT, "PREFIX", "the variables of a graph that is not frozen"
+    )
+    saved_model_tag_set: Names = Option(
+        values.each(values.name),
+        None,
+        INPUT,
+        "TAG,...",
+        "which graph of a SavedModel (default: serve)",
+        aliases="savedmodel_tagset",
+    )
+    saved_model_signature_key: Names = Option(
+        values.each(values.name), None, INPUT, "KEY,...", "which signatures (default: serving_default, or the only one)"
+    )
+    rnn_states: Option[Sequence[tuple[str, str, int] | Mapping[str, object]] | str, Sequence[RnnState]] = Option(
+        values.rnn_states,
+        (),
+        INPUT,
+        "STATES",
+        "{state_array:A,back_edge_source_array:B,size:N},... feeds B to A between calls",
+    )
 
-    # Quantisation
-    post_training_quantize: bool = False
-    quantize_to_float16: bool = False
-    inference_type: str = "FLOAT"  # or INT8, UINT8
-    inference_input_type: str | None = None
-    inference_output_type: str | None = None
-    calibration_data: Any = None
-    integer_only: bool = False  # --target_ops TFLITE_BUILTINS_INT8
-    mean_values: Sequence[float] | None = None
-    std_values: Sequence[float] | None = None
-    default_ranges_min: float | None = None
-    default_ranges_max: float | None = None
-    change_concat_input_ranges: bool = False
-    drop_fake_quant: bool = False
-    reorder_across_fake_quant: bool = False
+    output_format: Option[Literal["TFLITE", "OPENVINO", "GRAPHVIZ_DOT"], str] = Option(
+        values.output_format, "TFLITE", OUTPUT, "FORMAT", "TFLITE (default), OPENVINO or GRAPHVIZ_DOT"
+    )
+    layout: Option[Literal["NHWC", "NCHW"], str] = Option(
+        values.choice("NHWC NCHW"),
+        "NHWC",
+        OUTPUT,
+        "NCHW",
+        "OpenVINO: image inputs and outputs are channels first (default: NHWC)",
+    )
+    fuse_detection: Switch = _switch(
+        OUTPUT, "use the runtime's fused operator for Object Detection API post-processing"
+    )
+    float64_as_float32: Switch = _switch(OUTPUT, "compute float64 in float32, also where that loses digits that matter")
+    min_runtime: Option[str, str | None] = Option(
+        values.version, None, OUTPUT, "VERSION", "write only what this TensorFlow Lite release can load"
+    )
+    allow_custom_ops: Switch = _switch(OUTPUT, "write unknown operators as custom operators")
+    enable_select_tf_ops: Switch = _switch(OUTPUT, "write operators that have no builtin as Flex operators")
+    force_select_tf_ops: Switch = _switch(OUTPUT, "write every operator as a Flex operator")
+    target_ops: Option[Iterable[object], Sequence[str] | None] = Option(
+        values.each(values.choice("TFLITE_BUILTINS SELECT_TF_OPS TFLITE_BUILTINS_INT8")),
+        None,
+        OUTPUT,
+        "SET,...",
+        "TFLITE_BUILTINS (default), SELECT_TF_OPS, TFLITE_BUILTINS_INT8 (integers only)",
+    )
 
-    dump_graphviz: str | None = None  # a folder for drawings of each stage
-    progress: bool = False  # show long work on standard error
+    post_training_quantize: Switch = _switch(
+        QUANTIZATION, "int8 weights, float activations", aliases="quantize_weights"
+    )
+    quantize_to_float16: Switch = _switch(QUANTIZATION, "float16 weights")
+    inference_type: Option[InferenceType, str] = Option(
+        values.inference_type, "FLOAT", QUANTIZATION, "TYPE", "FLOAT (default), INT8 or QUANTIZED_UINT8"
+    )
+    calibration_data: Option[SampleData, SampleData | None] = Option(
+        values.samples,
+        None,
+        QUANTIZATION,
+        "PATH",
+        "samples that give the ranges: a .npz file, a .npy file or a folder of them",
+    )
+    integer_only: Switch = _switch(QUANTIZATION, "")  # --target_ops TFLITE_BUILTINS_INT8
+    inference_input_type: Option[InferenceType, str | None] = Option(
+        values.inference_type,
+        None,
+        QUANTIZATION,
+        "TYPE",
+        "FLOAT, INT8 or UINT8, for real-valued inputs",
+        aliases="input_type input_types",
+    )
+    inference_output_type: Option[InferenceType, str | None] = Option(
+        values.inference_type, None, QUANTIZATION, "TYPE", "the same for outputs"
+    )
+    mean_values: Numbers = Option(
+        values.each(values.number),
+        None,
+        QUANTIZATION,
+        "M,...",
+        "for each quantised input: real = (stored - mean) / std",
+        aliases="mean_value",
+    )
+    std_values: Numbers = Option(
+        values.each(values.positive),
+        None,
+        QUANTIZATION,
+        "S,...",
+        "see --mean_values",
+        aliases="std_value std_dev_values",
+    )
+    default_ranges_min: Option[float, float | None] = Option(
+        values.number, None, QUANTIZATION, "NUMBER", "the range of tensors that have none; for speed trials"
+    )
+    default_ranges_max: Option[float, float | None] = Option(
+        values.number, None, QUANTIZATION, "NUMBER", "see --default_ranges_min"
+    )
+    change_concat_input_ranges: Switch = _switch(QUANTIZATION, "give a concatenation's inputs and output one range")
+    drop_fake_quant: Switch = _switch(QUANTIZATION, "discard FakeQuant nodes")
+    reorder_across_fake_quant: Switch = _switch(QUANTIZATION, "let rewrites cross FakeQuant nodes")
+
+    dump_graphviz: Option[Path, str | None] = Option(
+        values.path,
+        None,
+        CHECKING,
+        "FOLDER",
+        "draw the graph as imported, simplified and written",
+        aliases="dump_graphviz_dir",
+    )
+    flex_nodes: Option[frozenset[str], frozenset[str]] = Option(lambda _: frozenset(), frozenset(), OUTPUT, "", "")
+    progress: Switch = _switch(CHECKING, "")  # show long work on standard error
 
     @property
     def quantizes(self) -> bool:
         """Whether the result is meant to round more coarsely than the graph does."""
-        ends = {self.inference_type, self.inference_input_type or "FLOAT", self.inference_output_type or "FLOAT"}
-        return self.post_training_quantize or self.quantize_to_float16 or ends != {"FLOAT"}
+        types = {self.inference_type, self.inference_input_type or "FLOAT", self.inference_output_type or "FLOAT"}
+        return self.post_training_quantize or self.quantize_to_float16 or types != {"FLOAT"}
 
     def exact(self) -> Options:
         """Without quantisation; these options themselves if they ask for none."""
         if not (self.quantizes or self.drop_fake_quant or self.reorder_across_fake_quant):
             return self
-        fields = self._fields[self._fields.index("post_training_quantize") :]
-        return self._replace(**{name: self._field_defaults[name] for name in fields})
+        entries = self.entries.items()
+        return self._replace(**{name: e.default for name, e in entries if e.flag.section in (QUANTIZATION, CHECKING)})
 
 
 FORMATS_BY_ENDING = {".xml": "OPENVINO", ".dot": "GRAPHVIZ_DOT"}

@@ -1,41 +1,14 @@
-"""From a user's keywords to Options: every value is read, and every combination checked, here and nowhere else."""
+"""From a user's keywords to Options: every combination is checked here and nowhere else."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
-from toco_py.errors import UsageError, did_you_mean
-from toco_py.options import Options, flag, values
-from toco_py.options.values import Reader, choice, each
+from toco_py.errors import UsageError
+from toco_py.options import Options, flag
+from toco_py.options.values import UserValue
 
-_INFERENCE_TYPE = choice("FLOAT INT8 UINT8")
-READERS: dict[str, Reader] = {
-    **{keyword: values.boolean for keyword, default in Options._field_defaults.items() if type(default) is bool},
-    "input_arrays": each(values.name),
-    "output_arrays": each(values.name),
-    "input_shapes": values.shapes,
-    "input_data_types": each(values.data_type),
-    "freeze": values.assignments,
-    "checkpoint": values.path,
-    "saved_model_tag_set": each(values.name),
-    "saved_model_signature_key": each(values.name),
-    "rnn_states": values.rnn_states,
-    "output_format": choice("TFLITE OPENVINO GRAPHVIZ_DOT"),
-    "layout": choice("NHWC NCHW"),
-    "min_runtime": values.version,
-    "target_ops": each(choice("TFLITE_BUILTINS SELECT_TF_OPS TFLITE_BUILTINS_INT8")),
-    "inference_type": _INFERENCE_TYPE,
-    "inference_input_type": _INFERENCE_TYPE,
-    "inference_output_type": _INFERENCE_TYPE,
-    "calibration_data": values.samples,
-    "mean_values": each(values.number),
-    "std_values": each(values.positive),
-    "default_ranges_min": values.number,
-    "default_ranges_max": values.number,
-    "dump_graphviz": values.path,
-}
 FOR_INTEGER_MODELS = ("calibration_data", "integer_only", "inference_output_type")
 FOR_RANGES = ("default_ranges_min", "default_ranges_max", "change_concat_input_ranges")
 FOR_TFLITE = (
@@ -46,40 +19,29 @@ FOR_TFLITE = (
 )
 
 
-def read(keyword: str, reader: Reader, value: Any) -> Any:
-    try:
-        return reader(value)
-    except ValueError as error:
-        raise UsageError(f"--{keyword} takes {error}, not {value!r:.80}.") from None
-
-
 def _warn(text: str) -> None:
     warnings.warn(text, stacklevel=5)  # the caller of `convert`
 
 
-def make_options(keywords: Mapping[str, Any], note: Callable[[str], None] = _warn) -> Options:
+def make_options(keywords: Mapping[str, UserValue], note: Callable[[str], None] = _warn) -> Options:
     """None stands for an option's default. `note` is told of options that have no effect."""
-    for keyword in keywords:
-        if keyword not in READERS:
-            raise UsageError(f"there is no option {keyword!r}.{did_you_mean(keyword, READERS)}")
-    given = {key: read(key, READERS[key], value) for key, value in keywords.items() if value is not None}
-    if "target_ops" in given:
-        given |= _operator_sets(set(given.pop("target_ops")))
-    options = _with_quantized_inputs(Options(**given))
+    options = _with_quantized_inputs(_with_operator_sets(Options(**keywords)))
     if options.output_format != "OPENVINO":  # whose own converter does apply means to float inputs
-        options = _as_toco_read_them(options, note)
+        options = _without_flags_that_toco_ignored(options, note)
     for problem in _problems(options):
         raise UsageError(problem)
     return options
 
 
-def _operator_sets(sets: set[str]) -> dict[str, bool]:
+def _with_operator_sets(options: Options) -> Options:
+    """--target_ops is another way to turn three switches on."""
+    sets = set(options.target_ops or ())
     meaning = {
         "enable_select_tf_ops": "SELECT_TF_OPS" in sets,
         "force_select_tf_ops": sets == {"SELECT_TF_OPS"},
         "integer_only": "TFLITE_BUILTINS_INT8" in sets and "TFLITE_BUILTINS" not in sets,
     }
-    return {keyword: True for keyword, chosen in meaning.items() if chosen}
+    return options._replace(target_ops=None, **{keyword: True for keyword, chosen in meaning.items() if chosen})
 
 
 def _with_quantized_inputs(options: Options) -> Options:
@@ -91,8 +53,8 @@ def _with_quantized_inputs(options: Options) -> Options:
     return options
 
 
-def _as_toco_read_them(o: Options, note: Callable[[str], None]) -> Options:
-    """Old scripts are full of flags that TOCO passed over, and their applications expect the file that it wrote."""
+def _without_flags_that_toco_ignored(o: Options, note: Callable[[str], None]) -> Options:
+    """Old scripts are full of flags that TOCO ignored, and their applications expect the file that it wrote."""
     if o.post_training_quantize and o.inference_type != "FLOAT" and not _chosen(o, *FOR_INTEGER_MODELS):
         note(
             f"--inference_type {o.inference_type} does not apply: as in TOCO, --post_training_quantize keeps"
@@ -101,12 +63,12 @@ def _as_toco_read_them(o: Options, note: Callable[[str], None]) -> Options:
         o = o._replace(inference_type="FLOAT")
     if o.inference_type != "FLOAT":
         return o
-    if idle := _chosen(o, *FOR_RANGES):
-        note(f"{' and '.join(idle)}: no effect on a float model. For an integer one, use --inference_type INT8.")
+    if ignored := _chosen(o, *FOR_RANGES):
+        note(f"{' and '.join(ignored)}: no effect on a float model. For an integer one, use --inference_type INT8.")
         o = o._replace(default_ranges_min=None, default_ranges_max=None, change_concat_input_ranges=False)
-    if o.inference_input_type in (None, "FLOAT") and (idle := _chosen(o, "mean_values", "std_values")):
+    if o.inference_input_type in (None, "FLOAT") and (ignored := _chosen(o, "mean_values", "std_values")):
         note(
-            f"{' and '.join(idle)}: no effect on float inputs, which the model does not normalise."
+            f"{' and '.join(ignored)}: no effect on float inputs, which the model does not normalise."
             " For one that takes bytes and scales them, use --inference_input_type UINT8."
         )
         o = o._replace(mean_values=None, std_values=None)

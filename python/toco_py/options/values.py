@@ -6,27 +6,38 @@ import math
 import operator
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from toco_py.options import RnnState
+from toco_py.options.table import Reader
 
-Reader = Callable[[Any], Any]
+T = TypeVar("T")
+UserValue: TypeAlias = Any  # an object from the caller, whose type nothing has checked yet
+Path: TypeAlias = "str | os.PathLike[str]"
+SampleData: TypeAlias = "Path | Iterable[UserValue] | Callable[[], Iterable[UserValue]]"
+Shapes: TypeAlias = "Mapping[str, Sequence[int | None]] | Sequence[Sequence[int | None]]"
+
+
+class RnnState(NamedTuple):
+    state_array: str
+    back_edge_source_array: str
+    size: int
+
 
 OPEN_SIZES = ("?", "-1", "none")
-LARGEST_SIZE = 2**31 - 1
+MAX_SIZE = 2**31 - 1
 TYPE_ALIASES = {"FLOAT32": "FLOAT", "QUANTIZED_UINT8": "UINT8", "QUANTIZED_INT8": "INT8", "QUANTIZED_INT16": "INT16"}
 DATA_TYPES = "FLOAT FLOAT16 FLOAT64 INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BOOL STRING COMPLEX64 COMPLEX128"
 
 
-def _items(value: Any, separator: str = ",") -> list[Any]:
+def _items(value: UserValue, separator: str = ",") -> list[UserValue]:
     if isinstance(value, str):
         return [item.strip() for item in value.split(separator)]
     return list(value) if isinstance(value, Iterable) else [value]
 
 
-def each(reader: Reader) -> Reader:
-    def read(value: Any) -> tuple[Any, ...]:
+def each(reader: Reader[T]) -> Reader[tuple[T, ...]]:
+    def read(value: UserValue) -> tuple[T, ...]:
         items = _items(value)
         if not items:
             raise ValueError("one value or more")
@@ -35,27 +46,27 @@ def each(reader: Reader) -> Reader:
     return read
 
 
-def boolean(value: Any) -> bool:
+def boolean(value: UserValue) -> bool:
     text = str(value).lower()
     if text not in ("true", "false", "1", "0"):
         raise ValueError("true or false")
     return text in ("true", "1")
 
 
-def name(value: Any) -> str:
+def name(value: UserValue) -> str:
     if not isinstance(value, str) or not value:
         raise ValueError("names with commas between them")
     return value
 
 
-def path(value: Any) -> str:
+def path(value: UserValue) -> str:
     text = os.fsdecode(value) if isinstance(value, str | os.PathLike) else ""
     if not text or "\0" in text:
         raise ValueError("a path")
     return text
 
 
-def number(value: Any) -> float:
+def number(value: UserValue) -> float:
     try:
         if math.isfinite(result := float(value)):
             return result
@@ -64,22 +75,22 @@ def number(value: Any) -> float:
     raise ValueError("finite numbers")
 
 
-def positive(value: Any) -> float:
+def positive(value: UserValue) -> float:
     if (result := number(value)) <= 0:
         raise ValueError("numbers above zero")
     return result
 
 
-def version(value: Any) -> str:
+def version(value: UserValue) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){1,2}", value):
         raise ValueError("a version such as '2.10'")
     return value
 
 
-def choice(words: str) -> Reader:
-    """Takes any case, TOCO's spellings, and enumeration members and types of NumPy or TensorFlow."""
+def choice(words: str) -> Reader[str]:
+    """Takes any case, TOCO's names, and enumeration members and types of NumPy or TensorFlow."""
 
-    def read(value: Any) -> str:
+    def read(value: UserValue) -> str:
         word = str(getattr(value, "name", None) or getattr(value, "__name__", value)).strip().upper()
         word = TYPE_ALIASES.get(word, word)
         if word not in words.split():
@@ -89,23 +100,27 @@ def choice(words: str) -> Reader:
     return read
 
 
-def data_type(value: Any) -> str:
+inference_type = choice("FLOAT INT8 UINT8")
+output_format = choice("TFLITE OPENVINO GRAPHVIZ_DOT")
+
+
+def data_type(value: UserValue) -> str:
     word = choice(DATA_TYPES)(value)
     return "float32" if word == "FLOAT" else word.lower()
 
 
-def _size(value: Any) -> int | None:
+def _size(value: UserValue) -> int | None:
     if str(value).lower() in OPEN_SIZES:
         return None
     try:
-        if 0 <= (size := int(value) if isinstance(value, str) else operator.index(value)) <= LARGEST_SIZE:
+        if 0 <= (size := int(value) if isinstance(value, str) else operator.index(value)) <= MAX_SIZE:
             return size
     except (TypeError, ValueError):
         pass
     raise ValueError("a shape for each input, such as 1,224,224,3:?,8 (in Python, lists of sizes, or a dict of them)")
 
 
-def _shape(value: Any) -> tuple[int | None, ...]:
+def _shape(value: UserValue) -> tuple[int | None, ...]:
     if isinstance(value, str):
         value = value.strip("[]() ").removesuffix(",") or ()
     elif not isinstance(value, Iterable):
@@ -113,13 +128,13 @@ def _shape(value: Any) -> tuple[int | None, ...]:
     return tuple(map(_size, _items(value)))
 
 
-def shapes(value: Any) -> Any:
+def shapes(value: UserValue) -> Shapes:
     if isinstance(value, Mapping):
         return {name(key): _shape(shape) for key, shape in value.items() if shape is not None}
     return tuple(map(_shape, _items(value, ":")))
 
 
-def _literal(text: str) -> Any:
+def _literal(text: str) -> UserValue:
     """true, 0.5 or [[1, 2]] as a Python value; other text is a string."""
     import json
 
@@ -132,7 +147,7 @@ def _literal(text: str) -> Any:
             return text
 
 
-def assignments(value: Any) -> dict[str, Any]:
+def assignments(value: UserValue) -> dict[str, UserValue]:
     if isinstance(value, Mapping):
         return {name(key): item for key, item in value.items()}
     pairs = [item.partition("=") for item in re.split(r",(?=[^,=\[\]]*=)", value)] if isinstance(value, str) else []
@@ -142,7 +157,7 @@ def assignments(value: Any) -> dict[str, Any]:
     return result
 
 
-def rnn_states(value: Any) -> tuple[RnnState, ...]:
+def rnn_states(value: UserValue) -> tuple[RnnState, ...]:
     try:
         if isinstance(value, str):
             if not re.fullmatch(r"\s*\{[^{}]*\}(\s*,\s*\{[^{}]*\})*\s*", value):
@@ -155,7 +170,7 @@ def rnn_states(value: Any) -> tuple[RnnState, ...]:
         raise ValueError("{state_array:A,back_edge_source_array:B,size:N} for each state") from None
 
 
-def samples(value: Any) -> Any:
+def samples(value: UserValue) -> SampleData:
     if isinstance(value, str | os.PathLike):
         return path(value)
     if isinstance(value, bytes) or not (isinstance(value, Iterable) or callable(value)):
@@ -163,7 +178,7 @@ def samples(value: Any) -> Any:
     return repeatable(value)
 
 
-def repeatable(data: Any) -> Any:
+def repeatable(data: SampleData) -> SampleData:
     """An iterator gives its items once, and may refill one buffer for all of them."""
     if not isinstance(data, Iterator):
         return data
