@@ -6,10 +6,10 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from toco_py.ir.model import Array
-from toco_py.support.formatting import counted, file_size, kind_of, tally
-
 from toco_py.api.conversion import Conversion
+from toco_py.ir.model import Array
+from toco_py.ir.op_names import kind_of
+from toco_py.support.formatting import counted, file_size, tally
 
 MAX_LISTED = 8
 

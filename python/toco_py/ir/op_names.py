@@ -11,5 +11,3 @@ def kind_of(operator: Operator) -> str:
     while hasattr(op, "inner"):
         op = op.inner
     return type(op).__name__
-
-

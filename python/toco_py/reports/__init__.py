@@ -16,10 +16,10 @@ from toco_py.frontend.tensorflow.interface import endpoints
 from toco_py.frontend.tensorflow.interface.operator_counts import count_operators
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op_names import kind_of
 from toco_py.reports import delegates, written
 from toco_py.reports.page import page
 from toco_py.support import atomic_write, destinations
-from toco_py.support.formatting import kind_of
 from toco_py.validate.calls import choose_calls
 from toco_py.validate.layers import layer_errors
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator
+from toco_py.ir.op_names import kind_of
 from toco_py.ops.indexing import Unique, Where
 from toco_py.ops.shapes import Shape
 from toco_py.reports.written import Step
-from toco_py.support.formatting import kind_of
 from toco_py.targets.tflite.table import Builtin
 
 # The builtins that LiteRT's xnnpack_delegate.cc visits.

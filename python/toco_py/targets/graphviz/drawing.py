@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator
-from toco_py.support.formatting import kind_of
+from toco_py.ir.op_names import kind_of
 
 LAYERS = ("Conv", "ConvTranspose", "Dense", "MatMul")
 LAYER, CONTROL, OTHER, END = "#cfe2f8", "#fde3c3", "#f1f1ee", "#d3efd9"
