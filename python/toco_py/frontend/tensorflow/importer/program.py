@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from toco_py.frontend.tensorflow.importer import Importer
 
 JOINS = MERGES | EXITS
-UNMERGED_EFFECT = "an assignment depends on a Switch that no Merge outputs; write the conditional with tf.cond"
+UNMERGED_EFFECT = "an assignment depends on a Switch that no Merge ends; write the conditional with tf.cond"
 HANDLE_FORWARDERS = IDENTITIES | ENTERS | SWITCHES
 ARRAY_WRITES = ("TensorArrayWrite", "TensorArrayScatter", "TensorArraySplit", "TensorArrayUnpack")
 
@@ -79,7 +79,7 @@ class Program:
         self.needed = {node.name for node in order}
         if self.effects or any(node.op in JOINS for node in order):
             self.structure = Structure(nodes, reached, fed, ordered=bool(self.effects))
-            switches = self.structure.predicates if self.effects else ()  # they conditional whether an effect happens
+            switches = self.structure.predicates if self.effects else ()  # they decide whether an effect happens
             self.needed = self.structure.needed([*results, *self.effects, *switches])
             for name in results:
                 if any(branch == IN_FRAME for _, branch in self.structure.guards[name]):
