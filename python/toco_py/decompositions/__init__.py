@@ -5,7 +5,6 @@ A module here is imported when one of its ops is first decomposed, so a conversi
 
 from __future__ import annotations
 
-import functools
 import importlib
 from collections.abc import Callable
 from typing import TypeAlias, TypeVar
@@ -39,6 +38,7 @@ MODULES = {
 }
 
 _registered: dict[type[Op], Decomposition] = {}
+_found: dict[type[Op], Decomposition | None] = {}
 
 
 def decomposes(kind: type[Op]) -> Callable[[F], F]:
@@ -63,8 +63,13 @@ def has_decomposition(op: Op) -> bool:
     return _find(type(op)) is not None
 
 
-@functools.cache
 def _find(kind: type[Op]) -> Decomposition | None:
+    if kind not in _found:
+        _found[kind] = _load(kind)
+    return _found[kind]
+
+
+def _load(kind: type[Op]) -> Decomposition | None:
     for base in kind.__mro__:
         for module in MODULES.get(base.__module__.removeprefix("toco_py.ops."), ()):
             importlib.import_module(f"{__name__}.{module}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from toco_py.decompositions.complex_numbers import Pair
+from toco_py.decompositions.complex_numbers import Pair, equal
 from toco_py.decompositions.math_functions import with_sign_of
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
@@ -77,10 +77,6 @@ def _expm1(b: Builder, z: Pair) -> Pair:
 def _circular(hyperbolic: Callable[[Builder, Pair], Pair]) -> Callable[[Builder, Pair], Pair]:
     """sin from sinh, and tan from tanh."""
     return lambda b, z: (lambda w: Pair(w.imag, w.real))(hyperbolic(b, Pair(z.imag, z.real)))
-
-
-def equal(b: Builder, x: Pair, y: Pair | int) -> Array:
-    return b.equal(x.real, y.real) & b.equal(x.imag, y.imag)
 
 
 FORMULAS: dict[type[Op], Callable[..., Pair | Array]] = {

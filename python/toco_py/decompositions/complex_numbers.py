@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Concatenate, ParamSpec
 
 from toco_py.decompositions import decomposes
 from toco_py.ir import dtypes
@@ -13,6 +13,8 @@ from toco_py.ops.builder import Builder
 from toco_py.ops.complex_numbers import Complex, Imag, Real, is_complex
 from toco_py.ops.elementwise import Atan2
 from toco_py.ops.shapes import Bitcast
+
+P = ParamSpec("P")
 
 
 @decomposes(Complex)
@@ -43,8 +45,8 @@ class Pair:
             real, imag = b.broadcast_to(real, shape), b.broadcast_to(imag, shape)
         return b.emit(Complex(), real, imag)
 
-    def map(self, function: Callable[..., Array], *arguments: Any) -> Pair:
-        return Pair(function(self.real, *arguments), function(self.imag, *arguments))
+    def map(self, function: Callable[Concatenate[Array, P], Array], *arguments: P.args, **named: P.kwargs) -> Pair:
+        return Pair(function(self.real, *arguments, **named), function(self.imag, *arguments, **named))
 
     def conjugate(self) -> Pair:
         return Pair(self.real, -self.imag)
@@ -79,7 +81,7 @@ class Pair:
 
     def magnitude(self, b: Builder) -> Array:
         unit, scale = self.scaled_down(b)
-        if scale.dtype == dtypes.float32:  # a comparison with infinity would get all before a spectrogram guarded
+        if scale.dtype == dtypes.float32:  # a test for infinity would add NaN guards to all the ops before it
             is_infinite = (b.abs(self.real) > dtypes.FLOAT32_MAX) | (b.abs(self.imag) > dtypes.FLOAT32_MAX)
         else:
             is_infinite = b.equal(b.abs(self.real), math.inf) | b.equal(b.abs(self.imag), math.inf)
@@ -87,6 +89,10 @@ class Pair:
 
     def angle(self, b: Builder) -> Array:
         return b.emit(Atan2(), self.imag, self.real)
+
+
+def equal(b: Builder, x: Pair, y: Pair | int) -> Array:
+    return b.equal(x.real, y.real) & b.equal(x.imag, y.imag)
 
 
 def magnitude(b: Builder, x: Array) -> Array:

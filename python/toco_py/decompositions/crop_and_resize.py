@@ -1,14 +1,13 @@
-"""Sampling images inside boxes."""
+"""CropAndResize in terms of gathers, and the pixel sampling that it shares with image warps."""
 
 from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 from toco_py.decompositions import decomposes
 from toco_py.ir.dtypes import float32, int32
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Operand, Size
 from toco_py.ops.builder import Builder
 from toco_py.ops.image import CropAndResize, DivideByCount, prevent_fma
 
@@ -37,7 +36,7 @@ def _positions(
     """Where each box is sampled along an axis (0 outside the image), and whether that is inside."""
     start, end = (b.reshape(b.narrow(boxes, 1, column, 1), [-1, 1, 1]) for column in (axis, axis + 2))
     count, last = b.pick(size, axis), b.cast(b.dim(images, axis + 1) - 1, float32)
-    shape: list[Any] = [1, 1]
+    shape: list[Size] = [1, 1]
     shape[axis] = count
     steps = b.reshape(b.cast(b.range(0, count), float32), shape)
     stride = b.emit(DivideByCount(), (end - start) * last, b.cast(b.maximum(count - 1, 1), float32))
@@ -48,7 +47,7 @@ def _positions(
 
 
 def read_pixels(
-    b: Builder, images: Array, outside: Any, owners: Array, inside: Array, rows: Array, columns: Array
+    b: Builder, images: Array, outside: Operand, owners: Array, inside: Array, rows: Array, columns: Array
 ) -> Array:
     """[samples, height, width, channels]: the pixels at whole positions in the image that owns each sample."""
     batch, height, width, channels = b.dims(images)

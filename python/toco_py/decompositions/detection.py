@@ -63,4 +63,4 @@ def _fast_nms(
     table = b.concat([boxes, b.stack([b.cast(labels, float32), scores], 2)], 2)
     table = b.pad(b.select(used, table, 0), [(0, 0), (0, op.max_classes_per_detection - width), (0, 0)])
     table = b.reshape(table, [1, op.rows, 6])
-    return [b.narrow(table, 2, 0, 4), b.pick(table, 4, 2), b.pick(table, 5, 2), count]
+    return [b.narrow(table, 2, 0, 4), b.pick(table, 4, 2), b.pick(table, 5, 2), b.array(count, int32)]

@@ -19,7 +19,7 @@ from toco_py.ops.elementwise import (
     Sign,
     Square,
     SquaredDifference,
-    _unchanged_by,
+    is_unchanged_by,
 )
 from toco_py.ops.quantization import FakeQuant
 
@@ -36,13 +36,13 @@ def div(b: Builder, op: Div, x: Array, y: Array) -> Array | None:
 def floor_div(b: Builder, op: FloorDiv, x: Array, y: Array) -> Array | None:
     if x.dtype not in (dtypes.int64, dtypes.uint32):
         return None
-    if _was_int32(x) and _was_int32(y):
+    if _fits_int32(x) and _fits_int32(y):
         return b.cast(b.cast(x, dtypes.int32) // b.cast(y, dtypes.int32), x.dtype)
     return b.cast(floor_quotient(b, b.cast(x, dtypes.int64), b.cast(y, dtypes.int64)), x.dtype)
 
 
-def _was_int32(x: Array) -> bool:
-    """Sizes, and small constants."""
+def _fits_int32(x: Array) -> bool:
+    """Whether x certainly fits int32: a size that was cast from it, or a small constant."""
     cast = x.made_by(Cast)
     if cast:
         return cast.inputs[0].dtype == dtypes.int32 and x.dtype == dtypes.int64 and x.known is not None
@@ -52,7 +52,7 @@ def _was_int32(x: Array) -> bool:
 @decomposes(Pow)
 def power(b: Builder, op: Pow, x: Array, y: Array) -> Array | None:
     exponent = y.splat
-    if type(exponent) in (int, float) and exponent >= 1 and exponent % 1 == 0 and _unchanged_by(x, y, exponent):
+    if isinstance(exponent, int | float) and exponent >= 1 and exponent % 1 == 0 and is_unchanged_by(x, y, exponent):
         return power_by_squaring(x, int(exponent))
     return integer_power(b, x, y) if dtypes.is_integer(x.dtype) else None
 

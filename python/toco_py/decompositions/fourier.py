@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from toco_py.decompositions import decomposes
 from toco_py.decompositions.complex_numbers import Pair
 from toco_py.decompositions.scans import for_powers_of_two
 from toco_py.ir import dims, dtypes
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops.builder import Builder
 from toco_py.ops.complex_numbers import MAX_MATRIX_FFT_LENGTH, Fft, RealFft
 from toco_py.ops.control import while_loop
@@ -42,7 +41,7 @@ def inverse_fft(b: Builder, z: Pair) -> Pair:
     return Pair(swapped.imag, swapped.real).map(b.div, b.cast(b.dim(z.real, -1), z.real.dtype))
 
 
-def inverse_real_fft(b: Builder, z: Pair, length: Any) -> Array:
+def inverse_real_fft(b: Builder, z: Pair, length: Size) -> Array:
     """The real signal whose first length // 2 + 1 frequencies are z.
 
     The Hartley transform, which is the real part of a spectrum less its imaginary part, is its own inverse.
@@ -58,14 +57,15 @@ def inverse_real_fft(b: Builder, z: Pair, length: Any) -> Array:
 
 
 def _roots(b: Builder, rows: int, columns: int, order: int, dtype: dtypes.DType) -> Pair:
-    """exp(-2 pi i row column / order), with exact zeros: the phase of a real frequency hangs on them."""
+    """exp(-2 pi i row column / order), with exact zeros: the phase of a real frequency depends on them."""
     turns = np.outer(np.arange(rows), np.arange(columns)) % order / order
     roots = np.exp(-2j * math.pi * turns).round(15) + 0.0
     return Pair(b.constant(roots.real, dtype), b.constant(roots.imag, dtype))
 
 
 def _times_matrix(b: Builder, x: Array, matrix: Array) -> Array:
-    return b.reshape(b.matmul(b.reshape(x, [-1, matrix.shape[0]]), matrix), [*b.dims(x)[:-1], matrix.shape[1]])
+    rows, columns = matrix.static_shape
+    return b.reshape(b.matmul(b.reshape(x, [-1, rows]), matrix), [*b.dims(x)[:-1], columns])
 
 
 def _transform(b: Builder, z: Pair) -> Pair:
@@ -123,5 +123,5 @@ def _radix2(b: Builder, z: Pair) -> Pair:
 
     initial = [b.expand_dims(z.real, 1), b.expand_dims(z.imag, 1)]
     shapes = [(z.real.shape[0], dims.fresh(), dims.fresh())] * 2
-    done = while_loop(b, lambda real, imag: b.dim(real, 2) > 1, butterflies, initial, shapes)
+    done = while_loop(b, lambda real, imag: b.less(1, b.dim(real, 2)), butterflies, initial, shapes)
     return Pair(*done).map(b.reshape, [count, length])

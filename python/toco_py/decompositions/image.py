@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from toco_py.decompositions import decomposes
 from toco_py.decompositions.crop_and_resize import round_half_up
 from toco_py.decompositions.patches import window_indices
 from toco_py.ir.dtypes import float32, int32
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops import windows
 from toco_py.ops.builder import Builder
 from toco_py.ops.image import DivideByCount, MaxPool, Pool, Resize, ResizeBilinear, ResizeNearest
@@ -44,12 +42,12 @@ def _reduce_windows(b: Builder, op: Pool, taps: Array, inside: Array, axis: int)
     return b.sum(b.select(inside, taps, 0), [axis]) / b.sum(b.cast(inside, taps.dtype), [1])
 
 
-def resize_scale(b: Builder, op: Resize, old: Any, new: Array) -> Array:
+def resize_scale(b: Builder, op: Resize, old: Size, new: Array) -> Array:
     corners = b.cast(new > 1, int32) if op.align_corners else 0
     return b.emit(DivideByCount(), b.cast(old - corners, float32), b.cast(new - corners, float32))
 
 
-def resize_positions(b: Builder, op: Resize, old: Any, new: Array) -> Array:
+def resize_positions(b: Builder, op: Resize, old: Size, new: Array) -> Array:
     """`Resize.scaled`, for sizes that may be open."""
     return (b.cast(b.range(0, new), float32) + 0.5 * op.half_pixel) * resize_scale(b, op, old, new)
 

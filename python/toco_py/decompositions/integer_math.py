@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from toco_py.ir import dtypes
@@ -13,7 +11,7 @@ from toco_py.ops.builder import Builder
 
 def floor_quotient(b: Builder, x: Array, y: Array) -> Array:
     """Long division of int64 in base 2**22, with each digit estimated in float32."""
-    quotient: Any = 0
+    quotient = b.constant(0, dtypes.int64)
     for _ in range(3):
         digit = b.cast(b.round(b.cast(x, dtypes.float32) / b.cast(y, dtypes.float32)), dtypes.int64)
         quotient, x = digit + quotient, x - digit * y

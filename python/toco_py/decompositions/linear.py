@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from toco_py.decompositions import decomposes
 from toco_py.ir import dims
@@ -33,8 +32,8 @@ def conv(b: Builder, op: Conv, x: Array, weights: Array, bias: Array) -> Array |
     if op.groups > 1:
         groups = zip(*(equal_parts(b, operand, op.groups) for operand in (x, weights, bias)))
         return b.concat([b.emit(op.replace(groups=1), *group) for group in groups], -1)
-    window: Any = weights.shape[:-2]
-    if not dims.is_static(window):
+    window = dims.static(weights.shape[:-2])
+    if window is None:
         return None
     extents = windows.dilated(window, op.dilations)
     x = b.pad(x, [(0, 0), *op.amounts(b, b.dims(x)[1:-1], extents), (0, 0)])

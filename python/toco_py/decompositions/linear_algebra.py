@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from toco_py.decompositions import decomposes
 from toco_py.decompositions.complex_numbers import magnitude
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops import reductions
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import while_loop
@@ -20,12 +19,12 @@ from toco_py.ops.operands import require
 MAX_UNROLLED = 4
 
 
-def diagonal_numbers(b: Builder, rows: Any, columns: Any) -> Array:
+def diagonal_numbers(b: Builder, rows: Size, columns: Size) -> Array:
     """The column minus the row, for each element of a matrix."""
     return b.range(0, columns) - b.expand_dims(b.range(0, rows), 1)
 
 
-def band_part(b: Builder, x: Array, below: Any, above: Any) -> Array:
+def band_part(b: Builder, x: Array, below: Size, above: Size) -> Array:
     """Zeros outside the band. A negative count keeps the whole triangle."""
     require(x.rank >= 2, f"needs matrices, not {x}")
     numbers, (below, above) = diagonal_numbers(b, b.dim(x, -2), b.dim(x, -1)), b.alike(below, above)
@@ -33,7 +32,7 @@ def band_part(b: Builder, x: Array, below: Any, above: Any) -> Array:
     return b.select((numbers >= -below) & (numbers <= above), x, 0)
 
 
-def _each_column(b: Builder, size: Any, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
+def _each_column(b: Builder, size: Size, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
     if type(size) is int and size <= MAX_UNROLLED:
         for column in range(size):
             state = tuple(step(b.constant(column, dtypes.int32), *state))

@@ -6,6 +6,7 @@ Maximum, never through arithmetic, because some kernels clamp their results to t
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TypeVar
@@ -92,7 +93,12 @@ def keep_inf_and_nan(b: Builder, x: Array, y: Array) -> Array:
 
 def in_float32(formula: Callable[[Builder, K, Array], Array]) -> Callable[[Builder, K, Array], Array]:
     """Formulas are written for float32, the widest type that targets compute in."""
-    return lambda b, op, x: b.cast(formula(b, op, b.cast(x, float32)), x.dtype)
+
+    @functools.wraps(formula)
+    def in_any_type(b: Builder, op: K, x: Array) -> Array:
+        return b.cast(formula(b, op, b.cast(x, float32)), x.dtype)
+
+    return in_any_type
 
 
 def _log1p_series(b: Builder, x: Array) -> Array:
@@ -142,20 +148,20 @@ def atan(b: Builder, op: Atan, x: Array) -> Array:
     return b.emit(Atan2(), x, b.full_like(x, 1))
 
 
-def _other_leg(b: Builder, x: Array) -> Array:
+def _sqrt_one_minus_square(b: Builder, x: Array) -> Array:
     return b.select(b.abs(x) <= 1, b.sqrt((1 - x) * (1 + x)), math.nan)
 
 
 @decomposes(Asin)
 @in_float32
 def asin(b: Builder, op: Asin, x: Array) -> Array:
-    return b.emit(Atan2(), x, _other_leg(b, x))
+    return b.emit(Atan2(), x, _sqrt_one_minus_square(b, x))
 
 
 @decomposes(Acos)
 @in_float32
 def acos(b: Builder, op: Acos, x: Array) -> Array:
-    return b.emit(Atan2(), _other_leg(b, x), x)
+    return b.emit(Atan2(), _sqrt_one_minus_square(b, x), x)
 
 
 def _half_exponentials(b: Builder, size: Array, sign: float) -> Array:
@@ -178,9 +184,9 @@ def cosh(b: Builder, op: Cosh, x: Array) -> Array:
     return _half_exponentials(b, b.abs(x), 1)
 
 
-def _area(b: Builder, size: Array, exponential_less_one: Array) -> Array:
+def _inverse_hyperbolic(b: Builder, size: Array, expm1_of_result: Array) -> Array:
     """Both inverse functions approach log(2 x), and get there before x squared overflows."""
-    area = b.select(size < 1e4, b.emit(Log1p(), exponential_less_one), b.log(size) + math.log(2))
+    area = b.select(size < 1e4, b.emit(Log1p(), expm1_of_result), b.log(size) + math.log(2))
     return keep_inf_and_nan(b, size, area)
 
 
@@ -188,13 +194,13 @@ def _area(b: Builder, size: Array, exponential_less_one: Array) -> Array:
 @in_float32
 def asinh(b: Builder, op: Asinh, x: Array) -> Array:
     size, square = b.abs(x), x * x
-    return with_sign_of(b, x, _area(b, size, size + square / (1 + b.sqrt(square + 1))))
+    return with_sign_of(b, x, _inverse_hyperbolic(b, size, size + square / (1 + b.sqrt(square + 1))))
 
 
 @decomposes(Acosh)
 @in_float32
 def acosh(b: Builder, op: Acosh, x: Array) -> Array:
-    return b.select(x < 1, math.nan, _area(b, x, (x - 1) + b.sqrt((x - 1) * (x + 1))))
+    return b.select(x < 1, math.nan, _inverse_hyperbolic(b, x, (x - 1) + b.sqrt((x - 1) * (x + 1))))
 
 
 @decomposes(Atanh)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Operand, Size
 from toco_py.ops import windows
 from toco_py.ops.builder import Builder
 from toco_py.ops.windows import Padding
 
 
-def window_indices(b: Builder, size: Any, window: int, stride: int, dilation: int = 1) -> Array:
+def window_indices(b: Builder, size: Size, window: int, stride: int, dilation: int = 1) -> Array:
     """[windows, window]: the indices that each window reads from an axis that needs no more padding."""
     count = b.maximum(size + (stride - (window - 1) * dilation - 1), 0) // stride
     return b.expand_dims(b.range(0, count) * stride, 1) + b.range(0, window) * dilation
@@ -25,7 +24,7 @@ def extract_patches(
     strides: Sequence[int],
     dilations: Sequence[int],
     padding: Padding,
-    fill: Any,
+    fill: Operand,
 ) -> Array:
     """[batch, windows..., places in a window, channels]."""
     batch, *sizes, channels = b.dims(x)

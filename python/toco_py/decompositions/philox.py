@@ -1,4 +1,4 @@
-"""The Philox 4x32-10 generator, which TensorFlow's stateless random operators are defined by."""
+"""The Philox 4x32-10 generator in int32 arithmetic."""
 
 from __future__ import annotations
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from toco_py.decompositions import decomposes
 from toco_py.ir.dtypes import int32
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import while_loop
 from toco_py.ops.sequences import SequenceLstm, SequenceRnn, Svdf
@@ -17,7 +16,12 @@ Step = Callable[..., tuple[Sequence[Array], Sequence[Array]]]  # (x, *states) ->
 
 
 def scan(
-    b: Builder, step: Step, xs: Array, states: Sequence[Array], shapes: Sequence[Any], length: Array | None = None
+    b: Builder,
+    step: Step,
+    xs: Array,
+    states: Sequence[Array],
+    shapes: Sequence[Sequence[Size]],
+    length: Array | None = None,
 ) -> tuple[Sequence[Array], Sequence[Array]]:
     """The outputs of `step` along the first axis, and the last states. Outputs have `shapes`; past `length`, 0."""
     steps, count = b.dim(xs, 0), len(states)
@@ -48,13 +52,13 @@ def sequence_rnn(
 
 @decomposes(SequenceLstm)
 def sequence_lstm(b: Builder, op: SequenceLstm, *operands: Array) -> Array:
-    slot = op.filled(operands)
+    slot = op.by_slot(operands)
 
     def step(x: Array, y: Array, cell: Array) -> tuple[list[Array], list[Array]]:
         y, cell = op.step(slot, x, y, cell, lambda x, w: b.matmul(x, w, transpose_y=True), b.sigmoid, b.tanh)
         return [y], [y, cell]
 
-    return scan(b, step, slot[0], slot[18:], [b.dims(slot[18])])[0][0]
+    return scan(b, step, slot[0], [slot[18], slot[19]], [b.dims(slot[18])])[0][0]
 
 
 @decomposes(Svdf)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import while_loop
 
-MAX_COMPARED = 16  # a search of so few compares with them all
+MAX_COMPARED = 16  # up to this length, a search compares with every element
 
 
-def for_powers_of_two(b: Builder, limit: Any, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
-    """Applies step(span, *state) for span = 1, 2, 4... below `limit`; in a loop of steady shapes if that is open."""
+def for_powers_of_two(b: Builder, limit: Size, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
+    """Applies step(span, *state) for span = 1, 2, 4... below `limit`; in a loop with fixed shapes if that is open."""
     if isinstance(limit, Array):
         initial = [b.constant(1, dtypes.int32), *state]
 
@@ -31,7 +30,7 @@ def associative_scan(b: Builder, x: Array, axis: int, combine: Callable[[Array, 
     """Each element combined with all before it; `combine(earlier, later)` must be associative."""
     size = b.dim(x, axis)
 
-    def step(span: Any, x: Array) -> list[Array]:
+    def step(span: Size, x: Array) -> list[Array]:
         later = combine(b.narrow(x, axis, 0, size - span), b.narrow(x, axis, span, size - span))
         return [b.concat([b.narrow(x, axis, 0, span), later], axis)]
 
@@ -49,10 +48,12 @@ def search_sorted(b: Builder, ordered: Array, values: Array, after_equal: bool) 
         return b.sum(b.cast(goes_after(b.expand_dims(ordered, 1), b.expand_dims(values, 2)), dtypes.int32), [2])
     padded = b.pad(ordered, [(0, 0), (0, 1)])  # a finished search may look one past the end
 
-    def halve(span: Any, low: Array, high: Array) -> list[Array]:
+    def halve(span: Size, low: Array, high: Array) -> list[Array]:
         middle = (low + high) // 2
         after = goes_after(b.gather(padded, middle, 1, 1), values) & (middle < high)
         return [b.select(after, middle + 1, low), b.select(after, high, middle)]
 
-    shape = [b.dim(values, 0), 1] if type(size) is int else b.shape(values)  # only a loop needs them whole at first
+    shape = (
+        [b.dim(values, 0), 1] if type(size) is int else b.shape(values)
+    )  # only a loop needs the full shape from the start
     return for_powers_of_two(b, size + 1, halve, *(b.full(shape, end, dtypes.int32) for end in (0, size)))[0]

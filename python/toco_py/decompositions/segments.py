@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from toco_py.decompositions.indexing import inside_shape
 from toco_py.decompositions.scans import for_powers_of_two
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import int32
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops.builder import Builder
 from toco_py.ops.indexing import index_depth
 from toco_py.ops.operands import require
@@ -45,7 +44,7 @@ def segment_reduce(b: Builder, op: SegmentReduce, x: Array, ids: Array, count: A
     size = b.dim(ids, 0)
     ids, order = b.top_k(ids, size)
 
-    def step(span: Any, rows: Array) -> list[Array]:
+    def step(span: Size, rows: Array) -> list[Array]:
         earlier = b.maximum(b.range(0, size) - span, 0)
         same = b.equal(b.gather(ids, earlier), ids) & (b.range(0, size) >= span)
         return [b.select(along_rows(b, same, rows), b.emit(op.combine, b.gather(rows, earlier), rows), rows)]
@@ -61,11 +60,11 @@ def segment_sum(b: Builder, op: SegmentSum, x: Array, ids: Array, count: Array) 
     return b.narrow(b.scatter_nd(shifted_scatter_indices(b, ids), x, [count + 1, *b.dims(x)[1:]]), 0, 1, count)
 
 
-def count_segments(b: Builder, ids: Array, count: Any) -> Array:
+def count_segments(b: Builder, ids: Array, count: Size) -> Array:
     return reduce_segments(b, SegmentSum, b.full(b.shape(ids), 1, int32), ids, count)
 
 
-def reduce_unbounded(b: Builder, kind: type[SegmentReduce], x: Array, ids: Array, count: Any) -> Array:
+def reduce_unbounded(b: Builder, kind: type[SegmentReduce], x: Array, ids: Array, count: Size) -> Array:
     """As `reduce_segments`, but the extremes of floats start from an infinity."""
     result = reduce_segments(b, kind, x, ids, count)
     if kind not in (SegmentMax, SegmentMin) or not dtypes.is_float(x.dtype):
@@ -80,7 +79,7 @@ def required_length(b: Builder, ids: Array) -> Array:
     return b.max(b.pad(b.reshape(b.vector(ids), [-1]), [(0, 1)], -1)) + 1
 
 
-def flat_indices(b: Builder, indices: Array, sizes: Sequence[Any]) -> Array:
+def flat_indices(b: Builder, indices: Array, sizes: Sequence[Size]) -> Array:
     """The int32 row-major position of each row of coordinates."""
     indices = b.vector(indices)
     if indices.constant and dims.is_static(sizes):
@@ -89,7 +88,7 @@ def flat_indices(b: Builder, indices: Array, sizes: Sequence[Any]) -> Array:
     return b.sum(indices * b.vector([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]), [-1])
 
 
-def last_writers(b: Builder, ids: Array, count: Any) -> Array:
+def last_writers(b: Builder, ids: Array, count: Size) -> Array:
     """For `count` rows followed by an update for each id: the index of what each row ends up holding."""
     winners = reduce_segments(b, SegmentMax, b.range(0, b.dim(ids, 0)) + count, ids, count)
     return b.maximum(winners, b.range(0, count))

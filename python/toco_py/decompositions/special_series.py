@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from toco_py.decompositions.special_functions import digamma
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Operand
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import while_loop
 from toco_py.ops.math_functions import Lgamma, Log1p
@@ -18,19 +17,21 @@ MAX_TERMS = 2000
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
 
-def _until_converged(b: Builder, step: Callable[..., Sequence[Array]], going: Array, *state: Array) -> Sequence[Array]:
+def _until_converged(b: Builder, step: Callable[..., Sequence[Array]], active: Array, *state: Array) -> Sequence[Array]:
     """`step(n, *state)`, for n = 1, 2..., gives the elements that must go on, then the new state."""
 
-    def body(n: Array, going: Array, *old: Array) -> list[Array]:
-        unsettled, *new = step(n, *old)
-        return [n + 1, going & unsettled, *(b.select(going, x, y) for x, y in zip(new, old))]
+    def body(n: Array, active: Array, *old: Array) -> list[Array]:
+        unconverged, *new = step(n, *old)
+        return [n + 1, active & unconverged, *(b.select(active, x, y) for x, y in zip(new, old))]
 
-    initial = [b.constant(1, dtypes.float32), going, *state]
+    initial = [b.constant(1, dtypes.float32), active, *state]
     shapes = [x.shape for x in initial]
-    return while_loop(b, lambda n, going, *_: b.any(going) & (n <= MAX_TERMS), body, initial, shapes)[2:]
+    return while_loop(b, lambda n, active, *_: b.any(active) & (n <= MAX_TERMS), body, initial, shapes)[2:]
 
 
-def _continued_fraction(b: Builder, going: Array, first: Array, terms: Callable[[Array], Any]) -> Array:
+def _continued_fraction(
+    b: Builder, active: Array, first: Array, terms: Callable[[Array], Sequence[tuple[Array, Operand]]]
+) -> Array:
     """first + a1 / (b1 + a2 / (b2 + ...)) by Lentz's method. `terms(n)` gives the next few (a, b)."""
 
     def nonzero(x: Array) -> Array:
@@ -42,7 +43,7 @@ def _continued_fraction(b: Builder, going: Array, first: Array, terms: Callable[
             value = value * (upper * lower)
         return [b.abs(upper * lower - 1) > EPSILON, value, upper, lower]
 
-    return _until_converged(b, step, going, nonzero(first), nonzero(first), b.full_like(first, 0))[0]
+    return _until_converged(b, step, active, nonzero(first), nonzero(first), b.full_like(first, 0))[0]
 
 
 def _incomplete_gammas(b: Builder, a: Array, x: Array) -> list[Array]:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from toco_py.ir.dtypes import float32, int32
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops import control, reductions, slicing
 from toco_py.ops.builder import Builder
 from toco_py.ops.detection import NonMaxSuppression, pad_to_length
@@ -60,7 +59,7 @@ def suppress_in_loop(
 
 
 def suppress_each_class(
-    b: Builder, boxes: Array, scores: Array, limit: Any, max_overlap: Array, min_score: Array, filler: float
+    b: Builder, boxes: Array, scores: Array, limit: Size, max_overlap: Array, min_score: Array, filler: float
 ) -> Sequence[Array]:
     """For boxes [images, boxes, 1 or classes, 4] and scores [images, boxes, classes], `limit` slots for each class.
 
@@ -85,7 +84,7 @@ def suppress_each_class(
 
 
 def best_of_classes(
-    b: Builder, boxes: Array, indices: Array, scores: Array, per_class: Any, count: Any
+    b: Builder, boxes: Array, indices: Array, scores: Array, per_class: Size, count: Size
 ) -> Sequence[Array]:
     """The boxes, scores and classes of the `count` best slots of `suppress_each_class`, and which slots are used."""
     scores, slots = b.top_k(scores, count)

@@ -26,13 +26,15 @@ complex128: DType = np.dtype(np.complex128)
 string: DType = np.dtype(object)
 
 INT32_MAX = 2**31 - 1
+BFLOAT16_MAX = (2 - 2.0**-7) * 2.0**127
 FLOAT32_MAX = (2 - 2.0**-23) * 2.0**127
 
 
 def bfloat16() -> DType:
     import ml_dtypes  # slow to import, and few graphs need it
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: DType = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_float(dtype: DType) -> bool:

@@ -46,7 +46,7 @@ class Quantization(NamedTuple):
     def stored(self, real: np.ndarray, dtype: DType) -> np.ndarray:
         scale, zero_point = self._broadcasting(real.ndim)
         limits = np.iinfo(dtype)
-        return (np.rint(real / scale) + zero_point).clip(limits.min, limits.max).astype(dtype)
+        return np.asarray((np.rint(real / scale) + zero_point).clip(limits.min, limits.max).astype(dtype))
 
     def real(self, stored: np.ndarray) -> np.ndarray:
         scale, zero_point = self._broadcasting(stored.ndim)
@@ -126,7 +126,7 @@ class Array:
     def elements(self) -> list[Dim | None]:
         """What is known of each element of a small integer tensor, in row-major order: a Dim or None."""
         if self.known is not None:
-            return list(self.known.flat)
+            return cast("list[Dim | None]", self.known.ravel().tolist())
         size = self.static_size()
         if size > MAX_LISTED:
             raise Invalid(f"{self} is far too long for a shape, an axis or a list of sizes")

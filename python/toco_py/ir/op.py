@@ -65,7 +65,10 @@ class Op:
         if len(values) > len(fields) or (named and not named.keys() <= set(fields[len(values) :])):
             raise TypeError(f"{type(self).__name__} has the attributes {list(fields)}, not {[*values, *named]}")
         self.__dict__.update(zip(fields, values), **named)
-        self.key = (type(self), *[getattr(self, name) for name in fields])
+        try:
+            self.key = (type(self), *[getattr(self, name) for name in fields])
+        except AttributeError as error:
+            raise TypeError(f"{type(self).__name__} needs the attribute {error.name!r}") from None
 
     def __hash__(self) -> int:
         return hash(self.key)

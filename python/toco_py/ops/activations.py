@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Clamp(Unary):
     high: float
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return np.clip(x, self.low, self.high)
+        return np.asarray(np.clip(x, self.low, self.high))
 
     def by_min_max(self, b: Builder, x: Array) -> Array:
         """Also for integers."""
@@ -37,11 +37,11 @@ class Activated(Op):
     inner: Op
     clamp: Clamp
 
-    def infer(self, *operands: Array) -> Any:
+    def infer(self, *operands: Array) -> Type | list[Type]:
         return self.inner.infer(*operands)
 
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
-        return self.clamp.evaluate(self.inner.evaluate(*operands))
+        return self.clamp.evaluate(np.asarray(self.inner.evaluate(*operands)))
 
 
 def core_op(operator: Operator) -> Op:
@@ -55,7 +55,7 @@ class Tanh(Unary):
 
 class Sigmoid(Unary):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return 1 / (1 + np.exp(-x))
+        return np.asarray(1 / (1 + np.exp(-x)))
 
 
 class Elu(Unary):
@@ -79,7 +79,7 @@ class PRelu(Binary):
 
 class HardSwish(Unary):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return x * (np.clip(x + 3, 0, 6) / 6)
+        return np.asarray(x * (np.clip(x + 3, 0, 6) / 6))
 
 
 class Gelu(Unary):
@@ -87,8 +87,8 @@ class Gelu(Unary):
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         if self.approximate:
-            return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-        return 0.5 * x * Erfc().evaluate(x * -math.sqrt(0.5))
+            return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))))
+        return np.asarray(0.5 * x * Erfc().evaluate(x * -math.sqrt(0.5)))
 
 
 class Softmax(Op):
@@ -99,7 +99,7 @@ class Softmax(Op):
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         weights = np.exp(x - x.max(self.axis, keepdims=True, initial=-np.inf))
-        return weights / weights.sum(self.axis, keepdims=True)
+        return np.asarray(weights / weights.sum(self.axis, keepdims=True))
 
     def permuted(self, perm: tuple[int, ...]) -> Op:
         return self.replace(axis=perm.index(self.axis))
@@ -113,4 +113,4 @@ class LogSoftmax(Op):
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         shifted = x - x.max(self.axis, keepdims=True, initial=-np.inf)
-        return shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True))
+        return np.asarray(shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True)))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toco_py.ir.model import Array, Type
+from toco_py.ir.model import Array, Size, Type
 from toco_py.ir.op import Op
 from toco_py.ops.elementwise import Binary
 
@@ -46,12 +46,15 @@ class RightShift(Binary):
     evaluate = np.right_shift
 
 
-def shift_right(b: Builder, x: Array, count: Any) -> Array:
+def shift_right(b: Builder, x: Array, count: Size) -> Array:
     return b.emit(RightShift(), *b.alike(x, count))
 
 
 class Philox(Op):
-    """Four random words for each row of [n, 4] counters, under a key of two words. Words are int32."""
+    """Philox 4x32-10, which defines TensorFlow's stateless random operators.
+
+    Gives four random words for each row of [n, 4] counters, under a key of two words. Words are int32.
+    """
 
     def infer(self, counters: Array, key: Array) -> Type:
         return counters.type

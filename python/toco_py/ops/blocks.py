@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,16 +10,18 @@ from toco_py.ir import dims
 from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array, Type
 from toco_py.ir.op import FIRST, Op
-from toco_py.ops.operands import require, vector_elements
+from toco_py.ops.operands import SizeT, require, vector_elements
 from toco_py.ops.shapes import Transpose
 
-Plan = tuple[list[Any], tuple[int, ...], list[Any]]  # reshape, transpose, reshape
+Plan = tuple[list[SizeT], tuple[int, ...], list[SizeT]]
 
 
 class Shuffle(Op):
+    """A reshape, a transpose and a reshape, which `plan` gives for the shape of the data."""
+
     moves = FIRST
 
-    def plan(self, shape: list[Any]) -> Plan:
+    def plan(self, shape: list[SizeT]) -> Plan[SizeT]:
         raise NotImplementedError
 
     def shuffled_shape(self, shape: list[Dim]) -> list[Dim]:
@@ -44,13 +45,13 @@ class DepthShuffle(Shuffle):
 
 
 class DepthToSpace(DepthShuffle):
-    def plan(self, shape: list[Any]) -> Plan:
+    def plan(self, shape: list[SizeT]) -> Plan[SizeT]:
         (n, h, w, c), k = shape, self.block
         return [n, h, w, k, k, c // (k * k)], (0, 1, 3, 2, 4, 5), [n, h * k, w * k, c // (k * k)]
 
 
 class SpaceToDepth(DepthShuffle):
-    def plan(self, shape: list[Any]) -> Plan:
+    def plan(self, shape: list[SizeT]) -> Plan[SizeT]:
         (n, h, w, c), k = shape, self.block
         return [n, h // k, k, w // k, k, c], (0, 1, 3, 2, 4, 5), [n, h // k, w // k, c * k * k]
 
@@ -62,21 +63,22 @@ class _BatchShuffle(Shuffle):
         require(len(shape) > len(self.block) and min(self.block) > 0, "the block shape does not fit the data")
         sides, shape = vector_elements(amounts, 2 * len(self.block), "paddings or crops"), list(shape)
         for axis, (before, after) in enumerate(zip(sides[::2], sides[1::2]), 1):
-            shape[axis] = dims.fresh() if None in (before, after) else shape[axis] + sign * (before + after)
+            shape[axis] = dims.fresh() if before is None or after is None else shape[axis] + sign * (before + after)
         return shape
 
     def other_axes(self, rank: int) -> list[list[int]]:
-        """What extends [len(block), 2] amounts to every axis."""
+        """The padding that extends [len(block), 2] paddings or crops with zeros to every axis."""
         return [[1, rank - 1 - len(self.block)], [0, 0]]
 
 
 class SpaceToBatch(_BatchShuffle):
-    def plan(self, shape: list[Any]) -> Plan:
-        m = len(self.block)
-        outer, rest = [size // k for size, k in zip(shape[1:], self.block)], shape[m + 1 :]
-        split = [shape[0], *(size for pair in zip(outer, self.block) for size in pair), *rest]
+    def plan(self, shape: list[SizeT]) -> Plan[SizeT]:
+        m: int = len(self.block)
+        outer: list[SizeT] = [size // k for size, k in zip(shape[1:], self.block)]
+        rest: list[SizeT] = shape[m + 1 :]
+        split: list[SizeT] = shape[:1] + [size for pair in zip(outer, self.block) for size in pair] + rest
         perm = (*range(2, 2 * m + 1, 2), 0, *range(1, 2 * m, 2), *range(2 * m + 1, len(split)))
-        return split, perm, [shape[0] * math.prod(self.block), *outer, *rest]
+        return split, perm, [shape[0] * math.prod(self.block)] + outer + rest
 
     def infer(self, x: Array, paddings: Array) -> Type:
         return x.dtype, tuple(self.shuffled_shape(self.resized(list(x.shape), paddings, 1)))
@@ -86,12 +88,14 @@ class SpaceToBatch(_BatchShuffle):
 
 
 class BatchToSpace(_BatchShuffle):
-    def plan(self, shape: list[Any]) -> Plan:
-        m, batch = len(self.block), shape[0] // math.prod(self.block)
-        interleaved = (axis for index in range(m) for axis in (m + 1 + index, index))
+    def plan(self, shape: list[SizeT]) -> Plan[SizeT]:
+        m: int = len(self.block)
+        batch: SizeT = shape[0] // math.prod(self.block)
+        interleaved: list[int] = [axis for index in range(m) for axis in (m + 1 + index, index)]
         perm = (m, *interleaved, *range(2 * m + 1, len(shape) + m))
-        grown = [size * k for size, k in zip(shape[1:], self.block)]
-        return [*self.block, batch, *shape[1:]], perm, [batch, *grown, *shape[m + 1 :]]
+        grown: list[SizeT] = [size * k for size, k in zip(shape[1:], self.block)]
+        split: list[SizeT] = [*self.block, batch]
+        return split + shape[1:], perm, [batch] + grown + shape[m + 1 :]
 
     def infer(self, x: Array, crops: Array) -> Type:
         require(x.rank > len(self.block) and min(self.block) > 0, "the block shape does not fit the data")

@@ -1,4 +1,4 @@
-"""The vocabulary of converters, decompositions and rewrites.
+"""The builder's methods, with which converters, decompositions and rewrites add ops.
 
 A number stands for a constant of the other operand's type. A size is an int, or an int32 scalar array where it is
 open; a vector operand is an array, or a list of sizes. Axes may be negative.
@@ -109,11 +109,11 @@ class Builder(BuilderCore):
         return self.emit(op, x) if dtypes.is_float(x.dtype) else op.by_min_max(self, x)
 
     def polynomial(self, x: Array, coefficients: Sequence[float]) -> Array:
-        """Of degree 1 or more, with the lowest power first."""
-        total = x * coefficients[-1] + coefficients[-2]
-        for coefficient in coefficients[-3::-1]:
+        """The coefficients start with the lowest power."""
+        total: Operand = coefficients[-1]
+        for coefficient in coefficients[-2::-1]:
             total = x * total + coefficient
-        return total
+        return self.array(total, x.dtype)
 
     def reduce(
         self, kind: type[reductions.Reduce], x: Array, axes: Iterable[int] | None, keep_dims: bool = False
@@ -127,8 +127,10 @@ class Builder(BuilderCore):
     def layer(self, op: linear.Layer, x: Array, weights: Array, *others: Array) -> Array:
         """A dense or convolutional layer with no bias."""
         channels = self.dim(weights, -1)
-        is_small = type(channels) is int and channels <= 4096
-        bias = self.constant(np.zeros(channels, x.dtype)) if is_small else self.full([channels], 0, x.dtype)
+        if type(channels) is int and channels <= 4096:
+            bias = self.constant(np.zeros(channels, x.dtype))
+        else:
+            bias = self.full([channels], 0, x.dtype)
         return self.emit(op, x, weights, bias, *others)
 
     def dim(self, x: Array, axis: int) -> Size:
@@ -209,7 +211,7 @@ class Builder(BuilderCore):
         return [self.pick(x, index, axis) for index in range(count)]
 
     def pick(self, x: Array, index: int, axis: int = 0) -> Array:
-        """x[index] along an axis, which goes."""
+        """x[index] along an axis, which is removed."""
         return self.squeeze(self.narrow(x, axis, index, 1), [axis])
 
     def slice(self, x: Array, begin: Vector, size: Vector) -> Array:

@@ -118,7 +118,8 @@ def _replaced(arrays: Sequence[Array], places: Sequence[int], replacements: Sequ
 def outcome(b: Builder, predicate: Callable[[], Array]) -> bool | None:
     """The predicate's value, if that is a constant and computing it has no effect. Adds nothing to the graph."""
     graph = b.trace([], lambda: [predicate()])
-    return None if graph.operators else graph.outputs[0].splat
+    value = None if graph.operators else graph.outputs[0].splat
+    return None if value is None else bool(value)
 
 
 def cond(b: Builder, predicate: Array, then_branch: Body, else_branch: Body) -> Sequence[Array]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from toco_py.ir import dims
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Type
 from toco_py.ir.op import Op
+
+Setting: TypeAlias = "float | str | bytes | tuple[Setting, ...]"
 
 
 class Foreign(Op):
@@ -36,7 +38,7 @@ class Foreign(Op):
 
 
 class Custom(Foreign):
-    settings: tuple[tuple[str, Any], ...]  # numbers, strings, and tuples of them
+    settings: tuple[tuple[str, Setting], ...]
 
 
 class Flex(Foreign):

@@ -5,13 +5,13 @@ A box is [y1, x1, y2, x2], with its corners in either order.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
-from toco_py.ir.model import Array, Type
+from toco_py.ir.model import Array, Size, Type
 from toco_py.ir.op import Op
 from toco_py.ops.operands import require
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
 FLOAT_TINY = 2.0**-126  # the smallest float32 that is not denormal
+Scalar: TypeAlias = "float | np.float32 | np.ndarray"
 
 
 class NonMaxSuppression(Op):
@@ -33,7 +34,9 @@ class NonMaxSuppression(Op):
         count = 0 if scores.shape == (0,) or limit.splat == 0 else dims.fresh(dims.FROM_SELECTION)
         return [(int32, (count,)), (float32, (count,))]
 
-    def evaluate(self, boxes: np.ndarray, scores: np.ndarray, limit: Any, max_overlap: Any, min_score: Any) -> Any:
+    def evaluate(
+        self, boxes: np.ndarray, scores: np.ndarray, limit: Scalar, max_overlap: Scalar, min_score: Scalar
+    ) -> list[np.ndarray]:
         order = np.flatnonzero(scores > min_score)
         order = order[np.argsort(-scores[order], kind="stable")]
         low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
@@ -46,7 +49,7 @@ class NonMaxSuppression(Op):
             order = order[~(common / (areas[order] + areas[best] - common) > max_overlap)]
         return [np.array(kept, np.int32), scores[kept]]
 
-    def simplify(self, b: Builder, boxes: Array, scores: Array, limit: Array, *thresholds: Array) -> Any:
+    def simplify(self, b: Builder, boxes: Array, scores: Array, limit: Array, *thresholds: Array) -> list[Array] | None:
         if scores.shape == (0,) or limit.splat == 0:
             return [b.constant([], int32), b.constant([], float32)]
         return None
@@ -64,11 +67,11 @@ def inclusive_overlap(b: Builder, max_overlap: Array) -> Array:
     return b.maximum(max_overlap + max_overlap * (0.625 * 2.0**-23), FLOAT_TINY)
 
 
-def pad_to_length(b: Builder, vector: Array, length: Any, value: float = 0) -> Array:
+def pad_to_length(b: Builder, vector: Array, length: Size, value: float = 0) -> Array:
     return b.concat([vector, b.full([length - b.dim(vector, 0)], value, vector.dtype)], 0)
 
 
-def _decoded_values(offsets: np.ndarray, scales: Any, anchors: np.ndarray) -> np.ndarray:
+def _decode_box_values(offsets: np.ndarray, scales: np.ndarray | float, anchors: np.ndarray) -> np.ndarray:
     offsets = offsets / np.asarray(scales, np.float64)
     centres = (offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
     radii = (0.5 * np.exp(offsets[:, 2:]) * anchors[:, 2:]).astype(np.float32)
@@ -103,9 +106,9 @@ class DetectionPostProcess(Op):
         return np.array([self.y_scale, self.x_scale, self.h_scale, self.w_scale], np.float32)
 
     @property
-    def min_score(self) -> Any:
+    def min_score(self) -> np.float32:
         """As NonMaxSuppression means it: a score equal to the threshold is kept. Denormals count as zero."""
-        below = np.nextafter(np.float32(self.nms_score_threshold), np.float32(-np.inf))
+        below: np.float32 = np.nextafter(np.float32(self.nms_score_threshold), np.float32(-np.inf))
         return below if abs(below) >= FLOAT_TINY else np.float32(0 if below > 0 else -FLOAT_TINY)
 
     def infer(self, offsets: Array, scores: Array, anchors: Array) -> list[Type]:
@@ -121,7 +124,7 @@ class DetectionPostProcess(Op):
         return [(float32, (1, self.rows, 4)), (float32, (1, self.rows)), (float32, (1, self.rows)), (float32, (1,))]
 
     def evaluate(self, offsets: np.ndarray, scores: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
-        boxes, scores = _decoded_values(offsets[0, :, :4], self.scales, anchors), scores[0, :, -self.num_classes :]
+        boxes, scores = _decode_box_values(offsets[0, :, :4], self.scales, anchors), scores[0, :, -self.num_classes :]
 
         def suppress(column: np.ndarray, limit: int) -> np.ndarray:
             return NonMaxSuppression().evaluate(boxes, column, limit, self.nms_iou_threshold, self.min_score)[0]
@@ -166,7 +169,7 @@ class DetectionOutput(Op):
         offsets, scores = offsets.reshape(len(corners), -1, 4), scores.reshape(len(corners), -1)
         thresholds = np.float32(self.nms_threshold), np.float32(self.confidence_threshold)
         for label in range(1, scores.shape[1]):
-            boxes = _decoded_values(offsets[:, 0 if self.share_location else label] * factors, 1, anchors)
+            boxes = _decode_box_values(offsets[:, 0 if self.share_location else label] * factors, 1, anchors)
             boxes = boxes.clip(0, 1) if self.clip_before_nms else boxes
             kept, best = NonMaxSuppression().evaluate(boxes, scores[:, label], len(boxes), *thresholds)
             table[used : used + len(kept), 1:] = np.column_stack([np.full(len(kept), label), best, boxes[kept]])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from toco_py.ir import dims, dtypes
 from toco_py.ir.dims import Dim
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Type
-from toco_py.ir.op import ALL, Op
+from toco_py.ir.op import ALL, Elements, Op
 from toco_py.ops.operands import common_dtype, partial_value, require
 
 if TYPE_CHECKING:
@@ -21,16 +21,17 @@ if TYPE_CHECKING:
 
 class Elementwise(Op):
     data = ALL
-    on_dims: ClassVar[Any] = None  # the same function on sizes that may be symbols; it may return None
+    on_dims: ClassVar[Callable[..., Dim | None] | None] = None  # the same function on sizes that may be symbols
 
     def permuted(self, perm: tuple[int, ...]) -> Op:
         return self
 
-    def propagate(self, *operands: Array) -> Any:
-        if self.on_dims is None or all(x.known is None for x in operands):
+    def propagate(self, *operands: Array) -> Elements | None:
+        on_dims = self.on_dims
+        if on_dims is None or all(x.known is None for x in operands):
             return None
-        known = np.frompyfunc(lambda *sizes: None if None in sizes else self.on_dims(*sizes), len(operands), 1)
-        return known(*map(partial_value, operands))
+        known = np.frompyfunc(lambda *sizes: None if None in sizes else on_dims(*sizes), len(operands), 1)
+        return np.asarray(known(*map(partial_value, operands)), object)
 
 
 class Unary(Elementwise):
@@ -48,17 +49,18 @@ class Comparison(Binary):
         return dtypes.bool_, super().infer(x, y)[1]
 
 
-def _unchanged_by(x: Array, other: Array, neutral: float) -> bool:
+def is_unchanged_by(x: Array, other: Array, neutral: float) -> bool:
+    """Whether `other` is all `neutral`, and does not enlarge x by broadcasting."""
     return other.constant is not None and other.splat == neutral and dims.broadcast(x.shape, other.shape) == x.shape
 
 
 def _either_unchanged(x: Array, y: Array, neutral: float) -> Array | None:
-    return x if _unchanged_by(x, y, neutral) else y if _unchanged_by(y, x, neutral) else None
+    return x if is_unchanged_by(x, y, neutral) else y if is_unchanged_by(y, x, neutral) else None
 
 
-def _checked(divide: Callable[..., Any], x: np.ndarray, y: np.ndarray) -> Any:
+def _checked(divide: np.ufunc, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     require(not dtypes.is_integer(y.dtype) or y.all() or not x.size, "integer division by zero")
-    return divide(x, y)
+    return np.asarray(divide(x, y))
 
 
 def _decide(true_if_nonnegative: Dim, false_if_nonnegative: Dim) -> bool | None:
@@ -80,7 +82,7 @@ class Sub(Binary):
     on_dims = operator.sub
 
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
-        return x if _unchanged_by(x, y, 0) else None
+        return x if is_unchanged_by(x, y, 0) else None
 
 
 class Mul(Binary):
@@ -95,10 +97,10 @@ class Div(Binary):
     """Integers round towards zero."""
 
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (x - _checked(np.fmod, x, y)) // y if dtypes.is_integer(x.dtype) else x / y
+        return np.asarray((x - _checked(np.fmod, x, y)) // y if dtypes.is_integer(x.dtype) else x / y)
 
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
-        return x if _unchanged_by(x, y, 1) else None
+        return x if is_unchanged_by(x, y, 1) else None
 
 
 class FloorDiv(Binary):
@@ -111,7 +113,7 @@ class FloorDiv(Binary):
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         if dtypes.is_float(x.dtype):
             return b.floor(x / y)
-        return x if _unchanged_by(x, y, 1) else None
+        return x if is_unchanged_by(x, y, 1) else None
 
 
 class FloorMod(Binary):
@@ -125,10 +127,10 @@ class FloorMod(Binary):
 class Pow(Binary):
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         require(not dtypes.is_integer(y.dtype) or (y >= 0).all(), "an integer is raised to a negative power")
-        return np.power(x, y)
+        return np.asarray(np.power(x, y))
 
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
-        return x if _unchanged_by(x, y, 1) else x * x if _unchanged_by(x, y, 2) else None
+        return x if is_unchanged_by(x, y, 1) else x * x if is_unchanged_by(x, y, 2) else None
 
 
 class Maximum(Binary):
@@ -143,7 +145,7 @@ class Minimum(Binary):
 
 class SquaredDifference(Binary):
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return ((x - y) * np.conj(x - y)).real if x.dtype.kind == "c" else np.square(x - y)
+        return np.asarray(((x - y) * np.conj(x - y)).real if x.dtype.kind == "c" else np.square(x - y))
 
 
 class Equal(Comparison):
@@ -237,7 +239,7 @@ class Cast(Elementwise):
             x = np.where(np.abs(whole) < -lowest, whole, lowest).astype(wide)
         return x.astype(self.dtype)
 
-    def propagate(self, *operands: Array) -> Any:
+    def propagate(self, *operands: Array) -> Elements | None:
         (x,) = operands
         return x.known if x.dtype != dtypes.bool_ and self.dtype != dtypes.bool_ else None
 
@@ -279,7 +281,7 @@ class Square(Unary):
 def _integer_ratio(b: Builder, x: Array) -> tuple[Array, Array] | None:
     """n and d, if x is `n / d` for int32 n and a constant d. That is float64, in which no runtime computes."""
     ratio = x.made_by(Div) if x.dtype == dtypes.float64 else None
-    cast = ratio and ratio.inputs[0].made_by(Cast)
+    cast = ratio.inputs[0].made_by(Cast) if ratio else None
     if not ratio or not cast or cast.inputs[0].dtype != dtypes.int32:
         return None
     divisor = ratio.inputs[1].splat
@@ -316,7 +318,7 @@ class Sqrt(Unary):
 
 class Rsqrt(Unary):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return 1 / np.sqrt(x)
+        return np.asarray(1 / np.sqrt(x))
 
 
 class Exp(Unary):

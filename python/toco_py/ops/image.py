@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -49,8 +49,8 @@ class Pool(Op):
         pooled = b.emit(op, b.reshape(x, [math.prod(before), sizes[axis], 1, math.prod(after)]))
         return b.reshape(pooled, [*before, b.dim(pooled, 1), *after])
 
-    def combined(self, x: np.ndarray, combine: np.ufunc, neutral: Any) -> np.ndarray:
-        counts: Any = windows.output_sizes(self.padding, x.shape[1:-1], self.window, self.strides)
+    def reduce_windows(self, x: np.ndarray, combine: np.ufunc, neutral: float) -> np.ndarray:
+        counts = windows.static_output_sizes(self.padding, x.shape[1:-1], self.window, self.strides)
         x = windows.pad_spatial(x, windows.resolve(self.padding, x.shape[1:-1], self.window, self.strides), neutral)
         result = np.full((len(x), *counts, x.shape[-1]), neutral, x.dtype)
         for _, reads in windows.taps(self.window, counts, self.strides, [1] * len(counts)):
@@ -60,12 +60,13 @@ class Pool(Op):
 
 class MaxPool(Pool):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return self.combined(x, np.maximum, lowest(x.dtype))
+        return self.reduce_windows(x, np.maximum, lowest(x.dtype))
 
 
 class AvgPool(Pool):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return self.combined(x, np.add, 0) / self.combined(np.ones((1, *x.shape[1:-1], 1), x.dtype), np.add, 0)
+        counts = self.reduce_windows(np.ones((1, *x.shape[1:-1], 1), x.dtype), np.add, 0)
+        return np.asarray(self.reduce_windows(x, np.add, 0) / counts)
 
 
 class Resize(Op):
@@ -124,7 +125,7 @@ class LocalResponseNorm(Op):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         channels = np.arange(x.shape[-1])
         band = (np.abs(channels[:, None] - channels) <= self.radius).astype(x.dtype)
-        return x * (self.bias + self.alpha * (np.square(x) @ band)) ** -self.beta
+        return np.asarray(x * (self.bias + self.alpha * (np.square(x) @ band)) ** -self.beta)
 
 
 class DivideByCount(Binary):
@@ -162,10 +163,10 @@ class CropAndResize(Op):
         y, x = positions
 
         def read(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            return images[owners[:, None, None], rows.astype(int), columns.astype(int)]
+            return np.asarray(images[owners[:, None, None], rows.astype(int), columns.astype(int)])
 
         def blend(low: np.ndarray, high: np.ndarray, at: np.ndarray) -> np.ndarray:
-            return low + (high - low) * (at % 1)[..., None]
+            return np.asarray(low + (high - low) * (at % 1)[..., None])
 
         if self.nearest:
             crops = read(y // 1 + (y % 1 >= 0.5), x // 1 + (x % 1 >= 0.5))

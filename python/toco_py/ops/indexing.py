@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -106,7 +106,7 @@ class GatherNd(Op):
     def evaluate(self, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
         try:
             if x.dtype.hasobject:
-                return x.ravel()[kernels.gather_nd(np.arange(x.size).reshape(x.shape), indices)]
+                return np.asarray(x.ravel()[kernels.gather_nd(np.arange(x.size).reshape(x.shape), indices)], x.dtype)
             return kernels.gather_nd(x, indices)
         except IndexError as error:
             raise Invalid(str(error)) from None
@@ -158,7 +158,7 @@ class HashTable:
         return f"{self.keys} to {self.values}"
 
     @functools.cached_property
-    def mapping(self) -> dict[Any, Any]:
+    def mapping(self) -> dict[int | bytes, int | bytes]:
         return dict(zip(self.keys.value.tolist(), self.values.value.tolist()))
 
 

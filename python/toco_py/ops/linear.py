@@ -6,13 +6,13 @@ Data is [batch, spatial..., channels]. Weights end in [inputs, outputs], and the
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from toco_py.errors import Invalid
 from toco_py.ir import dims
-from toco_py.ir.model import Array, Type
+from toco_py.ir.model import Array, Size, Type
 from toco_py.ir.op import ALL, Op
 from toco_py.ops import windows
 from toco_py.ops.operands import common_dtype, require
@@ -39,13 +39,14 @@ class MatMul(Op):
         return common_dtype(x, y), dims.broadcast(x.shape[:-2], y.shape[:-2]) + (rows, columns)
 
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.matmul(x.swapaxes(-1, -2) if self.transpose_x else x, y.swapaxes(-1, -2) if self.transpose_y else y)
+        x, y = x.swapaxes(-1, -2) if self.transpose_x else x, y.swapaxes(-1, -2) if self.transpose_y else y
+        return np.asarray(x @ y)
 
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         dtype, shape = self.infer(x, y)
         if 2 < y.rank <= x.rank and y.constant and set(y.shape[:-2]) == {1}:
-            return b.emit(self, x, b.reshape(y, y.shape[-2:]))
-        return b.full(shape, 0, dtype) if 0 in x.shape and dims.is_static(shape) else None
+            return b.emit(self, x, b.reshape(y, y.static_shape[-2:]))
+        return b.full(sizes, 0, dtype) if 0 in x.shape and (sizes := dims.static(shape)) is not None else None
 
 
 class Layer(Op):
@@ -60,7 +61,7 @@ class Dense(Layer):
         return x.dtype, x.shape[:-1] + weights.shape[1:]
 
     def evaluate(self, x: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
-        return np.tensordot(x, weights, 1) + bias
+        return np.asarray(np.tensordot(x, weights, 1) + bias)
 
 
 class Convolution(Layer):
@@ -74,7 +75,7 @@ class Convolution(Layer):
             raise Invalid(f"a filter of {dims.show(weights.shape)} does not fit data of {dims.show(x.shape)}")
         common_dtype(x, weights)
 
-    def amounts(self, b: Builder, sizes: Sequence[Any], extents: Sequence[Any]) -> Sequence[Any]:
+    def amounts(self, b: Builder, sizes: Sequence[Size], extents: Sequence[Size]) -> Sequence[tuple[Size, Size]]:
         """The padding of each spatial axis, for sizes that may be open."""
         return windows.amounts(b, self.padding, sizes, extents, self.strides)
 
@@ -94,7 +95,7 @@ class Conv(Convolution):
         window, (inputs, outputs) = weights.shape[:-2], weights.shape[-2:]
         groups = x.shape[-1] // inputs if inputs else self.groups  # the channels may have been open
         extents = windows.dilated(window, self.dilations)
-        counts: Any = windows.output_sizes(self.padding, x.shape[1:-1], extents, self.strides)
+        counts = windows.static_output_sizes(self.padding, x.shape[1:-1], extents, self.strides)
         x = windows.pad_spatial(x, windows.resolve(self.padding, x.shape[1:-1], extents, self.strides))
         taps = list(windows.taps(window, counts, self.strides, self.dilations))
         shape = (len(x), *counts, outputs)
@@ -107,7 +108,7 @@ class Conv(Convolution):
         for data, filters in zip(np.split(x, groups, -1), np.split(weights, groups, -1)):
             patches = np.concatenate([data[reads] for _, reads in taps], -1) if len(taps) > 1 else data[taps[0][1]]
             parts.append(np.tensordot(patches, filters.reshape(len(taps) * inputs, outputs // groups), 1))
-        return (parts[0] if groups == 1 else np.concatenate(parts, -1)) + bias
+        return np.asarray((parts[0] if groups == 1 else np.concatenate(parts, -1)) + bias)
 
 
 def equal_parts(b: Builder, x: Array, count: int) -> list[Array]:
@@ -133,7 +134,7 @@ class ConvTranspose(Convolution):
         for position, writes in windows.taps(window, x.shape[1:-1], self.strides, self.dilations):
             result[writes] += np.tensordot(x, weights[position], 1)
         inside = [slice(before, before + size) for size, (before, _) in zip(spatial, amounts)]
-        return result[(slice(None), *inside)] + bias
+        return np.asarray(result[(slice(None), *inside)] + bias)
 
     def cropped(self, b: Builder, whole: Array, weights: Array, sizes: Array) -> Array:
         """The result, from one that still has its padding."""

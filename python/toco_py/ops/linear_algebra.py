@@ -42,7 +42,7 @@ class Pivots(Op):
     def evaluate(self, matrices: np.ndarray) -> np.ndarray:
         sign, logarithm = np.linalg.slogdet(matrices.astype(np.result_type(matrices.dtype, np.float64)))
         size = matrices.shape[-1]
-        return np.exp(logarithm / size)[..., None] * np.where(np.arange(size) == 0, sign[..., None], 1)
+        return np.asarray(np.exp(logarithm / size)[..., None] * np.where(np.arange(size) == 0, sign[..., None], 1))
 
 
 class Cholesky(Op):

@@ -36,7 +36,7 @@ class Expm1(Unary):
 
 class Softplus(Unary):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return np.logaddexp(x, np.zeros((), x.dtype))
+        return np.asarray(np.logaddexp(x, np.zeros((), x.dtype)))
 
 
 class Selu(Unary):

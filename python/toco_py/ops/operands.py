@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from toco_py.errors import Invalid
+from toco_py.ir.dims import Dim
 from toco_py.ir.dtypes import DType
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
+
+SizeT = TypeVar("SizeT", int, Dim, Size)  # for arithmetic that serves evaluation, inference and the builder
 
 
 def require(condition: object, problem: str) -> None:
@@ -30,9 +33,9 @@ def normalize_axis(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def vector_elements(vector: Array, length: int, what: str) -> list[Any]:
+def vector_elements(vector: Array, length: int, what: str) -> list[Dim | None]:
     """What is known of each element of an operand that must have `length` of them."""
-    elements = vector.elements() if vector.is_static else [None] * length
+    elements: list[Dim | None] = vector.elements() if vector.is_static else [None] * length
     if len(elements) != length:
         raise Invalid(f"{what} has {len(elements)} values, but needs {length}")
     return elements

@@ -19,7 +19,7 @@ class FakeQuant(Unary):
     foldable = False
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return np.floor(x / self.scale + 0.5).clip(self.lowest, self.highest) * self.scale
+        return np.asarray(np.floor(x / self.scale + 0.5).clip(self.lowest, self.highest) * self.scale)
 
 
 class Requantize(Unary):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 import numpy as np
 
@@ -11,18 +11,18 @@ from toco_py.errors import Invalid
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Type
-from toco_py.ir.op import Op
+from toco_py.ir.op import Elements, Op
 from toco_py.ops.operands import require
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
 
-def lowest(dtype: DType) -> Any:
+def lowest(dtype: DType) -> float:
     return np.iinfo(dtype).min if dtypes.is_integer(dtype) else -math.inf
 
 
-def highest(dtype: DType) -> Any:
+def highest(dtype: DType) -> float:
     return np.iinfo(dtype).max if dtypes.is_integer(dtype) else math.inf
 
 
@@ -31,9 +31,9 @@ class Reduce(Op):
     keep_dims: bool
     combine: ClassVar[np.ufunc]
 
-    def identity(self, dtype: DType) -> Any:
+    def identity(self, dtype: DType) -> float:
         """The result for no elements."""
-        return self.combine.identity
+        return cast(float, self.combine.identity)
 
     def infer(self, x: Array) -> Type:
         if self.keep_dims:
@@ -43,13 +43,13 @@ class Reduce(Op):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         if dtypes.is_float(x.dtype) and x.itemsize < 4:
             x = x.astype(np.float32)
-        return self.combine.reduce(x, self.axes, x.dtype, keepdims=self.keep_dims, initial=self.identity(x.dtype))
+        initial = self.identity(x.dtype)
+        return np.asarray(self.combine.reduce(x, self.axes, x.dtype, keepdims=self.keep_dims, initial=initial))
 
     def simplify(self, b: Builder, x: Array) -> Array | None:
         if all(x.shape[axis] == 1 for axis in self.axes):
             return x if self.keep_dims else b.squeeze(x, self.axes)
-        shape = self.infer(x)[1]
-        if any(x.shape[axis] == 0 for axis in self.axes) and dims.is_static(shape):
+        if any(x.shape[axis] == 0 for axis in self.axes) and (shape := dims.static(self.infer(x)[1])) is not None:
             return b.full(shape, self.identity(x.dtype), x.dtype)
         return None
 
@@ -58,10 +58,10 @@ class Reduce(Op):
 
 
 class _Arithmetic(Reduce):
-    def propagate(self, x: Array) -> Any:
+    def propagate(self, x: Array) -> Elements | None:
         if x.known is None or None in x.elements():
             return None
-        return self.combine.reduce(x.known, self.axes, keepdims=self.keep_dims)
+        return np.asarray(self.combine.reduce(x.known, self.axes, keepdims=self.keep_dims), object)
 
 
 class Sum(_Arithmetic):
@@ -75,28 +75,29 @@ class Prod(_Arithmetic):
 class Mean(Reduce):
     """Integers round towards zero."""
 
-    def identity(self, dtype: DType) -> Any:
+    def identity(self, dtype: DType) -> float:
         return 0 if dtypes.is_integer(dtype) else math.nan
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         count = math.prod(x.shape[axis] for axis in self.axes)
         if dtypes.is_integer(x.dtype):
             total = x.sum(self.axes, keepdims=self.keep_dims)
-            return np.sign(total) * (np.abs(total) // max(count, 1))
-        return x.sum(self.axes, np.result_type(x.dtype, np.float64), keepdims=self.keep_dims) / np.float64(count)
+            return np.asarray(np.sign(total) * (np.abs(total) // max(count, 1)))
+        total = x.sum(self.axes, np.result_type(x.dtype, np.float64), keepdims=self.keep_dims)
+        return np.asarray(total / np.float64(count))
 
 
 class Max(Reduce):
     combine = np.maximum
 
-    def identity(self, dtype: DType) -> Any:
+    def identity(self, dtype: DType) -> float:
         return lowest(dtype)
 
 
 class Min(Reduce):
     combine = np.minimum
 
-    def identity(self, dtype: DType) -> Any:
+    def identity(self, dtype: DType) -> float:
         return highest(dtype)
 
 
@@ -109,11 +110,10 @@ class AllOf(Reduce):
 
 
 class ArgReduce(Op):
-    """The first index of the extreme; the axis goes."""
+    """The first index of the extreme. The axis is removed."""
 
     axis: int
     dtype: DType
-    find: ClassVar[Any]
     extreme: ClassVar[type[Reduce]]
 
     def infer(self, x: Array) -> Type:
@@ -121,16 +121,14 @@ class ArgReduce(Op):
         return self.dtype, x.shape[: self.axis] + x.shape[self.axis + 1 :]
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return self.find(x, self.axis)
+        return np.asarray(x.argmax(self.axis) if self.extreme is Max else x.argmin(self.axis))
 
 
 class ArgMax(ArgReduce):
-    find = staticmethod(np.argmax)
     extreme = Max
 
 
 class ArgMin(ArgReduce):
-    find = staticmethod(np.argmin)
     extreme = Min
 
 

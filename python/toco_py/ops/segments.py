@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 import numpy as np
 
 from toco_py.errors import Invalid
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import DType, int32
-from toco_py.ir.model import Array, Type
+from toco_py.ir.model import Array, Size, Type
 from toco_py.ir.op import Op
 from toco_py.ops import elementwise
 from toco_py.ops.operands import require
@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
 
 
-def finite_range(dtype: DType) -> Any:
+def finite_range(dtype: DType) -> tuple[float, float]:
     if dtype.kind == "V":
-        import ml_dtypes
-
-        return ml_dtypes.finfo(dtype)
-    return np.iinfo(dtype) if dtypes.is_integer(dtype) else np.finfo(dtype)
+        return -dtypes.BFLOAT16_MAX, dtypes.BFLOAT16_MAX
+    if dtypes.is_integer(dtype):
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
 
 
 class SegmentReduce(Op):
@@ -33,10 +33,10 @@ class SegmentReduce(Op):
     Every segment starts from `identity`, which for the extremes is finite.
     """
 
-    combine: ClassVar[Any]
+    combine: ClassVar[elementwise.Add | elementwise.Mul | elementwise.Maximum | elementwise.Minimum]
 
-    def identity(self, dtype: DType) -> Any:
-        return self.combine.evaluate.identity
+    def identity(self, dtype: DType) -> float:
+        return cast(float, self.combine.evaluate.identity)
 
     def infer(self, x: Array, ids: Array, count: Array) -> Type:
         require(x.rank and dims.compatible(ids.shape, x.shape[:1]), f"segment ids {ids} do not fit the data {x}")
@@ -59,7 +59,7 @@ def _check_ids(ids: np.ndarray, count: int) -> None:
 
 
 def shifted_scatter_indices(b: Builder, ids: Array) -> Array:
-    """Indices for a scatter in which the dropped rows go to row 0."""
+    """The ids plus one, as indices for a scatter whose extra row 0 takes the dropped rows."""
     return b.expand_dims(b.maximum(ids, -1) + 1, 1)
 
 
@@ -74,15 +74,15 @@ class SegmentProd(SegmentReduce):
 class SegmentMax(SegmentReduce):
     combine = elementwise.Maximum()
 
-    def identity(self, dtype: DType) -> Any:
-        return finite_range(dtype).min
+    def identity(self, dtype: DType) -> float:
+        return finite_range(dtype)[0]
 
 
 class SegmentMin(SegmentReduce):
     combine = elementwise.Minimum()
 
-    def identity(self, dtype: DType) -> Any:
-        return finite_range(dtype).max
+    def identity(self, dtype: DType) -> float:
+        return finite_range(dtype)[1]
 
 
 def as_rows(b: Builder, x: Array, leading: int) -> Array:
@@ -91,7 +91,7 @@ def as_rows(b: Builder, x: Array, leading: int) -> Array:
     return b.reshape(x, [math.prod(sizes[:leading]), *sizes[leading:]])
 
 
-def reduce_segments(b: Builder, kind: type[SegmentReduce], x: Array, ids: Array, count: Any) -> Array:
+def reduce_segments(b: Builder, kind: type[SegmentReduce], x: Array, ids: Array, count: Size) -> Array:
     """`ids` may cover any number of the leading axes."""
     require(dims.compatible(ids.shape, x.shape[: ids.rank]), f"segment ids {ids} do not fit the data {x}")
     rows, flat = as_rows(b, x, ids.rank), as_rows(b, b.vector(ids), ids.rank)
@@ -106,4 +106,4 @@ class HistogramBin(Op):
 
     def evaluate(self, values: np.ndarray, low: np.ndarray, high: np.ndarray, count: np.ndarray) -> np.ndarray:
         values, low, high = (x.astype(np.float64) for x in (values, low, high))
-        return np.minimum((values.clip(low, high) - low) / (high / count - low / count), count - 1)
+        return np.asarray(np.minimum((values.clip(low, high) - low) / (high / count - low / count), count - 1))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from toco_py.ir.model import Array, Type
 from toco_py.ir.op import ALL, Op
 from toco_py.ops.activations import LogSoftmax
 from toco_py.ops.operands import common_dtype, require
+
+Tensor = TypeVar("Tensor", np.ndarray, Array)
+Labels = tuple[int, ...]
 
 
 class Recurrent(Op):
@@ -32,7 +36,7 @@ def _check_shapes(operands: Sequence[tuple[Array | None, dims.Shape]]) -> None:
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return (np.tanh(x / 2) + 1) / 2
+    return np.asarray((np.tanh(x / 2) + 1) / 2)
 
 
 class SequenceRnn(Recurrent):
@@ -46,7 +50,7 @@ class SequenceRnn(Recurrent):
     def evaluate(
         self, xs: np.ndarray, weights: np.ndarray, recurrent: np.ndarray, bias: np.ndarray, state: np.ndarray
     ) -> np.ndarray:
-        ys = xs @ weights.T + bias
+        ys: np.ndarray = xs @ weights.T + bias
         for y in ys:
             state = y[...] = np.tanh(y + state @ recurrent.T)
         return ys
@@ -62,39 +66,53 @@ class SequenceLstm(Recurrent):
 
     slots: tuple[int, ...]
 
-    def filled(self, operands: Sequence[Any]) -> list[Any]:
-        given = dict(zip(self.slots, operands))
-        return [given.get(slot) for slot in range(20)]
+    def by_slot(self, operands: Sequence[Tensor]) -> dict[int, Tensor]:
+        return dict(zip(self.slots, operands))
+
+    def filled(self, operands: Sequence[Array]) -> list[Array | None]:
+        return list(map(self.by_slot(operands).get, range(20)))
 
     def infer(self, *operands: Array) -> Type:
-        slot, given = self.filled(operands), set(self.slots)
+        slot, given = self.by_slot(operands), set(self.slots)
         required = {0, 2, 3, 4, 6, 7, 8, 13, 14, 15, 18, 19}
         required |= {1, 5, 12} if given & {1, 5, 9, 12} else set()
         required |= {10, 11} | ({9} if 1 in given else set()) if given & {9, 10, 11} else set()
         required |= {16} if 17 in given else set()
         require(required <= given, f"the inputs {sorted(required - given)} are missing")
         (time, batch, features), units = slot[0].shape, slot[4].shape[0]
-        size = slot[16].shape[0] if slot[16] else units
+        size = slot[16].shape[0] if 16 in slot else units
         shapes = [(units, features)] * 4 + [(units, size)] * 4 + [(units,)] * 7
-        _check_shapes(list(zip(slot[1:], [*shapes, (size, units), (size,), (batch, size), (batch, units)])))
+        _check_shapes(
+            list(zip(self.filled(operands)[1:], [*shapes, (size, units), (size,), (batch, size), (batch, units)]))
+        )
         return common_dtype(*operands), (time, batch, size)
 
-    def step(self, slot: Sequence[Any], x: Any, y: Any, cell: Any, dense: Any, sigmoid: Any, tanh: Any) -> Any:
+    def step(
+        self,
+        slot: Mapping[int, Tensor],
+        x: Tensor,
+        y: Tensor,
+        cell: Tensor,
+        dense: Callable[[Tensor, Tensor], Tensor],
+        sigmoid: Callable[[Tensor], Tensor],
+        tanh: Callable[[Tensor], Tensor],
+    ) -> tuple[Tensor, Tensor]:
         """The next output and cell, for NumPy's arrays or the builder's."""
 
-        def gate(index: int, peephole: Any = None) -> Any:
+        def gate(index: int, peephole: Tensor | None = None) -> Tensor:
             total = dense(x, slot[1 + index]) + dense(y, slot[5 + index]) + slot[12 + index]
-            return total if peephole is None else total + cell * peephole
+            gated: Tensor = total if peephole is None else total + cell * peephole
+            return gated
 
-        forget = sigmoid(gate(1, slot[10]))
-        cell = forget * cell + (1 - forget if slot[1] is None else sigmoid(gate(0, slot[9]))) * tanh(gate(2))
-        output = sigmoid(gate(3, slot[11])) * tanh(cell)
-        output = output if slot[16] is None else dense(output, slot[16])
-        return output if slot[17] is None else output + slot[17], cell
+        forget = sigmoid(gate(1, slot.get(10)))
+        cell = forget * cell + (1 - forget if 1 not in slot else sigmoid(gate(0, slot.get(9)))) * tanh(gate(2))
+        output = sigmoid(gate(3, slot.get(11))) * tanh(cell)
+        output = output if 16 not in slot else dense(output, slot[16])
+        return output if 17 not in slot else output + slot[17], cell
 
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
-        slot = self.filled(operands)
-        y, cell = slot[18:]
+        slot = self.by_slot(operands)
+        y, cell = slot[18], slot[19]
         ys = np.empty((len(slot[0]), *y.shape), y.dtype)
         for time, x in enumerate(slot[0]):
             y, cell = self.step(slot, x, y, cell, np.inner, _sigmoid, np.tanh)
@@ -140,10 +158,10 @@ class CtcBeamSearch(Op):
         check_ctc_operands(logits, lengths)
         require(0 < self.top_paths <= self.beam_width, "top_paths must be from 1 to beam_width")
         counts = [dims.fresh() for _ in range(self.top_paths)]
-        shapes: list[Any] = [(n, 2) for n in counts] + [(n,) for n in counts] + [(2,)] * self.top_paths
+        shapes: list[dims.Shape] = [*((n, 2) for n in counts), *((n,) for n in counts), *[(2,)] * self.top_paths]
         return [(int64, shape) for shape in shapes] + [(logits.dtype, (logits.shape[1], self.top_paths))]
 
-    def evaluate(self, logits: np.ndarray, lengths: np.ndarray) -> list[Any]:
+    def evaluate(self, logits: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
         require(lengths.max(initial=0) <= len(logits), "a sequence is longer than the logits")
         scores = LogSoftmax(2).evaluate(logits.astype(np.float64))
         found = [
@@ -153,23 +171,27 @@ class CtcBeamSearch(Op):
         indices, values, shapes = [], [], []
         for rank in range(self.top_paths):
             rows = [paths[rank][1] for paths in found]
-            rows = [[label for label, _ in itertools.groupby(row)] if self.merge_repeated else row for row in rows]
+            rows = [tuple(label for label, _ in itertools.groupby(row)) if self.merge_repeated else row for row in rows]
             indices.append(np.reshape([(i, j) for i, row in enumerate(rows) for j in range(len(row))], (-1, 2)))
             values.append([label for row in rows for label in row])
             shapes.append([len(rows), max(map(len, rows), default=0)])
-        return [*indices, *values, *shapes, [[-cost for cost, _ in paths] for paths in found]]
+        log_probabilities = [[-cost for cost, _ in paths] for paths in found]
+        return [*indices, *map(np.array, values), *map(np.array, shapes), np.array(log_probabilities)]
 
 
-def _beam_search(steps: list[list[float]], width: int) -> list[tuple[float, Sequence[int]]]:
+def _extended_score(beams: Mapping[Labels, tuple[float, ...]], scores: list[float], path: Labels, label: int) -> float:
+    """Of `path` followed by `label`. A repeated label follows only the share of the path that ends in a blank."""
+    return beams[path][path[-1:] == (label,)] + scores[label] if path in beams else -math.inf
+
+
+def _beam_search(steps: list[list[float]], width: int) -> list[tuple[float, Labels]]:
     """(cost, labels) of the final beams, best first. Candidates arrive, and push others out, in TensorFlow's order."""
-    ranked: list[tuple[float, Any]] = [(0.0, ())]
-    ending: dict[Any, tuple[float, float]] = {(): (0.0, -math.inf)}  # in a blank, and in a label
+    ranked: list[tuple[float, Labels]] = [(0.0, ())]
+    ending: dict[Labels, tuple[float, float]] = {(): (0.0, -math.inf)}  # in a blank, and in a label
     for *scores, blank_score in steps:
         before = {path: (-cost, *ending[path]) for cost, path in ranked}
 
-        def extended(path: Any, label: int, before: Any = before, scores: Any = scores) -> float:
-            return before[path][path[-1:] == (label,)] + scores[label] if path in before else -math.inf
-
+        extended = functools.partial(_extended_score, before, scores)
         ending = {
             path: (
                 total + blank_score,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from toco_py.errors import Invalid
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array, Type
-from toco_py.ir.op import ALL, FIRST, Op
+from toco_py.ir.op import ALL, FIRST, Elements, Op
 from toco_py.ops.operands import common_dtype, require, vector_elements
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MAX_RANK = 254  # TensorFlow's own limit
 
 
-def _shape_elements(shape: Array) -> list[Any]:
+def _shape_elements(shape: Array) -> list[Dim | None]:
     require(shape.rank == 1, f"a shape must be a vector, not {shape}")
     require(shape.static_size() <= MAX_RANK, f"a shape has {shape.size} sizes; the limit is {MAX_RANK}")
     return shape.elements()
@@ -46,7 +46,7 @@ class Shape(Op):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.array(x.shape, np.int32)
 
-    def propagate(self, x: Array) -> Any:
+    def propagate(self, x: Array) -> Elements:
         return x.shape
 
 
@@ -56,22 +56,22 @@ class Reshaping(Op):
     moves = FIRST
 
     def simplify(self, b: Builder, x: Array, *others: Array) -> Array | None:
-        shape = self.infer(x, *others)[1]
+        ((_, shape),) = self.output_types(x, *others)
         if shape == x.shape:
             return x
-        spelling = constant_shape(shape)
+        sizes = constant_shape(shape)
         inner = x.made_by(Reshaping)
-        if spelling is not None and (inner or not (others and others[0].is_constant)):
-            return b.reshape(inner.inputs[0] if inner else x, spelling)
-        # Beside a 0, what -1 means depends on the other sizes of the data.
+        if sizes is not None and (inner or not (others and others[0].is_constant)):
+            return b.reshape(inner.inputs[0] if inner else x, sizes)
+        # Next to a size of 0, what -1 means depends on the other sizes of the data.
         is_explicit = others and all(size is not None and dims.is_nonnegative(size) for size in others[0].elements())
         return b.emit(self, inner.inputs[0], *others) if inner and is_explicit else None
 
 
 def constant_shape(shape: dims.Shape) -> list[int] | None:
     """The shape as a Reshape's constant, if -1 can stand for what is open."""
-    spelling = [size if type(size) is int else -1 for size in shape]
-    return spelling if spelling.count(-1) + (-1 in spelling and 0 in spelling) <= 1 else None
+    sizes = [size if type(size) is int else -1 for size in shape]
+    return sizes if sizes.count(-1) + (-1 in sizes and 0 in sizes) <= 1 else None
 
 
 class Reshape(Reshaping):
@@ -79,7 +79,7 @@ class Reshape(Reshaping):
         wanted = _shape_elements(shape)
         # An element that may be negative may be -1, which is not a size.
         unknown = [axis for axis, size in enumerate(wanted) if size is None or not dims.is_nonnegative(size)]
-        sizes: list[Dim] = [1 if axis in unknown else size for axis, size in enumerate(wanted)]
+        sizes: list[Dim] = [1 if size is None or axis in unknown else size for axis, size in enumerate(wanted)]
         total, given = x.size, dims.product(sizes)
         rest = dims.exact_quotient(total, given)
         if given == 0 and x.is_static and dims.is_static(sizes):  # TensorFlow leaves the zeros out of both products
@@ -104,7 +104,7 @@ class Reshape(Reshaping):
 
 
 class Squeeze(Reshaping):
-    """Stays only where several sizes are open; else it becomes a Reshape."""
+    """Simplifies to a Reshape, unless several sizes are open."""
 
     axes: tuple[int, ...]
 
@@ -118,7 +118,7 @@ class Squeeze(Reshaping):
 
 
 class ExpandDims(Reshaping):
-    """Stays only where several sizes are open; else it becomes a Reshape."""
+    """Simplifies to a Reshape, unless several sizes are open."""
 
     axis: int
 
@@ -147,8 +147,8 @@ class Transpose(Op):
         if list(self.perm) == sorted(self.perm):
             return x
         moved = [axis for axis in self.perm if x.shape[axis] != 1]
-        spelling = constant_shape(self.infer(x)[1])
-        return b.reshape(x, spelling) if moved == sorted(moved) and spelling is not None else None
+        sizes = constant_shape(self.infer(x)[1])
+        return b.reshape(x, sizes) if moved == sorted(moved) and sizes is not None else None
 
 
 class BroadcastTo(Op):
@@ -196,12 +196,12 @@ class Range(Op):
         if start.constant and limit.constant and step.constant:
             return dtype, (self._length(start.value, limit.value, step.value),)
         (first,), (last,), (stride,) = start.elements(), limit.elements(), step.elements()
-        if dtypes.is_integer(dtype) and None not in (first, last) and type(stride) is int and stride > 0:
+        if dtypes.is_integer(dtype) and first is not None and last is not None and type(stride) is int and stride > 0:
             return dtype, (dims.maximum(dims.ceil_div(last - first, stride), 0),)
         return dtype, (dims.fresh_from([first, last, stride]),)
 
     def evaluate(self, start: np.ndarray, limit: np.ndarray, step: np.ndarray) -> np.ndarray:
-        return start + np.arange(self._length(start, limit, step)).astype(start.dtype) * step
+        return np.asarray(start + np.arange(self._length(start, limit, step)).astype(start.dtype) * step)
 
     def simplify(self, b: Builder, start: Array, limit: Array, step: Array) -> Array | None:
         """A runtime would add a float step again and again, and drift."""
@@ -221,7 +221,7 @@ class Range(Op):
 
 
 class Bitcast(Op):
-    """The same bytes as another type. A last axis appears or goes when the sizes differ."""
+    """The same bytes as another type. A last axis is added or removed when the sizes differ."""
 
     dtype: dtypes.DType
 
@@ -234,7 +234,7 @@ class Bitcast(Op):
         return self.dtype, x.shape[:-1]
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        shape: Any = self.infer(Array(x.dtype, x.shape))[1]
+        shape = Array(*self.infer(Array(x.dtype, x.shape))).static_shape
         return np.ascontiguousarray(x).reshape(-1).view(self.dtype).reshape(shape)
 
     def simplify(self, b: Builder, x: Array) -> Array | None:

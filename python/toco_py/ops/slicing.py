@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -78,10 +78,10 @@ class Slice(Op):
             return None
         starts = vector_elements(begin, x.rank, "begin")
         to_end = [start is not None and start + n == whole for whole, start, n in zip(x.shape, starts, shape)]
-        spelling = [n if type(n) is int else -1 if ends else None for n, ends in zip(shape, to_end)]
-        if None in spelling or (size.is_constant and spelling == size.elements()):
+        lengths = dims.static(n if type(n) is int else -1 if ends else None for n, ends in zip(shape, to_end))
+        if lengths is None or (size.is_constant and list(lengths) == size.elements()):
             return None
-        return b.slice(x, begin, spelling)
+        return b.slice(x, begin, lengths)
 
 
 class StridedSlice(Op):
@@ -105,8 +105,8 @@ class StridedSlice(Op):
         for whole, start, stop in zip(x.shape, vector_elements(begin, x.rank, ""), vector_elements(end, x.rank, "")):
             if start == 0 and _slice_length(whole, start, stop, 1) == whole:
                 span = (0, -1)
-            elif dims.is_static((whole, start, stop)):
-                taken = range(*slice(start, stop).indices(whole))  # type: ignore[arg-type]
+            elif type(whole) is int and type(start) is int and type(stop) is int:
+                taken = range(whole)[start:stop]
                 span = (taken.start, len(taken))
             else:
                 return None
@@ -115,9 +115,9 @@ class StridedSlice(Op):
         return b.slice(x, starts, lengths)
 
 
-def _slice_length(whole: Any, start: Any, stop: Any, stride: int) -> Dim:
-    if dims.is_static((whole, start, stop)):
-        return len(range(*slice(start, stop, stride).indices(whole)))
+def _slice_length(whole: Dim, start: Dim | None, stop: Dim | None, stride: int) -> Dim:
+    if type(whole) is int and type(start) is int and type(stop) is int:
+        return len(range(whole)[start:stop:stride])
     if start is None or stop is None:
         return dims.fresh_from([whole, start, stop])
     if (start, stop) in ([(0, INT32_MAX), (0, whole)] if stride > 0 else [(INT32_MAX, -INT32_MAX), (-1, -INT32_MAX)]):
@@ -148,7 +148,7 @@ class _Padding(Op):
         require(not any(type(n) is int and n < 0 for n in amounts), "paddings must not be negative")
         sides = zip(x.shape, amounts[::2], amounts[1::2])
         return tuple(
-            dims.fresh() if None in (before, after) else size + before + after for size, before, after in sides
+            dims.fresh() if before is None or after is None else size + before + after for size, before, after in sides
         )
 
     def simplify(self, b: Builder, x: Array, paddings: Array, *value: Array) -> Array | None:
@@ -171,19 +171,19 @@ class Pad(_Padding):
 
 
 class MirrorPad(_Padding):
-    mode: str  # "reflect" or "symmetric"
+    mode: Literal["reflect", "symmetric"]
     moves = FIRST
 
     def infer(self, x: Array, paddings: Array) -> Type:
         shape = self.padded(x, paddings)
         for index, amount in enumerate(vector_elements(paddings, 2 * x.rank, "paddings")):
             size = x.shape[index // 2]
-            if type(amount) is type(size) is int and amount:
+            if type(amount) is int and type(size) is int and amount:
                 require(amount <= size - (self.mode == "reflect"), f"padding of {amount} is more than can be mirrored")
         return x.dtype, shape
 
     def evaluate(self, x: np.ndarray, paddings: np.ndarray) -> np.ndarray:
-        return np.pad(x, paddings, self.mode) if x.ndim else x  # type: ignore[call-overload]
+        return np.pad(x, paddings, self.mode) if x.ndim else x
 
 
 class Reverse(Op):

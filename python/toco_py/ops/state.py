@@ -72,9 +72,9 @@ class Random(Impure):
 
 class RandomUniform(Random):
     def evaluate(self, shape: np.ndarray) -> np.ndarray:
-        return np.random.default_rng().random(shape.tolist(), np.float32)
+        return np.asarray(np.random.default_rng().random(shape.tolist(), np.float32))
 
 
 class RandomNormal(Random):
     def evaluate(self, shape: np.ndarray) -> np.ndarray:
-        return np.random.default_rng().standard_normal(shape.tolist(), np.float32)
+        return np.asarray(np.random.default_rng().standard_normal(shape.tolist(), np.float32))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from toco_py.ir import dims
 from toco_py.ir.dims import Dim
 from toco_py.ir.dtypes import INT32_MAX
 from toco_py.ir.model import Size
+from toco_py.ops.operands import SizeT
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 Pairs: TypeAlias = "tuple[tuple[int, int], ...]"
 Padding: TypeAlias = "Pairs | str"  # SAME, or the amounts before and after each spatial axis
 SAME = "SAME"
-N = TypeVar("N", int, Dim, Size)
 
 
 def no_padding(spatial_rank: int) -> Pairs:
@@ -31,7 +31,7 @@ def is_valid(padding: Padding) -> bool:
     return not isinstance(padding, str) and not any(map(any, padding))
 
 
-def dilated(window: Sequence[N], dilations: Sequence[int]) -> list[N]:
+def dilated(window: Sequence[SizeT], dilations: Sequence[int]) -> list[SizeT]:
     """The extent that a window with holes covers."""
     return [(size - 1) * dilation + 1 for size, dilation in zip(window, dilations)]
 
@@ -79,6 +79,13 @@ def output_sizes(padding: Padding, sizes: Sequence[Dim], extents: Sequence[Dim],
     return tuple(result)
 
 
+def static_output_sizes(
+    padding: Padding, sizes: Sequence[int], extents: Sequence[int], strides: Sequence[int]
+) -> tuple[int, ...]:
+    """`output_sizes`, for static sizes."""
+    return cast("tuple[int, ...]", output_sizes(padding, sizes, extents, strides))
+
+
 def taps(
     window: Sequence[int], counts: Sequence[Size], strides: Sequence[int], dilations: Sequence[int]
 ) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:
@@ -89,5 +96,5 @@ def taps(
         yield position, (slice(None), *reads)
 
 
-def pad_spatial(x: np.ndarray, amounts: Pairs, value: float = 0) -> np.ndarray:
+def pad_spatial(x: np.ndarray, amounts: Pairs, value: float | np.generic = 0) -> np.ndarray:
     return x if is_valid(amounts) else np.pad(x, ((0, 0), *amounts, (0, 0)), constant_values=value)

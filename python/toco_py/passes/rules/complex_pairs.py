@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toco_py.decompositions import decompose, has_decomposition
-from toco_py.decompositions.complex_functions import FORMULAS, equal
-from toco_py.decompositions.complex_numbers import Pair
+from toco_py.decompositions.complex_numbers import Pair, equal
 from toco_py.errors import Unsupported
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph
@@ -44,6 +43,8 @@ def compute_with_parts(b: Builder, op: Op, *inputs: Array) -> Any:
 
 
 def _result(b: Builder, op: Op, operands: list[Any]) -> Pair | Array | None:
+    from toco_py.decompositions.complex_functions import FORMULAS  # few graphs need them
+
     if type(op) in FORMULAS:
         return FORMULAS[type(op)](b, *operands)
     z = operands[0]
