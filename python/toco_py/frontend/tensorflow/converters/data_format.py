@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.graph.node import Node
@@ -13,9 +13,11 @@ from toco_py.ops import windows
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
 
+T = TypeVar("T")
+
 
 def is_channels_first(node: Node) -> bool:
-    data_format = node.attr("data_format", "NHWC")
+    data_format = node.str_attr("data_format", "NHWC")
     if data_format in ("CHANNELS_FIRST", "CHANNELS_LAST"):
         return data_format == "CHANNELS_FIRST"
     if data_format not in ("NHWC", "NDHWC", "NCHW", "NCDHW"):
@@ -31,12 +33,7 @@ def from_channels_last(b: Builder, node: Node, x: Array) -> Array:
     return b.move_axis(x, -1, 1) if is_channels_first(node) else x
 
 
-def along_channels(b: Builder, node: Node, vector: Array, x: Array) -> Array:
-    """A value for each channel, shaped to broadcast against x."""
-    return b.reshape(vector, [-1] + [1] * (x.rank - 2)) if is_channels_first(node) else vector
-
-
-def spatial(node: Node, values: Sequence[Any]) -> tuple[Any, ...]:
+def spatial(node: Node, values: Sequence[T]) -> tuple[T, ...]:
     """The entries for the spatial axes, of a list with one for every axis."""
     return tuple(values[2:] if is_channels_first(node) else values[1:-1])
 

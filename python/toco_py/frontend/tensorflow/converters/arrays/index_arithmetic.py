@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.files import tensors
@@ -29,8 +28,9 @@ def ConvertEnsureShapeOperator(b: Builder, node: Node, x: Array) -> Array:
 def ConvertBroadcastArgsOperator(b: Builder, node: Node, *shapes: Array) -> Array:
     rank = max(shape.static_size() for shape in shapes)
     x, y = (b.concat([b.full([rank - s.static_size()], 1, s.dtype), s], 0) for s in shapes)
-    if None not in x.elements() + y.elements():
-        dims.broadcast(tuple(x.elements()), tuple(y.elements()))  # refuses sizes that do not broadcast
+    left, right = (tuple(size for size in s.elements() if size is not None) for s in (x, y))
+    if len(left) == len(right) == rank:
+        dims.broadcast(left, right)  # refuses sizes that do not broadcast
     return b.select(b.equal(y, 1), x, b.select(b.equal(x, 1), y, b.maximum(x, y)))
 
 
@@ -67,7 +67,7 @@ def ConvertRollOperator(b: Builder, node: Node, x: Array, shifts: Array, axes: A
     require(shifts.rank == axes.rank <= 1, "the shifts and the axes must both be scalars or vectors")
     for at, axis in enumerate(constant_ints(axes, "the axes")):
         size = b.dim(x, normalize_axis(axis, x.rank))
-        shift: Any = b.pick(b.reshape(shifts, [-1]), at)
+        shift = b.pick(b.reshape(shifts, [-1]), at)
         kept = size - b.vector(shift % b.cast(b.maximum(size, 1), shift.dtype))
         rolled = b.concat([b.narrow(x, axis, kept, size - kept), b.narrow(x, axis, 0, kept)], axis)
         x = b.reshape(rolled, b.shape(x))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from toco_py.decompositions.segments import count_segments
 from toco_py.errors import Unsupported
@@ -20,7 +19,7 @@ def _splits(b: Builder, lengths: Array) -> Array:
 
 
 def _rows_and_columns(b: Builder, splits: Array) -> tuple[Array, Array]:
-    """Of each value."""
+    """The row of each value, and its index in that row."""
     total = b.max(splits)
     rows = b.narrow(b.emit(Cumsum(0), count_segments(b, splits, total + 1)), 0, 0, total) - 1
     return rows, b.range(0, total) - b.gather(splits, rows)
@@ -62,10 +61,10 @@ def ConvertRaggedToDenseOperator(
         count, kinds, levels = levels[0], kinds[1:], levels[1:]
     else:
         count = b.array(b.dim(levels[0], 0) - 1, dtypes.int32)
-    wanted: Any = b.unstack(b.vector(shape)) if shape.rank else [-1] * (len(levels) + values.rank)
+    stated = b.unstack(b.vector(shape)) if shape.rank else []  # a scalar is an unknown rank
 
-    def size(axis: int, natural: Any) -> Array:
-        given = b.array(wanted[axis], dtypes.int32)
+    def size(axis: int, natural: Array) -> Array:
+        given = b.array(stated[axis] if shape.rank else -1, dtypes.int32)
         return b.select(given < 0, natural, given)
 
     places = b.range(0, size(0, count))
@@ -80,6 +79,6 @@ def ConvertRaggedToDenseOperator(
         places = b.select(columns < b.gather(lengths, rows), b.gather(bounds, rows) + columns, -1)
     inner = b.dims(values)[1:]
     dense = b.gather(b.concat([b.broadcast_to(default, [1, *inner]), values], 0), places + 1)
-    if any(x.splat not in (-1, n) for x, n in zip(wanted[places.rank :] if shape.rank else [], values.shape[1:])):
+    if any(x.splat not in (-1, n) for x, n in zip(stated[places.rank :], values.shape[1:])):
         raise Unsupported("the shape changes the size of the values' own axes; pad or slice those separately")
     return dense

@@ -1,4 +1,4 @@
-"""Operators that write into a copy of a tensor, deal its rows out, or merge rows."""
+"""Operators that write into a copy of a tensor, partition its rows, or stitch rows together."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 
 from toco_py.decompositions.segments import replace_rows, required_length, scatter_into
-from toco_py.frontend.tensorflow.converter_map import converter_map, converts
+from toco_py.frontend.tensorflow.converter_map import converts
+from toco_py.frontend.tensorflow.converters.delegation import convert_as
 from toco_py.frontend.tensorflow.converters.limits import bounded_count
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dims
@@ -46,7 +47,7 @@ def ConvertStridedSliceUpdateOperator(
     b: Builder, node: Node, x: Array, begin: Array, end: Array, strides: Array, value: Array
 ) -> Array:
     positions = b.reshape(b.range(0, math.prod(b.dims(x))), b.shape(x))
-    old, chosen = (converter_map()["StridedSlice"](b, node, whole, begin, end, strides) for whole in (x, positions))
+    old, chosen = (convert_as("StridedSlice", b, node, whole, begin, end, strides) for whole in (x, positions))
     reshaping = old.made_by(shapes.Reshaping)
     block = reshaping.inputs[0] if reshaping else old
     if (cut := block.made_by(slicing.Slice)) and cut.inputs[0] is x:
@@ -78,7 +79,7 @@ def ConvertDynamicStitchOperator(b: Builder, node: Node, *inputs: Array) -> Arra
 @converts("InvertPermutation")
 def ConvertInvertPermutationOperator(b: Builder, node: Node, perm: Array) -> Array:
     require(perm.rank == 1, f"the permutation must be a vector, not {perm}")
-    require(not perm.constant or sorted(perm.elements()) == list(range(perm.static_size())), "it is not a permutation")
+    require(not perm.constant or set(perm.elements()) == set(range(perm.static_size())), "it is not a permutation")
     size = b.dim(perm, 0)
     return b.cast(segments.reduce_segments(b, segments.SegmentSum, b.range(0, size), perm, size), perm.dtype)
 

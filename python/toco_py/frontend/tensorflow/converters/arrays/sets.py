@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
@@ -30,7 +29,7 @@ def ConvertSparseToDenseOperator(
     return _dense(b, indices, b.unstack(b.vector(shape)), values, default, node.attr("validate_indices"))
 
 
-def _dense(b: Builder, indices: Array, sizes: list[Any], values: Array, default: Array, distinct: bool) -> Array:
+def _dense(b: Builder, indices: Array, sizes: Sequence[Array], values: Array, default: Array, distinct: bool) -> Array:
     """Of equal indices, the last one counts."""
     indices = b.cast(indices if indices.rank == 2 else b.reshape(indices, [-1, 1]), int32)
     count, total = b.dim(indices, 0), math.prod(sizes)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_int
 from toco_py.ir import dims, dtypes
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops import slicing
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import normalize_axis, require
@@ -32,8 +31,9 @@ def ConvertUnpackOperator(b: Builder, node: Node, x: Array) -> Sequence[Array]:
     return [b.pick(x, index, axis) for index in range(count)]
 
 
-def _split(b: Builder, x: Array, axis: int, sizes: Sequence[Any]) -> Sequence[Array]:
-    parts, start = [], 0
+def _split(b: Builder, x: Array, axis: int, sizes: Sequence[Size]) -> Sequence[Array]:
+    parts = []
+    start: Size = 0
     for size in sizes:
         parts.append(b.narrow(x, axis, start, size))
         start = start + size
@@ -61,7 +61,7 @@ def ConvertSliceOperator(b: Builder, node: Node, x: Array, begin: Array, size: A
     return b.slice(x, begin, size)
 
 
-def _bounds(b: Builder, vector: Array, count: int) -> list[Any]:
+def _bounds(b: Builder, vector: Array, count: int) -> list[Size]:
     """Each element as an int, or an int32 scalar."""
     if vector.dtype == dtypes.int64 and vector.known is None:
         vector = b.clamp(vector, -dtypes.INT32_MAX, dtypes.INT32_MAX)
@@ -72,13 +72,14 @@ def _bounds(b: Builder, vector: Array, count: int) -> list[Any]:
     return [min(max(n, -limit), limit) if type(n) is int else b.pick(vector, at) for at, n in enumerate(elements)]
 
 
-def _positions(b: Builder, size: Any, span: slice) -> Array:
+def _positions(b: Builder, size: Size, span: slice) -> Array:
     """range(size)[span], for a step that only the run knows."""
-    backwards = span.step < 0
+    step: Array = span.step
+    backwards = step < 0
     lowest = -b.cast(backwards, dtypes.int32)
     highest = lowest + size
 
-    def resolved(bound: Any, default: Array) -> Array:
+    def resolved(bound: Size | None, default: Array) -> Array:
         if bound is None:
             return default
         bound = b.array(bound, dtypes.int32)
@@ -86,7 +87,7 @@ def _positions(b: Builder, size: Any, span: slice) -> Array:
 
     start = resolved(span.start, b.select(backwards, highest, lowest))
     stop = resolved(span.stop, b.select(backwards, lowest, highest))
-    return start + b.range(0, b.maximum(-((start - stop) // span.step), 0)) * span.step
+    return start + b.range(0, b.maximum(-((start - stop) // step), 0)) * step
 
 
 @converts("StridedSlice")
@@ -98,7 +99,7 @@ def ConvertStridedSliceOperator(b: Builder, node: Node, x: Array, begin: Array, 
     named = sum(not ellipsis and not new_axis for _, _, ellipsis, new_axis, _ in flags)
     require(named <= x.rank and sum(flag[2] for flag in flags) <= 1, f"too many indices for {x}")
     spans: list[slice] = []
-    picks: list[tuple[int, Any]] = []  # by axis of x
+    picks: list[tuple[int, Size]] = []  # by axis of x
     new_axes: list[int] = []  # by axis of the result
     for start, stop, step, flag in zip(_bounds(b, begin, count), _bounds(b, end, count), steps, flags):
         open_start, open_end, ellipsis, new_axis, shrink = flag
@@ -114,9 +115,10 @@ def ConvertStridedSliceOperator(b: Builder, node: Node, x: Array, begin: Array, 
             if type(step) is not int:
                 x, span = b.gather(x, _positions(b, b.dim(x, len(spans)), span), len(spans)), slice(None)
             spans.append(span)
-    starts, sizes = list[Any]([0] * x.rank), [-1] * x.rank
+    starts: list[Size] = [0] * x.rank
+    sizes = [-1] * x.rank
     for axis, index in picks:
-        if type(index) is int:
+        if isinstance(index, int):
             starts[axis] = index if index >= 0 else b.dim(x, axis) + index
         else:
             starts[axis] = b.select(index < 0, index + b.dim(x, axis), index)
@@ -139,8 +141,8 @@ def ConvertMirrorPadOperator(b: Builder, node: Node, x: Array, paddings: Array) 
 
 @converts("ReverseV2")
 def ConvertReverseV2Operator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
-    if axes.is_static and dims.is_static(axes.elements()):
-        for axis in axes.elements():
+    if axes.is_static and (known := dims.static(axes.elements())) is not None:
+        for axis in known:
             x = b.reverse(x, axis)
         return x
     chosen = b.any(b.equal(b.expand_dims(b.range(0, x.rank), 1), b.vector(axes) % x.rank), [1])

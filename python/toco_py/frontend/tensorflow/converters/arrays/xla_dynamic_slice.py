@@ -9,16 +9,16 @@ from toco_py.ops.builder import Builder
 from toco_py.ops.slicing import UpdateSlice
 
 
-def _fitted(b: Builder, x: Array, begin: Array, size: Array) -> Array:
+def _clamp_start(b: Builder, x: Array, begin: Array, size: Array) -> Array:
     """A block that would reach outside is moved back in."""
     return b.maximum(b.minimum(b.vector(begin), b.shape(x) - size), 0)
 
 
 @converts("XlaDynamicSlice")
 def ConvertDynamicSliceOperator(b: Builder, node: Node, x: Array, begin: Array, size: Array) -> Array:
-    return b.slice(x, _fitted(b, x, begin, b.vector(size)), b.vector(size))
+    return b.slice(x, _clamp_start(b, x, begin, b.vector(size)), b.vector(size))
 
 
 @converts("XlaDynamicUpdateSlice")
 def ConvertDynamicUpdateSliceOperator(b: Builder, node: Node, x: Array, update: Array, begin: Array) -> Array:
-    return b.emit(UpdateSlice(), x, update, _fitted(b, x, begin, b.shape(update)))
+    return b.emit(UpdateSlice(), x, update, _clamp_start(b, x, begin, b.shape(update)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,14 +28,16 @@ def _versions(*ops: str) -> list[str]:
 
 
 @converts(*_versions("HashTable", "MutableHashTable", "MutableHashTableOfTensors"), "AnonymousHashTable")
-def ConvertHashTableOperator(b: Builder, node: Node) -> Any:
+def ConvertHashTableOperator(b: Builder, node: Node) -> TableHandle:
     from toco_py.frontend.tensorflow.state.resources import Resources, TableHandle
 
     return node.importer.source.cached(Resources).handle(TableHandle, node, b.source)
 
 
 @converts(*_versions("InitializeTable", "LookupTableImport"))
-def ConvertInitializeTableOperator(b: Builder, node: Node, table: Any, keys: Array, values: Array) -> Sequence[Array]:
+def ConvertInitializeTableOperator(
+    b: Builder, node: Node, table: TableHandle, keys: Array, values: Array
+) -> Sequence[Array]:
     is_mutable = "Mutable" in table.node.op and not table.resources.initializing
     if not (keys.is_constant and values.is_constant) or is_mutable:
         raise Unsupported("a table can be converted only if it is filled once, with constants")
@@ -44,7 +46,9 @@ def ConvertInitializeTableOperator(b: Builder, node: Node, table: Any, keys: Arr
 
 
 @converts(*_versions("InitializeTableFromTextFile"))
-def ConvertInitializeTableFromTextFileOperator(b: Builder, node: Node, table: Any, path: Array) -> Sequence[Array]:
+def ConvertInitializeTableFromTextFileOperator(
+    b: Builder, node: Node, table: TableHandle, path: Array
+) -> Sequence[Array]:
     from toco_py.frontend.tensorflow.state.initializers import read_asset
 
     if not path.is_constant:
@@ -65,7 +69,8 @@ def ConvertInitializeTableFromTextFileOperator(b: Builder, node: Node, table: An
 
 def _column(node: Node, lines: list[bytes], index: int, dtype: DType) -> np.ndarray:
     if index == LINE_NUMBER:
-        return np.arange(len(lines), dtype=dtype) + node.attr("offset")
+        offset = node.int_attr("offset")
+        return np.arange(offset, offset + len(lines), dtype=dtype)
     delimiter = node.attr_value("delimiter").s[:1]
     try:
         fields = lines if index == WHOLE_LINE else [line.split(delimiter)[index] for line in lines]
@@ -102,10 +107,10 @@ def _contents(b: Builder, table: TableHandle) -> Table:
 
 
 @converts(*_versions("LookupTableFind"))
-def ConvertLookupTableFindOperator(b: Builder, node: Node, table: Any, keys: Array, default: Array) -> Array:
+def ConvertLookupTableFindOperator(b: Builder, node: Node, table: TableHandle, keys: Array, default: Array) -> Array:
     return _contents(b, table).find(b, keys, default)
 
 
 @converts(*_versions("LookupTableSize"))
-def ConvertLookupTableSizeOperator(b: Builder, node: Node, table: Any) -> Array:
-    return b.constant(_contents(b, table).keys.size, dtypes.int64)
+def ConvertLookupTableSizeOperator(b: Builder, node: Node, table: TableHandle) -> Array:
+    return b.constant(_contents(b, table).keys.static_size(), dtypes.int64)

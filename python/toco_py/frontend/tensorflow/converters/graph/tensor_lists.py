@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.control_flow.tensor_list import TensorList
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.files import tensors
 from toco_py.frontend.tensorflow.graph.node import Node
+from toco_py.frontend.tensorflow.graph.values import Handle, Value
 from toco_py.ir.dtypes import int32
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
 
 
-class TensorArray:
-    """The handle."""
+class TensorArray(Handle):
+    """The handle of a TensorArray. Its contents are in the flow value, or else it is still empty."""
 
     def __init__(self, empty: TensorList) -> None:
         self.empty = empty
@@ -25,7 +24,7 @@ class TensorArray:
     def __repr__(self) -> str:
         return "a TensorArray"
 
-    def at(self, flow: Any) -> TensorList:
+    def contents(self, flow: Value) -> TensorList:
         return flow if isinstance(flow, TensorList) else self.empty
 
 
@@ -34,7 +33,7 @@ def _versions(op: str) -> tuple[str, ...]:
 
 
 def _attribute_shape(b: Builder, node: Node, name: str, before: Sequence[int] = ()) -> Array | None:
-    shape = None if node.attr(name, None) is None else tensors.shape_of(node.attr(name))
+    shape = node.shape_attr(name)
     return None if shape is None else b.vector([*before, *(-1 if size is None else size for size in shape)])
 
 
@@ -43,12 +42,12 @@ def _operand_shape(b: Builder, shape: Array) -> Array | None:
 
 
 def _count(b: Builder, size: Array) -> Array:
-    require(not size.constant or size.splat >= 0, "the size must not be negative")
+    require((size.splat or 0) >= 0, "the size must not be negative")
     return b.reshape(b.vector(size), [])
 
 
 @converts(*_versions("TensorArray"))
-def ConvertTensorArrayOperator(b: Builder, node: Node, size: Array) -> Sequence[Any]:
+def ConvertTensorArrayOperator(b: Builder, node: Node, size: Array) -> Sequence[Value]:
     empty = TensorList(node.dtype("dtype"), _count(b, size), _attribute_shape(b, node, "element_shape"))
     empty.grows = node.attr("dynamic_size", False)
     empty.origin = empty
@@ -57,55 +56,55 @@ def ConvertTensorArrayOperator(b: Builder, node: Node, size: Array) -> Sequence[
 
 @converts(*_versions("TensorArrayWrite"))
 def ConvertTensorArrayWriteOperator(
-    b: Builder, node: Node, handle: TensorArray, index: Array, value: Array, flow: Any
+    b: Builder, node: Node, handle: TensorArray, index: Array, value: Array, flow: Value
 ) -> TensorList:
-    return handle.at(flow).written(b, index, value, handle.empty.grows)
+    return handle.contents(flow).written(b, index, value, handle.empty.grows)
 
 
 @converts(*_versions("TensorArrayRead"))
-def ConvertTensorArrayReadOperator(b: Builder, node: Node, handle: TensorArray, index: Array, flow: Any) -> Array:
-    return handle.at(flow).read(b, index)
+def ConvertTensorArrayReadOperator(b: Builder, node: Node, handle: TensorArray, index: Array, flow: Value) -> Array:
+    return handle.contents(flow).read(b, index)
 
 
 @converts(*_versions("TensorArrayScatter"))
 def ConvertTensorArrayScatterOperator(
-    b: Builder, node: Node, handle: TensorArray, indices: Array, value: Array, flow: Any
+    b: Builder, node: Node, handle: TensorArray, indices: Array, value: Array, flow: Value
 ) -> TensorList:
-    return handle.at(flow).scattered(b, indices, value, handle.empty.grows)
+    return handle.contents(flow).scattered(b, indices, value, handle.empty.grows)
 
 
 @converts("TensorArrayUnpack")
 def ConvertTensorArrayUnpackOperator(
-    b: Builder, node: Node, handle: TensorArray, value: Array, flow: Any
+    b: Builder, node: Node, handle: TensorArray, value: Array, flow: Value
 ) -> TensorList:
-    return handle.at(flow).scattered(b, b.range(0, b.dim(value, 0)), value, handle.empty.grows)
+    return handle.contents(flow).scattered(b, b.range(0, b.dim(value, 0)), value, handle.empty.grows)
 
 
 @converts(*_versions("TensorArrayGather"))
-def ConvertTensorArrayGatherOperator(b: Builder, node: Node, handle: TensorArray, indices: Array, flow: Any) -> Array:
-    return handle.at(flow).stacked(b, indices, _attribute_shape(b, node, "element_shape"))
+def ConvertTensorArrayGatherOperator(b: Builder, node: Node, handle: TensorArray, indices: Array, flow: Value) -> Array:
+    return handle.contents(flow).stacked(b, indices, _attribute_shape(b, node, "element_shape"))
 
 
 @converts("TensorArrayPack")
-def ConvertTensorArrayPackOperator(b: Builder, node: Node, handle: TensorArray, flow: Any) -> Array:
-    return handle.at(flow).stacked(b, hint=_attribute_shape(b, node, "element_shape"))
+def ConvertTensorArrayPackOperator(b: Builder, node: Node, handle: TensorArray, flow: Value) -> Array:
+    return handle.contents(flow).stacked(b, hint=_attribute_shape(b, node, "element_shape"))
 
 
 @converts(*_versions("TensorArrayConcat"))
-def ConvertTensorArrayConcatOperator(b: Builder, node: Node, handle: TensorArray, flow: Any) -> Sequence[Array]:
-    return handle.at(flow).concatenated(b, _attribute_shape(b, node, "element_shape_except0", [0]))
+def ConvertTensorArrayConcatOperator(b: Builder, node: Node, handle: TensorArray, flow: Value) -> Sequence[Array]:
+    return handle.contents(flow).concatenated(b, _attribute_shape(b, node, "element_shape_except0", [0]))
 
 
 @converts(*_versions("TensorArraySplit"))
 def ConvertTensorArraySplitOperator(
-    b: Builder, node: Node, handle: TensorArray, value: Array, lengths: Array, flow: Any
+    b: Builder, node: Node, handle: TensorArray, value: Array, lengths: Array, flow: Value
 ) -> TensorList:
-    return handle.at(flow).split(b, value, lengths)
+    return handle.contents(flow).split(b, value, lengths)
 
 
 @converts(*_versions("TensorArraySize"))
-def ConvertTensorArraySizeOperator(b: Builder, node: Node, handle: TensorArray, flow: Any) -> Array:
-    return handle.at(flow).length(b)
+def ConvertTensorArraySizeOperator(b: Builder, node: Node, handle: TensorArray, flow: Value) -> Array:
+    return handle.contents(flow).length(b)
 
 
 @converts(*_versions("TensorArrayClose"))
@@ -124,7 +123,7 @@ def ConvertTensorListReserveOperator(b: Builder, node: Node, shape: Array, count
 
 
 @converts("EmptyTensorList")
-def ConvertEmptyTensorListOperator(b: Builder, node: Node, shape: Array, most: Array) -> TensorList:
+def ConvertEmptyTensorListOperator(b: Builder, node: Node, shape: Array, max_count: Array) -> TensorList:
     return _new_list(b, node, shape)
 
 
@@ -174,7 +173,7 @@ def ConvertTensorListPushBackOperator(b: Builder, node: Node, items: TensorList,
 @converts("TensorListPopBack")
 def ConvertTensorListPopBackOperator(
     b: Builder, node: Node, items: TensorList, shape: Array | None = None
-) -> Sequence[Any]:
+) -> Sequence[Value]:
     last = items.length(b) - 1
     return items.resized(b, last), items.read(b, last, shape and _operand_shape(b, shape))
 

@@ -16,8 +16,8 @@ def _channels(b: Builder, images: Array) -> list[Array]:
     return [b.narrow(images, -1, channel, 1) for channel in range(3)]
 
 
-def _analysed(b: Builder, images: Array) -> tuple[Array, Array, Array]:
-    """The hue in [0, 6], the brightest channel, and its lead over the darkest."""
+def _to_hue_value_chroma(b: Builder, images: Array) -> tuple[Array, Array, Array]:
+    """The hue in [0, 6], the largest channel, and the largest less the smallest."""
     red, green, blue = _channels(b, images)
     value = b.maximum(b.maximum(red, green), blue)
     chroma = value - b.minimum(b.minimum(red, green), blue)
@@ -31,35 +31,35 @@ def _saturation(b: Builder, value: Array, chroma: Array) -> Array:
     return b.select(value > 0, chroma / value, 0)
 
 
-def _coloured(b: Builder, hue: Array, value: Array, chroma: Array) -> Array:
-    """The inverse of `_analysed`."""
+def _to_rgb(b: Builder, hue: Array, value: Array, chroma: Array) -> Array:
+    """The inverse of `_to_hue_value_chroma`."""
     purity = b.clamp(b.abs(hue - [3, 2, 4]) * [1, -1, -1] + [-1, 2, 2], 0, 1)
     return value - chroma + chroma * purity
 
 
 @converts("RGBToHSV")
 def ConvertRGBToHSVOperator(b: Builder, node: Node, images: Array) -> Array:
-    hue, value, chroma = _analysed(b, images)
+    hue, value, chroma = _to_hue_value_chroma(b, images)
     return b.concat([hue / 6, _saturation(b, value, chroma), value], -1)
 
 
 @converts("HSVToRGB")
 def ConvertHSVToRGBOperator(b: Builder, node: Node, images: Array) -> Array:
     hue, saturation, value = _channels(b, images)
-    return _coloured(b, hue * 6, value, saturation * value)
+    return _to_rgb(b, hue * 6, value, saturation * value)
 
 
 @converts("AdjustHue")
 def ConvertAdjustHueOperator(b: Builder, node: Node, images: Array, delta: Array) -> Array:
-    hue, value, chroma = _analysed(b, b.cast(images, float32))
+    hue, value, chroma = _to_hue_value_chroma(b, b.cast(images, float32))
     hue = hue + (delta - b.floor(delta)) * 6
-    return b.cast(_coloured(b, b.select(hue < 6, hue, hue - 6), value, chroma), images.dtype)
+    return b.cast(_to_rgb(b, b.select(hue < 6, hue, hue - 6), value, chroma), images.dtype)
 
 
 @converts("AdjustSaturation")
 def ConvertAdjustSaturationOperator(b: Builder, node: Node, images: Array, scale: Array) -> Array:
-    hue, value, chroma = _analysed(b, b.cast(images, float32))
-    return b.cast(_coloured(b, hue, value, b.clamp(_saturation(b, value, chroma) * scale, 0, 1) * value), images.dtype)
+    hue, value, chroma = _to_hue_value_chroma(b, b.cast(images, float32))
+    return b.cast(_to_rgb(b, hue, value, b.clamp(_saturation(b, value, chroma) * scale, 0, 1) * value), images.dtype)
 
 
 @converts("AdjustContrast", "AdjustContrastv2")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from toco_py.decompositions.suppression import best_of_classes, overlaps_with, suppress_each_class, suppress_in_loop
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dims
 from toco_py.ir.dtypes import FLOAT32_MAX, float32, int32
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Operand, Size
 from toco_py.ops import detection
 from toco_py.ops.builder import Builder
 from toco_py.ops.detection import DetectionPostProcess
@@ -25,9 +24,9 @@ def ConvertNonMaxSuppressionOperator(
     boxes: Array,
     scores: Array,
     limit: Array,
-    max_overlap: Any = None,
-    min_score: Any = -FLOAT32_MAX,
-    sigma: Any = 0,
+    max_overlap: Operand | None = None,
+    min_score: Operand = -FLOAT32_MAX,
+    sigma: Operand = 0,
 ) -> Sequence[Array]:
     dtype, max_overlap = scores.dtype, node.attr("iou_threshold") if max_overlap is None else max_overlap
     boxes, scores, max_overlap, min_score, sigma = (
@@ -84,7 +83,7 @@ def ConvertCombinedNonMaxSuppressionOperator(
         b.select(shown, scores, 0),
         b.select(shown, b.select(used, labels, -1), 0),
     ]
-    amounts = [(0, 0), (0, total - count), (0, 0)]
+    amounts: list[tuple[Size, Size]] = [(0, 0), (0, total - count), (0, 0)]
     return [*(b.pad(x, amounts[: x.rank]) for x in columns), found]
 
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from toco_py.decompositions.image import resize_positions, resize_scale
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir.dtypes import float32, int32
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops import image
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
@@ -41,7 +40,9 @@ def ConvertResizeBicubicOperator(b: Builder, node: Node, images: Array, size: Ar
         fraction = b.round((at - b.floor(at)) * BICUBIC_STEPS) / BICUBIC_STEPS
         places, distances = b.floor(at) + [-1, 0, 1, 2], b.abs(fraction - [-1, 0, 1, 2])
         weights = _keys_cubic(b, distances, -0.5 if op.half_pixel else -0.75)
-        images = _weighted_sum(b, images, axis, places, _within(b, weights, places, old) if op.half_pixel else weights)
+        images = _weighted_sum(
+            b, images, axis, places, _normalize_weights(b, weights, places, old) if op.half_pixel else weights
+        )
     return images
 
 
@@ -49,9 +50,9 @@ def ConvertResizeBicubicOperator(b: Builder, node: Node, images: Array, size: Ar
 def ConvertResizeAreaOperator(b: Builder, node: Node, images: Array, size: Array) -> Array:
     op = _resize(image.Resize, node)
     for axis, old, new in _axes(b, op, images, size):
-        scale, index = resize_scale(b, op, old, new), b.expand_dims(_counting(b, new), 1)
+        scale, index = resize_scale(b, op, old, new), b.expand_dims(_float_range(b, new), 1)
         start, end = index * scale, (index + 1) * scale
-        places = b.floor(start) + _counting(b, b.max(b.ceil(end) - b.floor(start)))
+        places = b.floor(start) + _float_range(b, b.max(b.ceil(end) - b.floor(start)))
         covered = b.clamp(b.minimum(places + 1, end) - b.maximum(places, start), 0)
         weights = b.select((places < start) & (places + 1 > end), scale, covered) / scale
         images = _weighted_sum(b, images, axis, places, weights)
@@ -69,27 +70,27 @@ def ConvertScaleAndTranslateOperator(
     for axis, old, new in _axes(b, image.Resize(), images, size):
         step = 1 / b.pick(scales, axis - 1)
         spread = b.maximum(step, 1) if node.attr("antialias") else b.constant(1, float32)
-        at = b.expand_dims((_counting(b, new) + 0.5) * step - step * b.pick(shifts, axis - 1), 1)
+        at = b.expand_dims((_float_range(b, new) + 0.5) * step - step * b.pick(shifts, axis - 1), 1)
         extent = b.cast(old, float32)
         taps = b.minimum(b.ceil(spread * radius) * 2 + 1, extent)
-        places = b.clamp(b.ceil(at - spread * radius - 0.5), 0) + _counting(b, taps)
+        places = b.clamp(b.ceil(at - spread * radius - 0.5), 0) + _float_range(b, taps)
         distances = b.abs((places + 0.5 - at) * (1 / spread))
         weights = b.select((distances < radius) & (at >= 0) & (at <= extent), kernel(b, distances), 0)
-        images = _weighted_sum(b, images, axis, places, _within(b, weights, places, old))
+        images = _weighted_sum(b, images, axis, places, _normalize_weights(b, weights, places, old))
     return images
 
 
-def _axes(b: Builder, op: image.Resize, images: Array, size: Array) -> Iterator[tuple[int, Any, Array]]:
+def _axes(b: Builder, op: image.Resize, images: Array, size: Array) -> Iterator[tuple[int, Size, Array]]:
     """Each axis with its old and new size."""
     op.infer(images, size)
     return ((axis, b.dim(images, axis), b.pick(size, axis - 1)) for axis in (1, 2))
 
 
-def _counting(b: Builder, count: Array) -> Array:
+def _float_range(b: Builder, count: Array) -> Array:
     return b.cast(b.range(0, b.cast(count, int32)), float32)
 
 
-def _within(b: Builder, weights: Array, places: Array, size: Any) -> Array:
+def _normalize_weights(b: Builder, weights: Array, places: Array, size: Size) -> Array:
     """The weights of the places inside the image, scaled to add up to 1."""
     weights = b.select((places >= 0) & (places < b.cast(size, float32)), weights, 0)
     total = b.sum(weights, [1], keep_dims=True)

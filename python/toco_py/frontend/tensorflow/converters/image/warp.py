@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from toco_py.decompositions.crop_and_resize import read_pixels, round_half_up
 from toco_py.decompositions.math_functions import truncate
 from toco_py.errors import Unsupported
@@ -11,7 +9,7 @@ from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dims
 from toco_py.ir.dtypes import float32
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Operand
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
 
@@ -21,13 +19,13 @@ def _grid(b: Builder, size: Array) -> tuple[Array, Array]:
     return b.expand_dims(rows, 1), columns
 
 
-def _read(b: Builder, images: Array, fill: Any, y: Array, x: Array) -> Array:
+def _read(b: Builder, images: Array, fill: Operand, y: Array, x: Array) -> Array:
     batch, height, width, _ = b.dims(images)
     inside = (y >= 0) & (y < b.cast(height, float32)) & (x >= 0) & (x < b.cast(width, float32))
     return read_pixels(b, images, fill, b.range(0, batch), inside, b.select(inside, y, 0), b.select(inside, x, 0))
 
 
-def _folded(b: Builder, mode: str, at: Array, size: Array) -> Array:
+def _apply_fill_mode(b: Builder, mode: str, at: Array, size: Array) -> Array:
     """A position outside the image, moved inside as the fill mode says."""
     if mode == "CONSTANT":
         return at
@@ -44,7 +42,7 @@ def _folded(b: Builder, mode: str, at: Array, size: Array) -> Array:
 
 @converts("ImageProjectiveTransform", "ImageProjectiveTransformV2", "ImageProjectiveTransformV3")
 def ConvertImageProjectiveTransformOperator(
-    b: Builder, node: Node, images: Array, transforms: Array, size: Array | None = None, fill: Any = 0
+    b: Builder, node: Node, images: Array, transforms: Array, size: Array | None = None, fill: Operand = 0
 ) -> Array:
     mode, method = node.attr("fill_mode", "CONSTANT"), node.attr("interpolation")
     require(mode in ("CONSTANT", "REFLECT", "WRAP", "NEAREST"), f"the fill mode {mode!r} is unknown")
@@ -57,7 +55,9 @@ def ConvertImageProjectiveTransformOperator(
     t = [b.reshape(b.narrow(transforms, 1, at, 1), [-1, 1, 1]) for at in range(8)]
     depth = t[6] * columns + t[7] * rows + 1
     y, x = (
-        _folded(b, mode, (t[at] * columns + t[at + 1] * rows + t[at + 2]) / depth, b.cast(b.dim(images, axis), float32))
+        _apply_fill_mode(
+            b, mode, (t[at] * columns + t[at + 1] * rows + t[at + 2]) / depth, b.cast(b.dim(images, axis), float32)
+        )
         for axis, at in ((1, 3), (2, 0))
     )
     y, x = (b.select(b.equal(depth, 0), -2, at) for at in (y, x))  # a point at infinity takes the fill value

@@ -1,11 +1,8 @@
-"""Elementary functions, guarded arithmetic, tests of floats, and losses."""
+"""Elementary functions, norms, arithmetic that is safe at zero, and tests for NaN and infinity."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-
-import numpy as np
 
 from toco_py.decompositions.complex_numbers import conjugate
 from toco_py.decompositions.integer_math import integer_sqrt
@@ -14,9 +11,8 @@ from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ops import activations, math_functions
+from toco_py.ops import math_functions
 from toco_py.ops.builder import Builder
-from toco_py.ops.operands import require
 
 
 @converts("Log1p", "Expm1", "Softplus", "Selu", "Tan", "Asin", "Acos", "Atan")
@@ -38,7 +34,7 @@ def ConvertReciprocalOperator(b: Builder, node: Node, x: Array) -> Array:
 def _zero_if_zero(b: Builder, guard: Array, result: Array) -> Array:
     """These operators exist for graphs that meet infinities, so one that a kernel has clamped is restored."""
     if result.dtype == dtypes.float32:
-        largest = float(np.finfo(np.float32).max)
+        largest = dtypes.FLOAT32_MAX
         result = b.select(result >= largest, math.inf, b.select(result <= -largest, -math.inf, result))
     return b.select(b.equal(guard, 0), 0, result)
 
@@ -49,7 +45,7 @@ def ConvertNoNanOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
 
 
 @converts("Xdivy", "Xlogy", "Xlog1py")
-def ConvertZeroTimesOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+def ConvertXdivyXlogyOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     if node.op == "Xdivy":
         return _zero_if_zero(b, x, x / y)
     return _zero_if_zero(b, x, x * (b.log(y) if node.op == "Xlogy" else b.emit(math_functions.Log1p(), y)))
@@ -72,7 +68,7 @@ def ConvertTruncateModOperator(b: Builder, node: Node, x: Array, y: Array) -> Ar
 
 @converts("ClipByValue")
 def ConvertClipByValueOperator(b: Builder, node: Node, x: Array, low: Array, high: Array) -> Array:
-    if dtypes.is_float(x.dtype) and None not in (low.splat, high.splat) and low.splat <= high.splat:
+    if dtypes.is_float(x.dtype) and low.splat is not None and high.splat is not None and low.splat <= high.splat:
         return b.clamp(x, low.splat, high.splat)
     return b.maximum(b.minimum(x, high), low)
 
@@ -89,31 +85,10 @@ def ConvertIsInfOperator(b: Builder, node: Node, x: Array) -> Array:
 
 @converts("ApproximateEqual")
 def ConvertApproximateEqualOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
-    return b.abs(x - y) <= node.attr("tolerance")
-
-
-@converts("L2Loss")
-def ConvertL2LossOperator(b: Builder, node: Node, x: Array) -> Array:
-    return b.sum(b.square(x)) * 0.5
+    return b.abs(x - y) <= node.float_attr("tolerance")
 
 
 @converts("EuclideanNorm")
 def ConvertEuclideanNormOperator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
     total = b.sum(x * conjugate(b, x), constant_ints(axes, "the axes"), node.attr("keep_dims"))
     return integer_sqrt(b, total) if dtypes.is_integer(x.dtype) else b.sqrt(total)
-
-
-@converts("SoftmaxCrossEntropyWithLogits")
-def ConvertCrossEntropyOperator(b: Builder, node: Node, logits: Array, labels: Array) -> Sequence[Array]:
-    require(max(logits.rank, labels.rank) == 2, f"{logits} and {labels} must broadcast to a matrix")
-    log_probabilities = b.emit(activations.LogSoftmax(1), b.broadcast_to(logits, b.shape(logits + labels)))
-    return -b.sum(labels * log_probabilities, [1]), b.exp(log_probabilities) - labels
-
-
-@converts("SparseSoftmaxCrossEntropyWithLogits")
-def ConvertSparseCrossEntropyOperator(b: Builder, node: Node, logits: Array, labels: Array) -> Sequence[Array]:
-    require(logits.rank == 2 and labels.rank == 1, f"needs a matrix and a vector, not {logits} and {labels}")
-    log_probabilities = b.emit(activations.LogSoftmax(1), logits)
-    column = b.expand_dims(b.vector(labels), 1)
-    is_label = b.cast(b.equal(column, b.range(0, b.dim(logits, 1))), logits.dtype)
-    return -b.squeeze(b.gather(log_probabilities, column, 1, 1), [1]), b.exp(log_probabilities) - is_label

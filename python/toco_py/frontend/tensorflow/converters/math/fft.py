@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from toco_py.decompositions.complex_numbers import Pair
 from toco_py.decompositions.fourier import fft, inverse_fft, inverse_real_fft
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
-from toco_py.ir import dims
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops import complex_numbers
 from toco_py.ops.builder import Builder
 from toco_py.ops.complex_numbers import part_dtype
@@ -29,15 +27,18 @@ def _along(b: Builder, transform: Callable[[Builder, Pair], Pair], z: Pair, axes
     return z
 
 
-def _lengths(b: Builder, lengths: Array, axes: range) -> list[Any]:
+def _lengths(b: Builder, lengths: Array, axes: range) -> list[Size]:
     known = vector_elements(lengths, len(axes), "fft_length")
     return [size if type(size) is int else b.pick(lengths, at) for at, size in enumerate(known)]
 
 
-def _cropped(b: Builder, x: Array, sizes: list[Any]) -> Array:
+def _cropped(b: Builder, x: Array, sizes: list[Size]) -> Array:
     kept = x.rank - len(sizes)
     for size, wanted in zip(x.shape[kept:], sizes):
-        require(not dims.is_static([size, wanted]) or size >= wanted, f"the signal {x} is shorter than fft_length")
+        require(
+            not (isinstance(size, int) and isinstance(wanted, int) and size < wanted),
+            f"the signal {x} is shorter than fft_length",
+        )
     return b.slice(x, [0] * x.rank, [-1] * kept + sizes)
 
 

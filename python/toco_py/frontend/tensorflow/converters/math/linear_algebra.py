@@ -9,7 +9,7 @@ from toco_py.decompositions.linear_algebra import band_part, diagonal_numbers
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
-from toco_py.ir import dims, dtypes
+from toco_py.ir import dims
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.linear_algebra import Cholesky, Pivots, Solve
@@ -47,9 +47,10 @@ def ConvertTriangularSolveOperator(b: Builder, node: Node, matrices: Array, righ
 @converts("MatrixSolveLs")
 def ConvertLeastSquaresOperator(b: Builder, node: Node, matrices: Array, right: Array, penalty: Array) -> Array:
     """By the normal equations, as TensorFlow's fast form does."""
-    if not node.attr("fast") or not dims.is_static(matrices.shape[-2:]):
+    sizes = dims.static(matrices.shape[-2:])
+    if not node.attr("fast") or sizes is None:
         raise Unsupported("least squares needs fast=True and matrices of a known size; see --input_shapes")
-    adjoint, (rows, columns) = b.swap_last_axes(conjugate(b, matrices)), b.dims(matrices)[-2:]
+    adjoint, (rows, columns) = b.swap_last_axes(conjugate(b, matrices)), sizes
     size = min(rows, columns)
     ridge = b.select(b.equal(diagonal_numbers(b, size, size), 0), b.cast(penalty, matrices.dtype), 0)
     if rows >= columns:
@@ -71,10 +72,3 @@ def ConvertLogDeterminantOperator(b: Builder, node: Node, matrices: Array) -> Se
 @converts("Cholesky")
 def ConvertCholeskyOperator(b: Builder, node: Node, matrices: Array) -> Array:
     return b.emit(Cholesky(), matrices)
-
-
-@converts("SparseMatMul")
-def ConvertSparseMatMulOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
-    """Both operands are dense; the name is a hint that they hold many zeros."""
-    x, y = b.cast(x, dtypes.float32), b.cast(y, dtypes.float32)
-    return b.matmul(x, y, node.attr("transpose_a"), node.attr("transpose_b"))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from toco_py.decompositions.complex_numbers import conjugate
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
@@ -17,7 +17,7 @@ from toco_py.ops.operands import require
 @converts("MatMul")
 def ConvertMatMulOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     require(x.rank == y.rank == 2, f"both operands must be matrices, not {x} and {y}")
-    adjoint_x, adjoint_y = node.attr("adjoint_a", False), node.attr("adjoint_b", False)  # spellings that TOCO took
+    adjoint_x, adjoint_y = node.attr("adjoint_a", False), node.attr("adjoint_b", False)  # names that TOCO took
     x, y = conjugate(b, x) if adjoint_x else x, conjugate(b, y) if adjoint_y else y
     return b.matmul(x, y, node.attr("transpose_a") or adjoint_x, node.attr("transpose_b") or adjoint_y)
 
@@ -30,21 +30,28 @@ def ConvertBatchMatMulOperator(b: Builder, node: Node, x: Array, y: Array) -> Ar
     return b.matmul(conjugate(b, x) if adj_x else x, conjugate(b, y) if adj_y else y, adj_x, adj_y)
 
 
+@converts("SparseMatMul")
+def ConvertSparseMatMulOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
+    """Both operands are dense; the name is a hint that they hold many zeros."""
+    x, y = b.cast(x, dtypes.float32), b.cast(y, dtypes.float32)
+    return b.matmul(x, y, node.attr("transpose_a"), node.attr("transpose_b"))
+
+
 @converts("Einsum")
 def ConvertEinsumOperator(b: Builder, node: Node, *operands: Array) -> Array:
     terms, result = _einsum_labels(node.attr("equation"), operands)
-    reduced: list[Any] = []
+    reduced: list[tuple[Array, str]] = []
     for index, (x, labels) in enumerate(zip(operands, terms)):
         x, labels = _take_diagonals(b, x, labels)
         needed = result + "".join(terms[:index] + terms[index + 1 :])
         x = b.sum(x, [axis for axis, label in enumerate(labels) if label not in needed])
-        reduced += [x, "".join(label for label in labels if label in needed)]
-    x, labels = reduced if len(operands) == 1 else _contract(b, *reduced, result=result)
+        reduced.append((x, "".join(label for label in labels if label in needed)))
+    x, labels = reduced[0] if len(operands) == 1 else _contract(b, *reduced[0], *reduced[1], result=result)
     return b.transpose(x, map(labels.index, result))
 
 
 def _einsum_labels(equation: str, operands: Sequence[Array]) -> tuple[list[str], str]:
-    """One label for each axis of each operand and of the result, with ellipses spelt out."""
+    """One label for each axis of each operand and of the result, with ellipses expanded."""
     left, result = equation.replace(" ", "").split("->")
     terms = left.split(",")
     require(len(terms) == len(operands) <= 2, f"the equation {equation!r} does not fit the operands")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 from toco_py.decompositions.scans import search_sorted
 from toco_py.decompositions.special_functions import ndtri
@@ -11,14 +11,16 @@ from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops import state
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
 from toco_py.ops.reductions import Cumsum
 
 
-def _draw(b: Builder, node: Node, shape: Any, kind: type[state.Random] = state.RandomUniform) -> Array:
+def _draw(
+    b: Builder, node: Node, shape: Array | Sequence[Size], kind: type[state.Random] = state.RandomUniform
+) -> Array:
     return b.emit(kind(node.attr("seed"), node.attr("seed2")), b.vector(shape))
 
 
@@ -46,7 +48,10 @@ def ConvertTruncatedNormalOperator(b: Builder, node: Node, shape: Array) -> Arra
 @converts("RandomUniformInt")
 def ConvertRandomUniformIntOperator(b: Builder, node: Node, shape: Array, low: Array, high: Array) -> Array:
     span = b.cast(high, dtypes.int64) - b.cast(low, dtypes.int64)
-    require(span.splat is None or (span.splat != 0 and high.splat > low.splat), "minval must be less than maxval")
+    require(
+        span.splat is None or (span.splat != 0 and (high.splat or 0) > (low.splat or 0)),
+        "minval must be less than maxval",
+    )
     if span.splat is not None and span.splat < 0:
         raise Unsupported("the range is wider than 2 ** 63; use a narrower one")
     # A random fraction times the span, digit by digit, so that no step exceeds the span.

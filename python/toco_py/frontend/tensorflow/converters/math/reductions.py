@@ -1,4 +1,4 @@
-"""Reductions, scans and top-k."""
+"""Reductions, Cumsum and top-k."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ REDUCTIONS = {
 
 @converts(*REDUCTIONS)
 def ConvertReduceOperator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
-    keep_dims = node.attr("keep_dims") or node.attr("keepdims", False)  # TOCO took either spelling
+    keep_dims = node.attr("keep_dims") or node.attr("keepdims", False)  # TOCO took either name
     if keep_dims and not (axes.is_static and dims.is_static(axes.elements())):
         return _over_computed_axes(b, REDUCTIONS[node.op], x, b.reshape(b.vector(axes), [-1]))
     return b.reduce(REDUCTIONS[node.op], x, constant_ints(axes, "the axes"), keep_dims)

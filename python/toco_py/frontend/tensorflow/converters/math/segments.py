@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +10,7 @@ from toco_py.decompositions.scans import search_sorted
 from toco_py.decompositions.segments import along_rows, count_segments, reduce_unbounded, required_length
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops import segments
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
@@ -23,7 +21,7 @@ KINDS = {"Sum": SegmentSum, "Prod": segments.SegmentProd, "Max": segments.Segmen
 
 
 def _reduction(node: Node) -> str:
-    return re.findall("Segment(Sum|Prod|Max|Min|Mean|SqrtN)", node.op)[0]
+    return node.op.partition("Segment")[2].removesuffix("WithNumSegments")
 
 
 @converts("UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin")
@@ -32,7 +30,7 @@ def ConvertUnsortedSegmentOperator(b: Builder, node: Node, x: Array, ids: Array,
 
 
 @converts("SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean")
-def ConvertSegmentOperator(b: Builder, node: Node, x: Array, ids: Array, count: Any = None) -> Array:
+def ConvertSegmentOperator(b: Builder, node: Node, x: Array, ids: Array, count: Size | None = None) -> Array:
     require(ids.rank == 1, f"the segment ids must be a vector, not {ids}")
     reduction, count = _reduction(node), required_length(b, ids) if count is None else count
     result = reduce_unbounded(b, KINDS.get(reduction, SegmentSum), x, ids, count)
@@ -84,8 +82,9 @@ def _bin_edges(limits: np.ndarray, count: int) -> np.ndarray:
 
 @converts("HistogramFixedWidth")
 def ConvertHistogramOperator(b: Builder, node: Node, values: Array, limits: Array, count: Array) -> Array:
-    if limits.constant and count.constant and 1 < count.splat <= MAX_EXACT_BINS:
-        edges = b.constant(_bin_edges(limits.value, count.splat)[None])
+    bin_count = count.int_splat
+    if limits.constant and bin_count is not None and 1 < bin_count <= MAX_EXACT_BINS:
+        edges = b.constant(_bin_edges(limits.value, bin_count)[None])
         bins = search_sorted(b, edges, b.reshape(values, [1, -1]), after_equal=True)
     else:
         bins = b.emit(HistogramBin(), values, b.pick(limits, 0), b.pick(limits, 1), count)

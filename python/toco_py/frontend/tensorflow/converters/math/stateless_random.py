@@ -1,10 +1,9 @@
-"""Random numbers that are a function of a seed. They are the very numbers that TensorFlow gives."""
+"""Random numbers that are a function of a seed. They equal TensorFlow's."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from toco_py.decompositions.philox import low_bits
 from toco_py.errors import Unsupported
@@ -44,7 +43,7 @@ def ConvertGetKeyCounterOperator(b: Builder, node: Node, seed: Array) -> Sequenc
     return [*results, b.constant(PHILOX, int32)] if node.op.endswith("Alg") else results
 
 
-def _stream(b: Builder, node: Node, count: Any, seeding: Sequence[Array]) -> Array:
+def _random_words(b: Builder, node: Node, count: Array, seeding: Sequence[Array]) -> Array:
     """[n, 4] words, `count` or a few more. `seeding` is a seed, or a key, a counter and an algorithm."""
     if not node.op.endswith("V2"):
         seeding = ConvertGetKeyCounterOperator(b, node, seeding[0])
@@ -59,15 +58,15 @@ def _stream(b: Builder, node: Node, count: Any, seeding: Sequence[Array]) -> Arr
     return b.emit(Philox(), b.stack(columns, 1), _words(b, seeding[0]))
 
 
-def _fractions(b: Builder, words: Array, bits: int = 23) -> Array:
+def _to_uniform(b: Builder, words: Array, bits: int = 23) -> Array:
     return b.cast(low_bits(b, words, bits), dtypes.float32) / (1 << bits)
 
 
-def _shaped(b: Builder, x: Array, shape: Array) -> Array:
+def _take_shape(b: Builder, x: Array, shape: Array) -> Array:
     return b.reshape(b.narrow(b.reshape(x, [-1]), 0, 0, b.prod(b.vector(shape))), shape)
 
 
-def _narrow_dtype(node: Node) -> dtypes.DType:
+def _checked_dtype(node: Node) -> dtypes.DType:
     dtype = node.dtype("dtype")
     if dtype.itemsize > 4:
         raise Unsupported(f"stateless random numbers of type {dtype} cannot be converted; use a 32-bit type")
@@ -76,25 +75,27 @@ def _narrow_dtype(node: Node) -> dtypes.DType:
 
 @converts("StatelessRandomUniform", "StatelessRandomUniformV2")
 def ConvertStatelessUniformOperator(b: Builder, node: Node, shape: Array, *seeding: Array) -> Array:
-    dtype = _narrow_dtype(node)
+    dtype = _checked_dtype(node)
     bits = {"float16": 10, "bfloat16": 7, "float32": 23}[dtype.name]
-    return b.cast(_shaped(b, _fractions(b, _stream(b, node, b.prod(b.vector(shape)), seeding), bits), shape), dtype)
+    return b.cast(
+        _take_shape(b, _to_uniform(b, _random_words(b, node, b.prod(b.vector(shape)), seeding), bits), shape), dtype
+    )
 
 
 @converts("StatelessRandomNormal", "StatelessRandomNormalV2")
 def ConvertStatelessNormalOperator(b: Builder, node: Node, shape: Array, *seeding: Array) -> Array:
-    pairs = b.reshape(_fractions(b, _stream(b, node, b.prod(b.vector(shape)), seeding)), [-1, 2])
+    pairs = b.reshape(_to_uniform(b, _random_words(b, node, b.prod(b.vector(shape)), seeding)), [-1, 2])
     radius = b.sqrt(-2 * b.log(b.maximum(b.narrow(pairs, 1, 0, 1), 1e-7)))
     angle = b.narrow(pairs, 1, 1, 1) * (2 * math.pi)
-    return b.cast(_shaped(b, b.concat([b.sin(angle), b.cos(angle)], 1) * radius, shape), _narrow_dtype(node))
+    return b.cast(_take_shape(b, b.concat([b.sin(angle), b.cos(angle)], 1) * radius, shape), _checked_dtype(node))
 
 
 @converts("StatelessRandomUniformInt", "StatelessRandomUniformIntV2")
 def ConvertStatelessUniformIntOperator(b: Builder, node: Node, shape: Array, *operands: Array) -> Array:
-    _narrow_dtype(node)
+    _checked_dtype(node)
     *seeding, low, high = operands
-    words = _shaped(b, _stream(b, node, b.prod(b.vector(shape)), seeding), shape)
-    if None not in (low.splat, high.splat) and 0 < high.splat - low.splat <= 1 << 30:
+    words = _take_shape(b, _random_words(b, node, b.prod(b.vector(shape)), seeding), shape)
+    if low.splat is not None and high.splat is not None and 0 < high.splat - low.splat <= 1 << 30:
         span = high.splat - low.splat  # a negative word stands for one that is 2 ** 32 larger
         return (words % span + b.select(words < 0, (1 << 32) % span, 0)) % span + low
     unsigned = b.cast(words, int64) + b.cast(words < 0, int64) * (1 << 32)

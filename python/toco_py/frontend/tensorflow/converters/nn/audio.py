@@ -47,7 +47,7 @@ def _mel_weights(b: Builder, node: Node, bins: Array, sample_rate: Array) -> Arr
     bin_width = b.cast(sample_rate, real) * 0.5 / b.cast(bins - 1, real)
     numbers = b.cast(b.expand_dims(b.range(0, bins), 1), real)
     first, last = b.floor(low / bin_width + 1.5), b.floor(high / bin_width)
-    require(last.splat is None or last.splat < bins.splat, "upper_frequency_limit is above half the sample rate")
+    require(last.splat is None or last.splat < int(bins.value), "upper_frequency_limit is above half the sample rate")
     mel_low, mel_high = math.log1p(low / 700), math.log1p(high / 700)
     mel = b.emit(math_functions.Log1p(), numbers * bin_width / 700)
     position = (mel - mel_low) * ((channels + 1) / (mel_high - mel_low))

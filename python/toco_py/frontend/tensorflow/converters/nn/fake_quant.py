@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_int
 from toco_py.ir import dtypes
@@ -11,8 +9,6 @@ from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import normalize_axis, require
 from toco_py.ops.quantization import FakeQuant
-
-FLOAT_MAX = float(np.finfo(np.float32).max)
 
 
 def _for_quantizer(b: Builder, node: Node, x: Array, step: Array, low: Array, high: Array) -> Array | None:
@@ -23,20 +19,20 @@ def _for_quantizer(b: Builder, node: Node, x: Array, step: Array, low: Array, hi
     if options.inference_type == "FLOAT" or x.dtype != dtypes.float32:
         return None
     if x.constant and (options.inference_type == "INT8" or options.reorder_across_fake_quant):
-        return None  # scales may fold into these weights: the quantiser finds each channel's grid again
-    if None in (step.splat, low.splat, high.splat) or not 0 < step.splat < FLOAT_MAX:
+        return None  # scales may fold into these weights: the quantiser recovers each channel's scale
+    if step.splat is None or low.splat is None or high.splat is None or not 0 < step.splat < dtypes.FLOAT32_MAX:
         return None
-    grid = FakeQuant(step.splat, round(low.splat / step.splat), round(high.splat / step.splat))
-    return b.emit(grid, x) if grid.lowest <= 0 <= grid.highest and grid.highest - grid.lowest < 256 else None
+    op = FakeQuant(step.splat, round(low.splat / step.splat), round(high.splat / step.splat))
+    return b.emit(op, x) if op.lowest <= 0 <= op.highest and op.highest - op.lowest < 256 else None
 
 
 @converts("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
-def ConvertFakeQuantOperator(b: Builder, node: Node, x: Array, *ends: Array) -> Array:
+def ConvertFakeQuantOperator(b: Builder, node: Node, x: Array, *min_max: Array) -> Array:
     # Old graphs may have a fourth input, which means nothing.
-    low, high = ends[:2] or [b.constant(node.attr(name), x.dtype) for name in ("min", "max")]
-    bits = node.attr("num_bits")
+    low, high = min_max[:2] or [b.constant(node.attr(name), x.dtype) for name in ("min", "max")]
+    bits = node.int_attr("num_bits")
     require(2 <= bits <= 16, "num_bits must be between 2 and 16")
-    first, last = int(node.attr("narrow_range")), 2**bits - 1
+    first, last = int(node.attr("narrow_range")), (1 << bits) - 1
     is_empty = b.equal(low, 0) & b.equal(high, 0)  # a range that training has not set gives zeros
     width = b.select(is_empty, 1, high - low)
     step = width / (last - first)
@@ -45,7 +41,7 @@ def ConvertFakeQuantOperator(b: Builder, node: Node, x: Array, *ends: Array) -> 
     if kept := _for_quantizer(b, node, x, step, low, high):
         return kept
     shifted = b.minimum(b.maximum(x, low), high) - low
-    if ends:
+    if min_max:
         return b.floor(shifted / step + 0.5) * step + low
     return b.floor(shifted * ((last - first) / width) - (zero - first) + 0.5) * step
 
@@ -64,9 +60,9 @@ def ConvertQuantizeAndDequantizeOperator(b: Builder, node: Node, x: Array, *othe
         low, high = b.min(x, axes), b.max(x, axes)
     if axis != -1:
         low, high = (b.reshape(end, [-1] + [1] * (x.rank - 1 - normalize_axis(axis, x.rank))) for end in (low, high))
-    # The end that needs the coarser grid decides it, and the other end moves outwards.
-    from_low = b.select(low * first > 0, first / low, FLOAT_MAX)
-    from_high = b.select(high * last > 0, last / high, FLOAT_MAX)
+    # The bound that needs the larger step decides it, and the other bound moves outwards.
+    from_low = b.select(low * first > 0, first / low, dtypes.FLOAT32_MAX)
+    from_high = b.select(high * last > 0, last / high, dtypes.FLOAT32_MAX)
     low_decides = from_low < from_high
     step = b.select(low_decides, low / (first or 1), high / (last or 1))
     low, high = b.select(low_decides, low, step * first), b.select(low_decides, step * last, high)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converter_map, converts
 from toco_py.frontend.tensorflow.converters.data_format import from_channels_last, to_channels_last
+from toco_py.frontend.tensorflow.converters.delegation import convert_as, with_op
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array
@@ -46,9 +46,7 @@ def _activated(b: Builder, node: Node, name: str, x: Array) -> Array:
 def ConvertUnaryOpsCompositionOperator(b: Builder, node: Node, x: Array) -> Array:
     for step in node.attr("op_names"):
         require(step in UNARY_STEPS, f"{step!r} is not a function of one operand")
-        single = copy.copy(node)
-        single.op = step
-        x = converter_map()[step](b, single, x)
+        x = convert_as(step, b, with_op(node, step), x)
     return x
 
 
@@ -60,7 +58,7 @@ def ConvertFusedLayerOperator(b: Builder, node: Node, x: Array, weights: Array, 
     if node.op == "_FusedMatMul":
         y = b.matmul(x, weights, node.attr("transpose_a"), node.attr("transpose_b"))
     else:
-        y = to_channels_last(b, node, converter_map()[node.op.removeprefix("_Fused")](b, node, x, weights))
+        y = to_channels_last(b, node, convert_as(node.op.removeprefix("_Fused"), b, node, x, weights))
     remaining = list(operands)
     for step in steps:
         own = [remaining.pop(0) for _ in range(OPERAND_COUNTS.get(step, 0))]
@@ -87,7 +85,7 @@ def ConvertFusedBatchNormExOperator(b: Builder, node: Node, *inputs: Array) -> S
 @converts("FusedPadConv2D")
 def ConvertFusedPadConvOperator(b: Builder, node: Node, x: Array, paddings: Array, filters: Array) -> Array:
     x = b.emit(slicing.MirrorPad(node.attr("mode").lower()), x, b.vector(paddings))
-    return converter_map()["Conv2D"](b, node, x, filters)
+    return convert_as("Conv2D", b, node, x, filters)
 
 
 @converts("FusedResizeAndPadConv2D")

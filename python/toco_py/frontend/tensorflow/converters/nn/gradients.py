@@ -1,4 +1,4 @@
-"""What a GradientTape leaves in a model that returns a derivative: a saliency map, a force, a residual."""
+"""Gradient operators, for models that return a derivative from a GradientTape, such as a saliency map."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from toco_py.decompositions.patches import extract_patches
 from toco_py.errors import Unsupported
-from toco_py.frontend.tensorflow.converter_map import converter_map, converts
+from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.converters.data_format import (
     from_channels_last,
     is_channels_first,
@@ -15,9 +15,10 @@ from toco_py.frontend.tensorflow.converters.data_format import (
     to_channels_last,
     window_attr,
 )
+from toco_py.frontend.tensorflow.converters.delegation import convert_as
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir.dtypes import bool_, int32
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Size
 from toco_py.ops import activations, reductions
 from toco_py.ops.builder import Builder
 from toco_py.ops.math_functions import SELU_ALPHA, SELU_SCALE
@@ -61,7 +62,7 @@ def ConvertBiasAddGradOperator(b: Builder, node: Node, gradient: Array) -> Array
 def ConvertFusedBatchNormGradOperator(
     b: Builder, node: Node, gradient: Array, x: Array, gamma: Array, mean: Array, variance: Array, *unused: Array
 ) -> Sequence[Array]:
-    """By the data, the scale and the offset; two more results are always empty."""
+    """The gradients of the data, the scale and the offset; two more results are always empty."""
     if node.attr("is_training"):
         raise Unsupported("batch norm is in training mode; call the model with training=False")
     gradient, data = (b.cast(to_channels_last(b, node, y), gamma.dtype) for y in (gradient, x))
@@ -79,11 +80,11 @@ def ConvertBroadcastGradientArgsOperator(b: Builder, node: Node, *shapes: Array)
     return [b.cast(b.reshape(b.where(b.equal(x, 1) & differ), [-1]), x.dtype) for x in (left, right)]
 
 
-def _positions(b: Builder, sizes: Sequence[Array]) -> Array:
+def _positions(b: Builder, sizes: Sequence[Size]) -> Array:
     return b.reshape(b.range(0, math.prod(sizes)), sizes)
 
 
-def _summed_at(b: Builder, values: Array, positions: Array, sizes: Sequence[Array]) -> Array:
+def _summed_at(b: Builder, values: Array, positions: Array, sizes: Sequence[Size]) -> Array:
     """Values at negative positions are dropped."""
     return b.reshape(reduce_segments(b, SegmentSum, values, positions, math.prod(sizes)), sizes)
 
@@ -93,7 +94,7 @@ def ConvertStridedSliceGradOperator(
     b: Builder, node: Node, shape: Array, begin: Array, end: Array, strides: Array, gradient: Array
 ) -> Array:
     sizes = b.unstack(b.vector(shape))
-    chosen = converter_map()["StridedSlice"](b, node, _positions(b, sizes), begin, end, strides)
+    chosen = convert_as("StridedSlice", b, node, _positions(b, sizes), begin, end, strides)
     return _summed_at(b, gradient, chosen, sizes)
 
 

@@ -74,10 +74,11 @@ def ConvertDilation2DOperator(b: Builder, node: Node, x: Array, filters: Array) 
     require(
         x.rank == 4 and filters.rank == 3 and dims.may_equal(x.shape[3], filters.shape[2]), "the filter does not fit"
     )
-    if not dims.is_static(filters.shape[:2]):
+    window = dims.static(filters.shape[:2])
+    if window is None:
         raise Unsupported("the filter's height and width must be known; give --input_shapes")
-    height, width, channels = b.dims(filters)
-    geometry = (height, width), window_attr(node, "strides", 4), window_attr(node, "rates", 4), padding_attr(node, 4)
+    (height, width), channels = window, b.dim(filters, 2)
+    geometry = window, window_attr(node, "strides", 4), window_attr(node, "rates", 4), padding_attr(node, 4)
     if filters.splat == 0 and geometry[2] == (1, 1):
         return b.emit(image.MaxPool(*geometry[:2], geometry[3]), x)
     sums = extract_patches(b, x, *geometry, 0) + b.reshape(filters, [height * width, channels])

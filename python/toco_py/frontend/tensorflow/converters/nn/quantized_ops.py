@@ -5,22 +5,21 @@ The arithmetic is done in float32 on the stored integers, so a result may differ
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from toco_py.frontend.tensorflow.converter_map import converter_map, converts
+from toco_py.frontend.tensorflow.converter_map import converts
+from toco_py.frontend.tensorflow.converters.delegation import convert_as, with_op
 from toco_py.frontend.tensorflow.graph.node import Node, constant_int
-from toco_py.ir.dtypes import DType, float32, int32
+from toco_py.ir.dtypes import FLOAT32_MAX, DType, float32, int32
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import normalize_axis, require
 from toco_py.ops.state import Random
 
-FLOAT_MAX = float(np.finfo(np.float32).max)
-LARGEST_INT32_FLOAT = 2.0**31 - 128
+MAX_INT32_AS_FLOAT = 2.0**31 - 128
 
 
 def _limits(dtype: DType) -> tuple[float, float]:
@@ -36,7 +35,7 @@ def _step(dtype: DType, low: Array, high: Array) -> Array:
     return (high - low) / (last - first)
 
 
-def _zero(b: Builder, dtype: DType, low: Array, high: Array) -> Array:
+def _zero_point(b: Builder, dtype: DType, low: Array, high: Array) -> Array:
     """The stored value of 0, which may lie outside the type."""
     step = b.maximum(_step(dtype, low, high), 1e-30)
     if dtype == int32:  # from the middle, since float32 cannot count from the lowest value
@@ -45,7 +44,7 @@ def _zero(b: Builder, dtype: DType, low: Array, high: Array) -> Array:
 
 
 def _steps_from_zero(b: Builder, x: Array, low: Array, high: Array) -> Array:
-    return b.cast(x, float32) - _zero(b, x.dtype, low, high)
+    return b.cast(x, float32) - _zero_point(b, x.dtype, low, high)
 
 
 def _noise(node: Node, x: Array) -> Array | None:
@@ -56,41 +55,40 @@ def _noise(node: Node, x: Array) -> Array | None:
     return x if x.made_by(Random) else node.importer.unrounded_noise.get(x)
 
 
-def _noted(node: Node, outputs: Sequence[Array], noise: Array | None) -> Sequence[Array]:
+def _record_noise(node: Node, outputs: Sequence[Array], noise: Array | None) -> Sequence[Array]:
     if noise is not None:
         node.importer.unrounded_noise[outputs[0]] = noise
     return outputs
 
 
 def _combined_noise(
-    b: Builder, node: Node, combine: Callable[..., Array], x: Array, y: Array, ends: Sequence[Array]
+    b: Builder, node: Node, combine: Callable[[Array, Array], Array], x: Array, y: Array, ranges: Sequence[Array]
 ) -> Array | None:
-    """Of random numbers and a scalar."""
-    for noisy, other, of_other in ((x, y, ends[2:]), (y, x, ends[:2])):
+    """The unrounded result, if one operand is random numbers and the other a scalar."""
+    for noisy, other, other_range in ((x, y, ranges[2:]), (y, x, ranges[:2])):
         if other.rank == 0 and (noise := _noise(node, noisy)):
-            return combine(noise, _real(b, other, *of_other))
+            return combine(noise, _dequantize(b, other, *other_range))
     return None
 
 
-def _real(b: Builder, x: Array, low: Array, high: Array) -> Array:
+def _dequantize(b: Builder, x: Array, low: Array, high: Array) -> Array:
     return _steps_from_zero(b, x, low, high) * _step(x.dtype, low, high)
 
 
-def _saturated(b: Builder, x: Array, dtype: DType) -> Array:
+def _saturate(b: Builder, x: Array, dtype: DType) -> Array:
     first, last = _limits(dtype)
-    return b.cast(b.clamp(x, first, min(last, LARGEST_INT32_FLOAT)), dtype)
+    return b.cast(b.clamp(x, first, min(last, MAX_INT32_AS_FLOAT)), dtype)
 
 
-def _stored(b: Builder, real: Array, dtype: DType, low: Array, high: Array) -> Sequence[Array]:
+def _quantize(b: Builder, real: Array, dtype: DType, low: Array, high: Array) -> Sequence[Array]:
     steps = _round_away(b, real * (1 / b.maximum(_step(dtype, low, high), 1e-30)))
-    return _saturated(b, steps + _zero(b, dtype, low, high), dtype), low, high
+    return _saturate(b, steps + _zero_point(b, dtype, low, high), dtype), low, high
 
 
 def _in_float(b: Builder, node: Node, *inputs: Array) -> Array:
     """What the operator of the same name without "Quantized" gives."""
-    plain = copy.copy(node)
-    plain.op = node.op.removeprefix("Quantized")
-    return converter_map()[plain.op](b, plain, *inputs)
+    op = node.op.removeprefix("Quantized")
+    return convert_as(op, b, with_op(node, op), *inputs)
 
 
 def _along_axis(b: Builder, node: Node, x: Array, end: Array) -> Array:
@@ -102,9 +100,9 @@ def _along_axis(b: Builder, node: Node, x: Array, end: Array) -> Array:
 def ConvertQuantizeOperator(b: Builder, node: Node, x: Array, low: Array, high: Array) -> Sequence[Array]:
     dtype, mode, shape = node.dtype("T"), node.attr("mode"), [] if node.attr("axis") == -1 else [-1]
     low, high = _along_axis(b, node, x, low), _along_axis(b, node, x, high)
-    least_width = b.maximum(b.maximum(b.abs(low), b.abs(high)), 1) * node.attr("ensure_minimum_range")
+    min_width = b.maximum(b.maximum(b.abs(low), b.abs(high)), 1) * node.attr("ensure_minimum_range")
     low = b.minimum(low, 0)
-    high = b.maximum(b.maximum(high, low + least_width), 0)
+    high = b.maximum(b.maximum(high, low + min_width), 0)
     first, last = _limits(dtype)
     if mode == "MIN_FIRST":
         scale = (last - first) / (high - low)
@@ -114,12 +112,12 @@ def ConvertQuantizeOperator(b: Builder, node: Node, x: Array, low: Array, high: 
     else:
         require(mode == "SCALED", f"the mode {mode!r} is unknown")
         first += node.attr("narrow_range")
-        scale = b.minimum(*(b.select(end * n > 0, n / end, FLOAT_MAX) for end, n in ((low, first), (high, last))))
+        scale = b.minimum(*(b.select(end * n > 0, n / end, FLOAT32_MAX) for end, n in ((low, first), (high, last))))
         low, high = first / scale, last / scale
         steps = b.minimum(b.maximum(x, low), high) * scale
         steps = b.round(steps) if node.attr("round_mode") == "HALF_TO_EVEN" else _round_away(b, steps)
-    outputs = _saturated(b, steps, dtype), b.reshape(low, shape), b.reshape(high, shape)
-    return _noted(node, outputs, _noise(node, x) and b.minimum(b.maximum(x, low), high))
+    outputs = _saturate(b, steps, dtype), b.reshape(low, shape), b.reshape(high, shape)
+    return _record_noise(node, outputs, _noise(node, x) and b.minimum(b.maximum(x, low), high))
 
 
 @converts("Dequantize")
@@ -127,9 +125,9 @@ def ConvertDequantizeOperator(b: Builder, node: Node, x: Array, low: Array, high
     mode, (first, last) = node.attr("mode"), _limits(x.dtype)
     low, high = _along_axis(b, node, x, low), _along_axis(b, node, x, high)
     if mode == "MIN_FIRST" and (noise := _noise(node, x)):
-        real = _noted(node, [noise], noise)[0]
+        real = _record_noise(node, [noise], noise)[0]
     elif mode == "MIN_FIRST":
-        real = b.select(b.equal(low, high), low, _real(b, x, low, high))
+        real = b.select(b.equal(low, high), low, _dequantize(b, x, low, high))
     elif mode == "MIN_COMBINED":
         real = (b.cast(x, float32) - first) * _step(x.dtype, low, high) + low
     else:
@@ -141,7 +139,7 @@ def ConvertDequantizeOperator(b: Builder, node: Node, x: Array, low: Array, high
 
 @converts("RequantizationRange")
 def ConvertRequantizationRangeOperator(b: Builder, node: Node, x: Array, low: Array, high: Array) -> Sequence[Array]:
-    return b.minimum(_real(b, b.min(x), low, high), 0), _real(b, b.max(x), low, high)
+    return b.minimum(_dequantize(b, b.min(x), low, high), 0), _dequantize(b, b.max(x), low, high)
 
 
 @converts("Requantize", "QuantizeDownAndShrinkRange")
@@ -150,30 +148,30 @@ def ConvertRequantizeOperator(
 ) -> Sequence[Array]:
     new_low, new_high = wanted or ConvertRequantizationRangeOperator(b, node, x, low, high)
     dtype = node.dtype("out_type")
-    steps = (_real(b, x, low, high) - new_low) / b.maximum(_step(dtype, new_low, new_high), 1e-30)
-    outputs = _saturated(b, b.floor(steps + 0.5) + _limits(dtype)[0], dtype), new_low, new_high
-    return _noted(node, outputs, None if new_high.constant else _noise(node, x))
+    steps = (_dequantize(b, x, low, high) - new_low) / b.maximum(_step(dtype, new_low, new_high), 1e-30)
+    outputs = _saturate(b, b.floor(steps + 0.5) + _limits(dtype)[0], dtype), new_low, new_high
+    return _record_noise(node, outputs, None if new_high.constant else _noise(node, x))
 
 
 @converts("QuantizedConv2D", "QuantizedMatMul", "QuantizedMul")
-def ConvertQuantizedProductOperator(b: Builder, node: Node, x: Array, y: Array, *ends: Array) -> Sequence[Array]:
-    of_x, of_y = ends[:2], ends[2:]
-    product = _in_float(b, node, _steps_from_zero(b, x, *of_x), _steps_from_zero(b, y, *of_y))
-    step = _step(x.dtype, *of_x) * _step(y.dtype, *of_y)
-    outputs = _saturated(b, product, int32), *(step * limit for limit in _limits(int32))
-    return _noted(node, outputs, _combined_noise(b, node, b.mul, x, y, ends))
+def ConvertQuantizedProductOperator(b: Builder, node: Node, x: Array, y: Array, *ranges: Array) -> Sequence[Array]:
+    x_range, y_range = ranges[:2], ranges[2:]
+    product = _in_float(b, node, _steps_from_zero(b, x, *x_range), _steps_from_zero(b, y, *y_range))
+    step = _step(x.dtype, *x_range) * _step(y.dtype, *y_range)
+    outputs = _saturate(b, product, int32), *(step * limit for limit in _limits(int32))
+    return _record_noise(node, outputs, _combined_noise(b, node, b.mul, x, y, ranges))
 
 
 @converts("QuantizedAdd", "QuantizedBiasAdd")
-def ConvertQuantizedAddOperator(b: Builder, node: Node, x: Array, y: Array, *ends: Array) -> Sequence[Array]:
-    reach = functools.reduce(b.maximum, map(b.abs, ends)) * (2**14 if node.op == "QuantizedAdd" else 2**17)
-    outputs = _stored(b, _real(b, x, *ends[:2]) + _real(b, y, *ends[2:]), int32, -reach, reach)
-    return _noted(node, outputs, _combined_noise(b, node, b.add, x, y, ends))
+def ConvertQuantizedAddOperator(b: Builder, node: Node, x: Array, y: Array, *ranges: Array) -> Sequence[Array]:
+    bound = functools.reduce(b.maximum, map(b.abs, ranges)) * (2**14 if node.op == "QuantizedAdd" else 2**17)
+    outputs = _quantize(b, _dequantize(b, x, *ranges[:2]) + _dequantize(b, y, *ranges[2:]), int32, -bound, bound)
+    return _record_noise(node, outputs, _combined_noise(b, node, b.add, x, y, ranges))
 
 
 @converts("QuantizedRelu", "QuantizedRelu6")
 def ConvertQuantizedReluOperator(b: Builder, node: Node, x: Array, low: Array, high: Array) -> Sequence[Array]:
-    zero, six = (_stored(b, b.constant(bound, float32), x.dtype, low, high)[0] for bound in (0, 6))
+    zero, six = (_quantize(b, b.constant(bound, float32), x.dtype, low, high)[0] for bound in (0, 6))
     x = b.maximum(x, zero)
     return b.minimum(x, six) if node.op == "QuantizedRelu6" else x, low, high
 
@@ -186,14 +184,14 @@ def ConvertQuantizedPoolOperator(b: Builder, node: Node, x: Array, low: Array, h
 
 
 @converts("QuantizedReshape")
-def ConvertQuantizedReshapeOperator(b: Builder, node: Node, x: Array, shape: Array, *ends: Array) -> Sequence[Array]:
-    return b.reshape(x, shape), *ends
+def ConvertQuantizedReshapeOperator(b: Builder, node: Node, x: Array, shape: Array, *ranges: Array) -> Sequence[Array]:
+    return b.reshape(x, shape), *ranges
 
 
 @converts("QuantizedResizeBilinear")
-def ConvertQuantizedResizeOperator(b: Builder, node: Node, x: Array, size: Array, *ends: Array) -> Sequence[Array]:
+def ConvertQuantizedResizeOperator(b: Builder, node: Node, x: Array, size: Array, *ranges: Array) -> Sequence[Array]:
     resized = _in_float(b, node, x, size)
-    return b.cast(b.floor(resized + 1e-3) if x.dtype != float32 else resized, x.dtype), *ends
+    return b.cast(b.floor(resized + 1e-3) if x.dtype != float32 else resized, x.dtype), *ranges
 
 
 @converts("QuantizedConcat")
@@ -204,5 +202,5 @@ def ConvertQuantizedConcatOperator(b: Builder, node: Node, axis: Array, *inputs:
     if parts[0].dtype.kind == "i":
         high = b.maximum(b.abs(low), b.abs(high))
         low = -high
-    real = b.concat([_real(b, *part) for part in zip(parts, lows, highs)], constant_int(axis, "the axis"))
-    return _stored(b, real, parts[0].dtype, low, high)
+    real = b.concat([_dequantize(b, *part) for part in zip(parts, lows, highs)], constant_int(axis, "the axis"))
+    return _quantize(b, real, parts[0].dtype, low, high)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from toco_py.decompositions.recurrent import scan
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
-from toco_py.frontend.tensorflow.graph.values import Failure
+from toco_py.frontend.tensorflow.graph.values import Failure, Value
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import normalize_axis, require
@@ -35,14 +34,14 @@ def _lstm_step(b: Builder, node: Node, x: Array, cell: Array, h: Array, weights:
     if node.op == "BlockLSTMV2":
         new, f = f, new
     f = f + node.attr("forget_bias", 0.0)
-    peeps = node.attr("use_peephole")
-    if peeps:
+    has_peepholes = node.attr("use_peephole")
+    if has_peepholes:
         i, f = i + cell * input_peephole, f + cell * forget_peephole
     i, f, new = b.sigmoid(i), b.sigmoid(f), b.tanh(new)
     cell = new * i + cell * f
     if (limit := node.attr("cell_clip")) > 0:
         cell = b.clamp(cell, -limit, limit)
-    o, squashed = b.sigmoid(o + cell * output_peephole if peeps else o), b.tanh(cell)
+    o, squashed = b.sigmoid(o + cell * output_peephole if has_peepholes else o), b.tanh(cell)
     return [i, cell, f, o, new, squashed, squashed * o]
 
 
@@ -75,21 +74,21 @@ def ConvertGRUBlockCellOperator(
     return reset, update, new, update * (h - new) + new
 
 
-def _only_output(b: Builder, node: Node, index: int, ys: Array) -> list[Any]:
+def _only_output(b: Builder, node: Node, index: int, ys: Array) -> Sequence[Value]:
     missing = Failure.at(b.source, node.op, Unsupported(f"only output {index} can be converted"))
-    return [missing] * index + [ys]
+    return [*[missing] * index, ys]
 
 
 def _slots(node: Node, inputs: Sequence[Array]) -> dict[int, Array]:
     slots = node.attr("_tflite_input_indices", range(len(inputs)))
-    require(len(set(slots)) == len(inputs), "_tflite_input_indices must give each input a place of its own")
+    require(len(set(slots)) == len(inputs), "_tflite_input_indices must give each input a different index")
     return dict(sorted(zip(slots, inputs)))
 
 
 @converts("UnidirectionalSequenceLstm")
-def ConvertUnidirectionalSequenceLstmOperator(b: Builder, node: Node, *inputs: Array) -> list[Any]:
+def ConvertUnidirectionalSequenceLstmOperator(b: Builder, node: Node, *inputs: Array) -> Sequence[Value]:
     slots = {slot: x for slot, x in _slots(node, inputs).items() if slot == 0 or x.size != 0}
-    require(set(slots) <= set(range(20)), "it has only 20 places for inputs")
+    require(set(slots) <= set(range(20)), "its input indices must be below 20")
     for state, weights, axis in ((18, 8, 1), (19, 4, 0)):
         if state not in slots:
             slots[state] = b.full([b.dim(slots[0], 1), b.dim(slots[weights], axis)], 0, slots[0].dtype)
@@ -97,7 +96,7 @@ def ConvertUnidirectionalSequenceLstmOperator(b: Builder, node: Node, *inputs: A
 
 
 @converts("UnidirectionalSequenceRnn")
-def ConvertUnidirectionalSequenceRnnOperator(b: Builder, node: Node, *inputs: Array) -> list[Any]:
+def ConvertUnidirectionalSequenceRnnOperator(b: Builder, node: Node, *inputs: Array) -> Sequence[Value]:
     slots = _slots(node, inputs)
     require(list(slots) == [0, 1, 2, 3, 4], "it needs the data, two weights, a bias and a state")
     return _only_output(b, node, 1, b.emit(SequenceRnn(), *slots.values()))
@@ -112,8 +111,8 @@ def ConvertSvdfOperator(
         raise Unsupported(f"the activation {activation!r} is neither 'None' nor 'Relu'")
     if not x.is_static or not times.is_static:
         raise Unsupported("the size of its memory depends on open sizes; give --input_shapes")
-    memory = Variable(f"{b.source}/memory", b.full([x.shape[0], *times.shape], 0, x.dtype))
-    bias = bias or b.full([times.shape[0] // rank], 0, x.dtype)
-    y, following = b.apply(Svdf(rank), [x, features, times, bias, b.emit(ReadVariable(memory))])
-    b.apply(AssignVariable(memory), [following])
+    memory = Variable(f"{b.source}/memory", b.full([x.static_shape[0], *times.static_shape], 0, x.dtype))
+    bias = bias or b.full([times.static_shape[0] // rank], 0, x.dtype)
+    y, new_memory = b.apply(Svdf(rank), [x, features, times, bias, b.emit(ReadVariable(memory))])
+    b.apply(AssignVariable(memory), [new_memory])
     return b.clamp(y, 0) if activation == "Relu" else y
