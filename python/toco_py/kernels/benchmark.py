@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from statistics import geometric_mean, median
 from timeit import Timer
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -20,6 +20,18 @@ from toco_py.kernels.benchmark_peers import Call, Peer, Unsupported, installed_p
 _SAMPLE_SECONDS = 2e-4  # long enough to hide the clock's own cost
 _MIN_SAMPLES = 3
 _ROUNDS = 3
+
+
+class CaseFigures(TypedDict):
+    case: str
+    microseconds: dict[str, float]
+    speedup: float
+
+
+class KernelFigures(TypedDict):
+    geometric_mean: float
+    lowest: float
+    cases: list[CaseFigures]
 
 
 def wait_for_idle_threads() -> None:
@@ -44,7 +56,7 @@ def microseconds(call: Call, seconds: float) -> float:
     return median(samples) * 1e6
 
 
-def measure(kernel: str, case: Case, peers: dict[str, Peer], seconds: float) -> dict[str, Any]:
+def measure(kernel: str, case: Case, peers: dict[str, Peer], seconds: float) -> CaseFigures:
     ours = partial(getattr(_native, kernel), *case.arguments)
     result = ours()
     calls: dict[str, Call] = {"toco-py": ours, "copy": result.copy}
@@ -60,13 +72,13 @@ def measure(kernel: str, case: Case, peers: dict[str, Peer], seconds: float) -> 
     return {"case": case.name, "microseconds": times, "speedup": fastest_peer / times["toco-py"]}
 
 
-def measure_kernel(kernel: str, peers: dict[str, Peer], seconds: float) -> dict[str, Any]:
+def measure_kernel(kernel: str, peers: dict[str, Peer], seconds: float) -> KernelFigures:
     rows = [measure(kernel, case, peers, seconds) for case in CASES[kernel](np.random.default_rng(0))]
     speedups = [row["speedup"] for row in rows]
     return {"geometric_mean": geometric_mean(speedups), "lowest": min(speedups), "cases": rows}
 
 
-def table(kernel: str, figures: dict[str, Any], columns: Sequence[str]) -> Iterator[str]:
+def table(kernel: str, figures: KernelFigures, columns: Sequence[str]) -> Iterator[str]:
     width = max(len(row["case"]) for row in figures["cases"])
 
     def line(label: str, cells: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """The inputs that the kernel benchmark times."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ Shape = tuple[int, ...]
 
 class Case(NamedTuple):
     name: str
-    arguments: tuple[Any, ...]
+    arguments: tuple[np.ndarray | Shape, ...]
 
 
 # Shape, type, and the share of elements that are not zero.

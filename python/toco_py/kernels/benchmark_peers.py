@@ -1,4 +1,4 @@
-"""Each kernel as other libraries spell it.
+"""Each kernel as other libraries call it.
 
 A method takes the kernel's arguments, converts them outside the timing, and returns the call to time.
 """
@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-Call = Callable[[], Any]
+Result = Any  # each library's own tensor type
+Call = Callable[[], Result]
 
 
 class Unsupported(Exception):
@@ -24,7 +25,7 @@ class Peer:
     def __init__(self) -> None:
         self.library = import_module(self.modules[0])
 
-    def as_array(self, kernel: str, result: Any) -> np.ndarray:
+    def as_array(self, kernel: str, result: Result) -> np.ndarray:
         return np.asarray(result)
 
 
@@ -49,7 +50,7 @@ class NumPy(Peer):
 class TensorFlow(Peer):
     modules = ("tensorflow",)
 
-    def _bind(self, operator: str, **inputs: Any) -> Call:
+    def _bind(self, operator: str, **inputs: np.ndarray | Sequence[int]) -> Call:
         tf = self.library
         call = partial(getattr(tf.raw_ops, operator), **{name: tf.constant(value) for name, value in inputs.items()})
         try:
@@ -88,14 +89,14 @@ class PyTorch(Peer):
     def transpose(self, x: np.ndarray, perm: Sequence[int]) -> Call:
         return partial(self.library.from_numpy(x).permute(perm).clone, memory_format=self.library.contiguous_format)
 
-    def as_array(self, kernel: str, result: Any) -> np.ndarray:
+    def as_array(self, kernel: str, result: Result) -> np.ndarray:
         return result.numpy()
 
 
 class OnnxRuntime(Peer):
     modules = ("onnxruntime", "onnx")
 
-    def _bind(self, operator: str, inputs: dict[str, np.ndarray], **attributes: Any) -> Call:
+    def _bind(self, operator: str, inputs: dict[str, np.ndarray], **attributes: Sequence[int]) -> Call:
         helper = import_module("onnx.helper")
         typed_inputs = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
@@ -119,7 +120,7 @@ class OnnxRuntime(Peer):
     def transpose(self, x: np.ndarray, perm: Sequence[int]) -> Call:
         return self._bind("Transpose", {"x": x}, perm=perm)
 
-    def as_array(self, kernel: str, result: Any) -> np.ndarray:
+    def as_array(self, kernel: str, result: Result) -> np.ndarray:
         return result[0].T if kernel == "where" else result[0]  # NonZero gives one row an axis
 
 

@@ -22,7 +22,7 @@ from toco_py.ops.image import AvgPool
 from toco_py.ops.reductions import Max, Reduce
 from toco_py.ops.segments import SegmentReduce, SegmentSum
 from toco_py.passes.dataflow import Value, upstream
-from toco_py.passes.rewriter import Rewriter, Rules, each_graph
+from toco_py.passes.rewriter import Sweep, each_graph
 
 
 def keep_nan(model: Model, losing: Kinds) -> Model:
@@ -61,18 +61,18 @@ def _is_infinite(x: Array) -> bool:
 
 def _logsumexp_test(operator: Operator, readers: Counter[Array]) -> Operator | None:
     """The test in x - where(is_finite(max(x)), max(x), 0). It only keeps an exponential in range."""
-    choice = operator.inputs[1].made_by(Select) if isinstance(operator.op, Sub) else None
-    if choice is None:
+    select = operator.inputs[1].made_by(Select) if isinstance(operator.op, Sub) else None
+    if select is None:
         return None
-    test, peak = choice.inputs[0].producer, choice.inputs[1].made_by(Max)
-    size = test.inputs[0].made_by(Abs) if test and isinstance(test.op, Comparison) else None
-    is_match = peak and size and peak.inputs[0] is operator.inputs[0] and size.inputs[0] is choice.inputs[1]
-    return test if is_match and readers[choice.inputs[0]] == 1 else None
+    test, peak = select.inputs[0].producer, select.inputs[1].made_by(Max)
+    magnitude = test.inputs[0].made_by(Abs) if test and isinstance(test.op, Comparison) else None
+    is_match = peak and magnitude and peak.inputs[0] is operator.inputs[0] and magnitude.inputs[0] is select.inputs[1]
+    return test if is_match and readers[select.inputs[0]] == 1 else None
 
 
-class _NanRestorer(Rewriter):
+class _NanRestorer(Sweep):
     def __init__(self, losing: Kinds, nodes: Collection[str]) -> None:
-        super().__init__(Rules())
+        super().__init__()
         self.losing, self.nodes = losing, nodes
 
     def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:

@@ -7,7 +7,6 @@ on what is there; a Transpose is added only where an op needs an order that is n
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -45,34 +44,34 @@ def arrange(graph: Graph, kinds: Collection[type[Op]], expose: bool = False) -> 
     """
     if not any(type(operator.op) in kinds for operator in graph.walk()):
         return graph, []
-    with _Arranger(graph, kinds, expose) as arranger:
-        return arranger.arranged()
+    with _LayoutPass(graph, kinds, expose) as layout:
+        return layout.run()
 
 
 def sink_transposes(graph: Graph) -> Graph:
     """For targets that run channels last: the Transposes between layers of a channels-first graph meet and cancel."""
-    with _Sinker(graph, (), expose=False) as arranger:
-        return arranger.arranged()[0]
+    with _TransposeSinker(graph, (), expose=False) as layout:
+        return layout.run()[0]
 
 
-class _Arranger(Builder):
+class _LayoutPass(Builder):
     def __init__(self, graph: Graph, kinds: Collection[type[Op]], expose: bool) -> None:
         super().__init__()
         self.graph, self.kinds, self.expose = graph, kinds, expose
-        self.plain: dict[Array, Array] = {}  # from an old array to the new one in the same order
-        self.moved: dict[Array, tuple[Array, Perm]] = {}  # to a new one that is its transpose by the permutation
+        self.original: dict[Array, Array] = {}  # from an old array to the new one in the same order
+        self.permuted: dict[Array, tuple[Array, Perm]] = {}  # to a new one that is its transpose by the permutation
         made = self._keeping_axes_of(set())
         self.images = self._keeping_axes_of(self._leading_to_images([]).intersection(graph.inputs))
-        ends = [y for y in graph.outputs if expose and y in self.images]
-        self.needed_plain = set(graph.outputs).difference(ends)
+        goals = [y for y in graph.outputs if expose and y in self.images]
+        self.needed_original = set(graph.outputs).difference(goals)
         any_order = {*kinds, Shape, Transpose}
         for operator in graph.operators:
             if operands := permutations.aligned_operands(operator):
                 if not made.isdisjoint(operands):  # a path from an input that passes the image ops by, and joins them
-                    ends += [x for x in operands if x in self.images and x not in made]
+                    goals += [x for x in operands if x in self.images and x not in made]
             elif type(operator.op) not in any_order and not permutations.data_operands(operator):
-                self.needed_plain.update(operator.inputs)
-        self.wanted = self._leading_to_images(ends)
+                self.needed_original.update(operator.inputs)
+        self.wanted = self._leading_to_images(goals)
 
     def _keeping_axes_of(self, images: set[Array]) -> set[Array]:
         """These images, those that image ops make, and whatever keeps the meaning of their axes."""
@@ -81,9 +80,9 @@ class _Arranger(Builder):
                 images.add(operator.outputs[0])
         return images
 
-    def _leading_to_images(self, ends: Sequence[Array]) -> set[Array]:
-        """The arrays from which a permutation could pass on to an image op, or to one of `ends`."""
-        wanted = set(ends)
+    def _leading_to_images(self, goals: Sequence[Array]) -> set[Array]:
+        """The arrays from which a permutation could pass on to an image op, or to one of `goals`."""
+        wanted = set(goals)
         for operator in reversed(self.graph.operators):
             if self._reads_permuted(operator.op):
                 wanted.add(operator.inputs[0])
@@ -99,7 +98,7 @@ class _Arranger(Builder):
         first = channels_first(len(orders[0]))
         return first if first in orders else None
 
-    def arranged(self) -> tuple[Graph, list[Array]]:
+    def run(self) -> tuple[Graph, list[Array]]:
         graph = self.graph
         inputs = [self._input(x) for x in graph.inputs]
         for operator in graph.operators:
@@ -111,106 +110,111 @@ class _Arranger(Builder):
 
     def _input(self, x: Array) -> Array:
         if x not in self.images:
-            return self.plain.setdefault(x, x)
+            return self.original.setdefault(x, x)
         perm, self.source = channels_first(x.rank), x.name
         if self.expose:
-            self.moved[x] = Array(x.dtype, permute(x.shape, perm)), perm
-            return self.moved[x][0]
-        self.plain[x] = x
-        self.ordered(x, perm)
+            self.permuted[x] = Array(x.dtype, permute(x.shape, perm)), perm
+            return self.permuted[x][0]
+        self.original[x] = x
+        self.in_order(x, perm)
         return x
 
     def _output(self, y: Array) -> Array:
         self.source = y.producer.source if y.producer else y.name
-        return self.ordered(y, channels_first(y.rank)) if self.expose and y in self.images else self.restored(y)
+        return (
+            self.in_order(y, channels_first(y.rank)) if self.expose and y in self.images else self.in_original_order(y)
+        )
 
-    def restored(self, x: Array) -> Array:
+    def in_original_order(self, x: Array) -> Array:
         """In TensorFlow's order."""
-        if x.constant is None and x not in self.plain:
-            held, perm = self.moved[x]
-            self.plain[x] = self.transpose(held, inverse_permutation(perm))
-            self.plain[x].name = self.plain[x].name or x.name
-        return self.plain.get(x, x)
+        if x.constant is None and x not in self.original:
+            held, perm = self.permuted[x]
+            self.original[x] = self.transpose(held, inverse_permutation(perm))
+            self.original[x].name = self.original[x].name or x.name
+        return self.original.get(x, x)
 
-    def ordered(self, x: Array, perm: Perm) -> Array:
+    def in_order(self, x: Array, perm: Perm) -> Array:
         """Transposed by `perm`, after broadcasting has raised its rank."""
-        held, order = self.moved.get(x, (x, None))
+        held, order = self.permuted.get(x, (x, None))
         if order == perm or (x.rank == 0 and perm):
-            return held if order else self.restored(x)
+            return held if order else self.in_original_order(x)
         if x.rank < len(perm):
             return (
-                x if x.constant and x.size == 1 else self.transpose(self.with_rank(self.restored(x), len(perm)), perm)
+                x
+                if x.constant and x.size == 1
+                else self.transpose(self.with_rank(self.in_original_order(x), len(perm)), perm)
             )
-        if order is not None and x not in self.plain:
+        if order is not None and x not in self.original:
             return self.transpose(held, [order.index(axis) for axis in perm])
-        result = self.transpose(self.restored(x), perm)
+        result = self.transpose(self.in_original_order(x), perm)
         if x.constant is None:
-            self.moved.setdefault(x, (result, perm))
+            self.permuted.setdefault(x, (result, perm))
         return result
 
     def _add(self, operator: Operator) -> None:
         op, inputs = operator.op, operator.inputs
         if type(op) in self.kinds:
             perm = channels_first(inputs[0].rank)
-            operands = [self.ordered(inputs[0], perm), *map(self.restored, inputs[1:])]
+            operands = [self.in_order(inputs[0], perm), *map(self.in_original_order, inputs[1:])]
             self._place_permuted(operator, ChannelsFirst(op), operands, perm)
         elif type(op) is Transpose and inputs[0].constant is None:
             self._relabel(inputs[0], op.perm, operator.outputs[0])
-        elif type(op) is Shape and inputs[0] in self.moved and inputs[0] not in self.plain:
-            held, perm = self.moved[inputs[0]]
-            self.plain[operator.outputs[0]] = self.gather(self.shape(held), inverse_permutation(perm))
-        elif (chosen := self._best_order(operator)) and (passed := permutations.passed(self, operator, chosen)):
+        elif type(op) is Shape and inputs[0] in self.permuted and inputs[0] not in self.original:
+            held, perm = self.permuted[inputs[0]]
+            self.original[operator.outputs[0]] = self.gather(self.shape(held), inverse_permutation(perm))
+        elif (chosen := self._best_order(operator)) and (passed := permutations.push_through(self, operator, chosen)):
             self._place_permuted(operator, *passed)
         else:
-            self._place_plain(operator)
+            self._place_original(operator)
 
     def _relabel(self, x: Array, perm: Perm, y: Array) -> None:
         """The graph's own Transpose moves nothing until an op needs it."""
         identity = tuple(range(x.rank))
-        forms = [(self.plain[x], identity)] if x in self.plain else []
-        for held, order in forms + ([self.moved[x]] if x in self.moved else []):
+        forms = [(self.original[x], identity)] if x in self.original else []
+        for held, order in forms + ([self.permuted[x]] if x in self.permuted else []):
             relative = tuple(map(perm.index, order))
             if relative == identity:
-                self.plain[y] = held
+                self.original[y] = held
             else:
-                self.moved.setdefault(y, (held, relative))
+                self.permuted.setdefault(y, (held, relative))
 
     def _best_order(self, operator: Operator) -> Perm | None:
         """The permutation in which the op costs the fewest Transposes, if that is not TensorFlow's order."""
-        if self.moved.keys().isdisjoint(operator.inputs):
+        if self.permuted.keys().isdisjoint(operator.inputs):
             return None
         operands = [x for x in permutations.data_operands(operator) if x.constant is None]
         rank = max((x.rank for x in operands), default=0)
-        held = [x for x in operands if x in self.moved and x.rank == rank]
+        held = [x for x in operands if x in self.permuted and x.rank == rank]
         if not held:
             return None
-        result, perm = operator.outputs[0], self.moved[held[0]][1]
+        result, perm = operator.outputs[0], self.permuted[held[0]][1]
         if result in self.wanted:
-            return self._wanted_order([self.moved[x][1] for x in held])
-        if all(x in self.plain or x in self.needed_plain for x in operands) or _is_larger(result, operands):
+            return self._wanted_order([self.permuted[x][1] for x in held])
+        if all(x in self.original or x in self.needed_original for x in operands) or _is_larger(result, operands):
             return None
-        is_free = all(_is_vector(x) or (x in self.moved and self.moved[x][1] == perm) for x in operands)
+        is_free = all(_is_vector(x) or (x in self.permuted and self.permuted[x][1] == perm) for x in operands)
         return perm if is_free else None
 
     def _place_permuted(self, operator: Operator, op: Op, operands: Sequence[Array], perm: Perm) -> None:
         (old,) = operator.outputs
         (new,) = self.place(op, operands, [(old.dtype, permute(old.shape, perm))])
         if list(perm) == sorted(perm):
-            self.plain[old], new.name = new, old.name
+            self.original[old], new.name = new, old.name
         else:
-            self.moved[old] = new, perm
+            self.permuted[old] = new, perm
 
-    def _place_plain(self, operator: Operator) -> None:
+    def _place_original(self, operator: Operator) -> None:
         op = operator.op
         if op.subgraphs:
-            graphs: dict[str, Any] = {k: v for k, v in op.attributes().items() if isinstance(v, Graph)}
-            op = op.replace(**{name: arrange(graph, self.kinds)[0] for name, graph in graphs.items()})
-        outputs = self.place(op, [self.restored(x) for x in operator.inputs], [y.type for y in operator.outputs])
+            op = op.with_subgraphs(lambda graph: arrange(graph, self.kinds)[0])
+        outputs = self.place(
+            op, [self.in_original_order(x) for x in operator.inputs], [y.type for y in operator.outputs]
+        )
         for old, new in zip(operator.outputs, outputs):
-            self.plain[old], new.name, new.known = new, old.name, old.known
+            self.original[old], new.name, new.known = new, old.name, old.known
 
 
-class _Sinker(_Arranger):
+class _TransposeSinker(_LayoutPass):
     def _keeping_axes_of(self, images: set[Array]) -> set[Array]:
         return set()
 

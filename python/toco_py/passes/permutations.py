@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
 from toco_py.ir.model import Array, Operator
 from toco_py.ir.op import Op
@@ -11,6 +11,7 @@ from toco_py.ops import reductions, shapes, slicing
 from toco_py.ops.elementwise import Select
 
 Perm: TypeAlias = "tuple[int, ...]"
+T = TypeVar("T")
 
 # The operands that have an entry, or a row, for each axis of the data.
 INDEX_OPERANDS: dict[type[Op], tuple[int, ...]] = {
@@ -22,7 +23,15 @@ INDEX_OPERANDS: dict[type[Op], tuple[int, ...]] = {
 }
 
 
-def permute(items: Sequence[Any], perm: Perm) -> tuple[Any, ...]:
+class Layouts(Protocol):
+    """The layout pass's builder, which can give each array of the old graph in any order of axes."""
+
+    def in_original_order(self, x: Array) -> Array: ...
+    def in_order(self, x: Array, perm: Perm) -> Array: ...
+    def gather(self, x: Array, indices: Perm) -> Array: ...
+
+
+def permute(items: Sequence[T], perm: Perm) -> tuple[T, ...]:
     return tuple([items[axis] for axis in perm])
 
 
@@ -41,11 +50,8 @@ def aligned_operands(operator: Operator) -> list[Array]:
     return [x for x in data_operands(operator) if x.constant is None and x.rank == operator.outputs[0].rank]
 
 
-def passed(b: Any, operator: Operator, perm: Perm) -> tuple[Op, list[Array], Perm] | None:
-    """The op and operands that do the operator's work on data transposed by `perm`, and their result's permutation.
-
-    `b` is the layout pass's builder, which has each array in any order.
-    """
+def push_through(b: Layouts, operator: Operator, perm: Perm) -> tuple[Op, list[Array], Perm] | None:
+    """The op and operands that do the operator's work on data transposed by `perm`, and their result's order."""
     op, result_perm = operator.op, perm
     indices = INDEX_OPERANDS.get(type(op), ())
     if isinstance(op, reductions.Reduce) and not op.keep_dims:
@@ -56,11 +62,15 @@ def passed(b: Any, operator: Operator, perm: Perm) -> tuple[Op, list[Array], Per
         return None
     elif isinstance(op, slicing.StridedSlice):
         op = op.replace(strides=permute(op.strides, perm))
-    elif not indices and (op := op.permuted(perm)) is None:
-        return None
+    elif not indices:
+        if (permuted := op.permuted(perm)) is None:
+            return None
+        op = permuted
     data = set(data_operands(operator))
-    operands = [
-        b.gather(b.restored(x), perm) if at in indices else b.ordered(x, perm) if x in data else b.restored(x)
-        for at, x in enumerate(operator.inputs)
-    ]
+    operands = []
+    for at, x in enumerate(operator.inputs):
+        if at in indices:
+            operands.append(b.gather(b.in_original_order(x), perm))
+        else:
+            operands.append(b.in_order(x, perm) if x in data else b.in_original_order(x))
     return op, operands, result_perm

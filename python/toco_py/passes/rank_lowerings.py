@@ -5,10 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from toco_py.ir.model import Array
-from toco_py.ir.op import Op
+from toco_py.ir.model import Array, Size
+from toco_py.ir.op import Op, Replacement
 from toco_py.ops import activations, linear, reductions, shapes, slicing
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Elementwise
@@ -18,20 +17,20 @@ _lowers = Rules(extra_parameters=1)  # these rules take the highest rank allowed
 
 
 def in_lower_rank(max_rank: int) -> Rule:
-    def lower(b: Builder, op: Op, *inputs: Array) -> Any:
+    def lower(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
         rules = _lowers[type(op)]
         return rules[0](b, op, max_rank, *inputs) if rules else None
 
     return lower
 
 
-def broadcast_sizes(b: Builder, operands: Sequence[Array], count: int) -> list[Any]:
+def broadcast_sizes(b: Builder, operands: Sequence[Array], count: int) -> list[Size]:
     """The first `count` sizes of what the operands broadcast to."""
     sizes, rank = [], max(x.rank for x in operands)
     operands = [b.with_rank(x, rank) for x in operands]
     for axis in range(count):
         distinct = {x.shape[axis]: x for x in operands if x.shape[axis] != 1}
-        size: Any
+        size: Size
         size, *others = [n for n in distinct if type(n) is int] or [b.dim(x, axis) for x in distinct.values()] or [1]
         for other in others:
             size = b.select(b.equal(size, 1), other, size)
@@ -126,7 +125,12 @@ def _in_turn(b: Builder, x: Array, change: Callable[[Array, int], Array]) -> Arr
 
 
 @_lowers(activations.Softmax, activations.LogSoftmax, slicing.Reverse, reductions.Cumsum)
-def along_one_axis(b: Builder, op: Any, max_rank: int, x: Array) -> Array:
+def along_one_axis(
+    b: Builder,
+    op: activations.Softmax | activations.LogSoftmax | slicing.Reverse | reductions.Cumsum,
+    max_rank: int,
+    x: Array,
+) -> Array:
     return _along(b, x, op.axis, lambda view: b.emit(op.replace(axis=1), view))
 
 

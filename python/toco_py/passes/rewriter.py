@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias, TypeVar
 
 from toco_py.errors import ConversionError, Invalid, Unsupported
@@ -51,11 +51,24 @@ class Rules:
         return any(self[kind] for kind in {type(operator.op) for operator in graph.walk()})
 
 
-class Rewriter(Builder):
+class Sweep(Builder):
+    """Adds each operator of a graph to a fresh one. A pass that needs no rule set overrides `place`."""
+
+    inputs: Sequence[Array] = ()  # of the graph being swept
+
+    def sweep(self, graph: Graph) -> Graph:
+        self.inputs = graph.inputs
+        try:
+            with self:
+                return self.finish(graph.inputs, self.inline(graph, graph.inputs))
+        except (Invalid, Unsupported) as error:
+            raise ConversionError(f"node {self.source!r}: {error}.", [self.source]) from error
+
+
+class Rewriter(Sweep):
     def __init__(self, rules: Rules) -> None:
         super().__init__()
         self.rules = rules
-        self.inputs: Sequence[Array] = ()  # of the graph being swept
         self.depth = 0
 
     def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
@@ -78,13 +91,23 @@ class Rewriter(Builder):
         finally:
             self.depth -= 1
 
-    def sweep(self, graph: Graph) -> Graph:
-        self.inputs = graph.inputs
-        try:
-            with self:
-                return self.finish(graph.inputs, self.inline(graph, graph.inputs))
-        except (Invalid, Unsupported) as error:
-            raise ConversionError(f"node {self.source!r}: {error}.", [self.source]) from error
+
+class NodeRewriter(Sweep):
+    """Offers one rule the ops that came from some TensorFlow nodes, but not the ops that the rule itself adds."""
+
+    def __init__(self, nodes: Collection[str], rule: Rule) -> None:
+        super().__init__()
+        self.nodes, self.rule = nodes, rule
+        self._is_in_rule = False
+
+    def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
+        if not self._is_in_rule and self.source in self.nodes:
+            self._is_in_rule = True
+            replacement = self.rule(self, op, *inputs)
+            self._is_in_rule = False
+            if replacement is not None:
+                return self.checked(replacement, types, self.rule)
+        return super().place(op, inputs, types)
 
 
 def each_graph(model: Model, change: Callable[[Graph], Graph]) -> Model:

@@ -29,13 +29,13 @@ def _converted(
     b: Builder,
     op: Op,
     inputs: Sequence[Array],
-    there: Callable[[Array], Array],
-    back: Callable[[Array, DType], Array],
+    convert: Callable[[Array], Array],
+    restore: Callable[[Array, DType], Array],
 ) -> list[Array]:
-    """The op on data that `there` has converted. `back` restores the results whose type that changed."""
+    """The op on data that `convert` has converted. `restore` restores the results whose type that changed."""
     data, types = range(len(inputs))[op.data], op.output_types(*inputs)
-    outputs = b.apply(op, [there(x) if at in data else x for at, x in enumerate(inputs)])
-    return [y if y.dtype == dtype else back(y, dtype) for y, (dtype, _) in zip(outputs, types)]
+    outputs = b.apply(op, [convert(x) if at in data else x for at, x in enumerate(inputs)])
+    return [y if y.dtype == dtype else restore(y, dtype) for y, (dtype, _) in zip(outputs, types)]
 
 
 def in_other_type(available: Collection[DType]) -> Rule:

@@ -1,4 +1,4 @@
-"""Computes on the bits what needs all the digits of float64, and refuses the rest."""
+"""Emulates in int64 the operators that need all the digits of float64, and refuses the rest."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from toco_py.passes.float64 import NeedsFloat64, softfloat
 from toco_py.passes.rewriter import Rewriter, Rules
 from toco_py.support.formatting import counted
 
-_CARRIERS = (shapes.Shape, shapes.Bitcast, AssumedRank, Complex, ControlFlow, Foreign, AssignVariable)
+_NO_ARITHMETIC = (shapes.Shape, shapes.Bitcast, AssumedRank, Complex, ControlFlow, Foreign, AssignVariable)
 
 emulations = Rules()
 
@@ -30,7 +30,7 @@ def needs_arithmetic(op: Op, inputs: Sequence[Array], has_64_bits: bool) -> bool
         if has_64_bits:
             return (inputs[0].dtype, op.dtype) == (dtypes.uint64, float64)
         return inputs[0].dtype == float64 and not dtypes.is_float(op.dtype)
-    return not (op.moves or isinstance(op, _CARRIERS)) and any(x.dtype == float64 for x in inputs)
+    return not (op.moves or isinstance(op, _NO_ARITHMETIC)) and any(x.dtype == float64 for x in inputs)
 
 
 def can_emulate(op: Op, inputs: Sequence[Array]) -> bool:

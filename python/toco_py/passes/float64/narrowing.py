@@ -1,7 +1,7 @@
 """Computes float64 in integers or in float32 wherever the result is the same.
 
-Each float64 operator stays in the graph beside its narrow forms. The casts, comparisons and outputs that end a stretch
-read a narrow form if one will do, so the operators that are left alive are those that need all their digits.
+Each float64 operator stays in the graph beside its narrow forms. The casts, comparisons and outputs that read float64
+use a narrow form if one will do, so the operators that are left alive are those that need all their digits.
 """
 
 from __future__ import annotations
@@ -19,14 +19,14 @@ from toco_py.passes.float64 import estimates
 from toco_py.passes.float64.emulation import can_emulate
 from toco_py.passes.float64.estimates import Estimate, Exponents, estimate_of
 from toco_py.passes.float64.ratios import Ratio, Ratios
-from toco_py.passes.rewriter import Rewriter, Rules
+from toco_py.passes.rewriter import Sweep
 
 MAX_FLOAT32_INTEGER = 2**24
 
 
-class Narrower(Rewriter):
+class Narrower(Sweep):
     def __init__(self, has_64_bits: bool) -> None:
-        super().__init__(Rules())
+        super().__init__()
         self.has_64_bits = has_64_bits
         self.arithmetic = Ratios(self, has_64_bits)
         self.ratios: dict[Array, Ratio | None] = {}
@@ -48,8 +48,8 @@ class Narrower(Rewriter):
             return self.checked(histogram_bin_in_float64(self, op, *inputs), types, op)
         data = inputs[op.data]
         reads_float64 = bool(data) and not op.subgraphs and all(x.dtype == float64 for x in data)
-        if reads_float64 and (ending := self.ending(op, inputs)) is not None:
-            return self.checked(ending, types, op)
+        if reads_float64 and (results := self.from_narrow_forms(op, inputs)) is not None:
+            return self.checked(results, types, op)
         outputs = super().place(op, inputs, types)
         if len(outputs) != 1 or outputs[0].dtype != float64:
             return outputs
@@ -74,9 +74,8 @@ class Narrower(Rewriter):
         exact = ratio.numerator if ratio and is_whole else estimate.value if estimate and not estimate.error else None
         if exact is not None:
             y = self.cast(exact, float64)
-            if not self.is_added_for_node(
-                y
-            ):  # it has its forms, and may belong to an outer graph that cannot read these
+            # An earlier array has its forms already, and may belong to an outer graph that cannot read these.
+            if not self.is_added_for_node(y):
                 return y
         elif not (op.moves or can_emulate(op, inputs)) or not self.beyond_emulation.isdisjoint(data):
             self.beyond_emulation.add(y)
@@ -90,7 +89,7 @@ class Narrower(Rewriter):
         """Whether emulation can give every bit."""
         return self.has_64_bits and x not in self.beyond_emulation
 
-    def ending(self, op: Op, inputs: Sequence[Array]) -> Array | Sequence[Array] | None:
+    def from_narrow_forms(self, op: Op, inputs: Sequence[Array]) -> Array | Sequence[Array] | None:
         """The results, from narrow forms, of an op that gives something other than float64."""
         if isinstance(op, elementwise.Cast):
             return self.cast_narrow_form(inputs[0], op.dtype)

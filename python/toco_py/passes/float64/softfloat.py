@@ -5,7 +5,7 @@ The runtime's casts do the hard parts: int64 to float64 normalises and rounds to
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,7 +66,7 @@ def from_order_key(b: Builder, key: Array) -> Array:
     return signed(b, b.maximum(key, -key), key < 0)
 
 
-def _scaled_down(b: Builder, whole: Array, count: Any) -> Array:
+def _scaled_down(b: Builder, whole: Array, count: int | Array) -> Array:
     """The bits of whole / 2**count, for a non-negative integer of up to 53 significant bits."""
     return b.maximum(bits_of(b, b.cast(whole, float64)) - count * EXPONENT_UNIT, 0)
 

@@ -1,9 +1,8 @@
-"""Recognising activation functions in the arithmetic that frameworks spell them in."""
+"""Recognising activation functions in the arithmetic that frameworks write them as."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -85,12 +84,11 @@ def recognise_leaky_relu(b: Builder, op: Maximum, x: Array, y: Array) -> Array |
 
 def _times_negative_part(y: Array, x: Array) -> float | None:
     """k, if y = k * min(x, 0)."""
-    producer: Any = y.producer
-    if y.made_by(Minimum) and {None if each is x else each.splat for each in producer.inputs} == {None, 0}:
-        return 1 if x in producer.inputs else None
-    if y.made_by(Clamp) and producer.op == RELU and (negation := producer.inputs[0].made_by(Neg)):
+    if (minimum := y.made_by(Minimum)) and {None if each is x else each.splat for each in minimum.inputs} == {None, 0}:
+        return 1 if x in minimum.inputs else None
+    if (relu := y.made_by(Clamp)) and relu.op == RELU and (negation := relu.inputs[0].made_by(Neg)):
         return -1 if negation.inputs[0] is x else None
-    if y.made_by(Sub) and producer.inputs[0] is x and (magnitude := producer.inputs[1].made_by(Abs)):
+    if (sub := y.made_by(Sub)) and sub.inputs[0] is x and (magnitude := sub.inputs[1].made_by(Abs)):
         return 2 if magnitude.inputs[0] is x else None
     return None
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Operator
@@ -63,7 +62,7 @@ def _swaps_last_axes(op: Transpose) -> bool:
 
 @rewrites(Reshaping)
 def dense_needs_no_flattening(b: Builder, op: Op, y: Array, *shape: Array) -> Array | None:
-    """reshape(dense(reshape(x)))  ->  dense(x), as `tensordot` spells it."""
+    """reshape(dense(reshape(x)))  ->  dense(x), as `tensordot` writes it."""
     dense = y.exclusive_producer(Dense)
     flattening = dense and dense.inputs[0].made_by(Reshaping)
     if not dense or not flattening:
@@ -74,7 +73,7 @@ def dense_needs_no_flattening(b: Builder, op: Op, y: Array, *shape: Array) -> Ar
     return b.emit(dense.op, x, *dense.inputs[1:])
 
 
-def _layer_behind(y: Array) -> Operator | None:
+def _producing_layer(y: Array) -> Operator | None:
     """The layer that makes y, directly or through a reshape, if nothing else needs its result."""
     reshape = y.exclusive_producer(Reshaping)
     if reshape is None:
@@ -82,7 +81,7 @@ def _layer_behind(y: Array) -> Operator | None:
     return reshape.inputs[0].made_by(Layer) if reshape.inputs[0].other_readers <= 1 else None
 
 
-def _in_place_of(b: Builder, y: Array, layer_output: Array) -> Array:
+def _reshaped_like(b: Builder, y: Array, layer_output: Array) -> Array:
     reshape = y.made_by(Reshaping)
     return b.emit(reshape.op, layer_output, *reshape.inputs[1:]) if reshape else layer_output
 
@@ -107,35 +106,35 @@ def _per_channel(b: Builder, c: Array, y: Array, layer: Operator) -> Array | Non
 @rewrites(Add, commutative=True)
 @rewrites(Sub)
 def fold_shift_into_bias(b: Builder, op: Op, y: Array, c: Array) -> Array | None:
-    layer = _layer_behind(y) if c.constant else None
+    layer = _producing_layer(y) if c.constant else None
     shift = layer and layer.inputs[2].constant and _per_channel(b, c, y, layer)
     if not layer or not shift:
         return None
     x, weights, bias, *others = layer.inputs
-    return _in_place_of(b, y, b.emit(layer.op, x, weights, b.emit(op, bias, shift), *others))
+    return _reshaped_like(b, y, b.emit(layer.op, x, weights, b.emit(op, bias, shift), *others))
 
 
 @rewrites(Mul, commutative=True)
 @rewrites(Div)
 def fold_scale_into_weights(b: Builder, op: Op, y: Array, c: Array) -> Array | None:
-    layer = _layer_behind(y) if c.constant else None
+    layer = _producing_layer(y) if c.constant else None
     scale = layer and layer.inputs[1].constant and layer.inputs[2].constant and _per_channel(b, c, y, layer)
     if not layer or not scale or (isinstance(op, Div) and abs(scale.value).min() < 1e-6):
         return None
     x, weights, bias, *others = layer.inputs
-    return _in_place_of(b, y, b.emit(layer.op, x, b.emit(op, weights, scale), b.emit(op, bias, scale), *others))
+    return _reshaped_like(b, y, b.emit(layer.op, x, b.emit(op, weights, scale), b.emit(op, bias, scale), *others))
 
 
 @rewrites(Clamp)
 def clamp_next_to_its_layer(b: Builder, op: Clamp, y: Array) -> Array | None:
-    layer = _layer_behind(y) if y.made_by(Reshaping) else None
-    return _in_place_of(b, y, b.emit(op, layer.outputs[0])) if layer else None
+    layer = _producing_layer(y) if y.made_by(Reshaping) else None
+    return _reshaped_like(b, y, b.emit(op, layer.outputs[0])) if layer else None
 
 
 def _padded_by(op: Conv, x: Array, weights: Array, amounts: windows.Pairs) -> Conv:
     """The convolution with that padding, called SAME if it is."""
     # With a stride of 1, SAME does not depend on the size.
-    sizes: list[Any] = [1 if stride == 1 else size for size, stride in zip(x.shape[1:-1], op.strides)]
+    sizes = [1 if stride == 1 else size for size, stride in zip(x.shape[1:-1], op.strides)]
     extents = windows.dilated(weights.shape[:-2], op.dilations)
     is_same = dims.is_static(sizes + extents) and windows.resolve(windows.SAME, sizes, extents, op.strides) == amounts
     return op.replace(padding=windows.SAME if is_same else amounts)

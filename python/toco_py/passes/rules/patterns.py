@@ -1,8 +1,6 @@
-"""Looking through arithmetic with constants, whatever order a framework spelt it in."""
+"""Looking through arithmetic with constants, whatever order a framework wrote it in."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
@@ -10,10 +8,10 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.elementwise import Add, Div, Mul, Neg, Pow, Square, Sub
 
-MAX_STEPS = 6
+MAX_SEARCH_DEPTH = 6
 MAX_ELEMENTS = 1 << 16
 # Merging constants past this size could overflow, or undo a deliberate loss of precision such as (x + 2**23) - 2**23.
-MODERATE = 2.0**20
+MAX_MAGNITUDE = 2.0**20
 
 
 def small_value(x: Array) -> np.ndarray | None:
@@ -21,10 +19,10 @@ def small_value(x: Array) -> np.ndarray | None:
     if x.constant is None or x.dtype != dtypes.float32 or not 0 < x.static_size() <= MAX_ELEMENTS:
         return None
     value = x.value
-    return value if np.maximum.reduce(np.abs(value), None) <= MODERATE else None
+    return value if np.maximum.reduce(np.abs(value), None) <= MAX_MAGNITUDE else None
 
 
-def with_constant(y: Array, kind: Any) -> tuple[Array, Array] | None:
+def with_constant(y: Array, kind: type[Add] | type[Mul]) -> tuple[Array, Array] | None:
     """For y = x + c or x * c, in either order: x and c."""
     producer = y.made_by(kind)
     if producer is None:
@@ -33,10 +31,10 @@ def with_constant(y: Array, kind: Any) -> tuple[Array, Array] | None:
     return (x, c) if c.constant else (c, x) if x.constant else None
 
 
-def scaled(y: Array) -> tuple[Any, Array]:
+def scaled(y: Array) -> tuple[float | np.ndarray, Array]:
     """A constant k and an array x, with y = k * x."""
-    k: Any = 1.0
-    for _ in range(MAX_STEPS):
+    k: float | np.ndarray = 1.0
+    for _ in range(MAX_SEARCH_DEPTH):
         if negation := y.made_by(Neg):
             k, y = -k, negation.inputs[0]
         elif (pair := with_constant(y, Mul)) and (factor := small_value(pair[1])) is not None:
@@ -50,20 +48,20 @@ def scaled(y: Array) -> tuple[Any, Array]:
     return k, y
 
 
-def polynomial(y: Array, x: Array, steps: int = MAX_STEPS) -> np.ndarray | None:
+def polynomial(y: Array, x: Array, depth: int = MAX_SEARCH_DEPTH) -> np.ndarray | None:
     """The coefficients, highest power first, if y is a polynomial in x with scalar coefficients."""
     if y is x:
         return np.array([1.0, 0.0])
     if y.constant:
         return None if y.splat is None else np.array([y.splat])
     producer = y.made_by((Add, Sub, Mul, Div, Neg, Square, Pow))
-    if producer is None or steps == 0:
+    if producer is None or depth == 0:
         return None
-    terms: list[Any] = []
+    terms = []
     for operand in producer.inputs:
-        terms.append(polynomial(operand, x, steps - 1))
-        if terms[-1] is None:
+        if (term := polynomial(operand, x, depth - 1)) is None:
             return None
+        terms.append(term)
     p, q, kind = terms[0], terms[-1], type(producer.op)
     if kind in (Div, Pow):
         if len(q) > 1 or (q[0] == 0 if kind is Div else q[0] != 3):

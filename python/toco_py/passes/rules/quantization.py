@@ -1,4 +1,4 @@
-"""Rewrites that only an integer model wants."""
+"""Rewrites around FakeQuant, and those that only an integer model wants."""
 
 from __future__ import annotations
 
@@ -43,6 +43,6 @@ def as_product(b: Builder, op: Op, x: Array, divisor: Array | None = None) -> Ar
 
 @reorderings(Clamp)
 def activation_before_rounding(b: Builder, op: Clamp, y: Array) -> Array | None:
-    """So that it fuses into the layer before. A bound that is not on the grid moves by up to half a step."""
+    """So that it fuses into the layer before. A bound that is not a quantised value moves by up to half a step."""
     rounding = y.exclusive_producer(FakeQuant)
     return b.emit(rounding.op, b.emit(op, rounding.inputs[0])) if rounding else None
