@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
+from toco_py.analysis.dataflow import reachable
 from toco_py.ir.model import Array, Graph, Operator
 
 
@@ -26,6 +27,17 @@ def pruned(graph: Graph, outputs: Sequence[int]) -> Graph:
         return graph
     results = [graph.outputs[at] for at in outputs]
     return Graph(graph.inputs, results, live_operators(graph.operators, results))
+
+
+def live_loop_variables(condition: Graph, body: Graph, read: Sequence[int]) -> list[int]:
+    """The positions of the variables that the condition, an effect, or those at `read` after the loop depend on."""
+    tested = set(condition.outputs).union(*(operator.inputs for operator in condition.operators))
+    following = dict(zip(body.inputs, body.outputs))
+    roots = [body.inputs[at] for at in read]
+    roots += [x for x, same in zip(following, condition.inputs) if same in tested]
+    roots += [x for operator in body.operators if operator.op.has_effects for x in operator.inputs]
+    needed = reachable(roots, lambda x: [following[x]] if x in following else x.producer.inputs if x.producer else ())
+    return [at for at, x in enumerate(following) if x in needed]
 
 
 def reader_counts(graph: Graph) -> Counter[Array]:

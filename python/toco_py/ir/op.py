@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, ClassVar, TypeAlias, TypeVar
 
@@ -22,8 +23,12 @@ else:
 
 Replacement: TypeAlias = "Array | Sequence[Array]"  # stands for an op's outputs
 Elements: TypeAlias = "np.ndarray | Sequence[object]"  # each element of a small integer tensor: a Dim, or None
+Bounds: TypeAlias = "tuple[float, float]"  # the least and the greatest value
+BoundsOf: TypeAlias = "Callable[[Array], Bounds]"
+Flow: TypeAlias = "tuple[Hashable, Hashable]"  # an array or a variable, and one that it takes its value from
 
 FIRST, ALL = slice(0, 1), slice(None)
+UNBOUNDED = (-math.inf, math.inf)
 
 _VARIADIC = 0x04  # inspect.CO_VARARGS; that module is slow to import
 _HOOK_OFFSETS = {"evaluate": 1, "propagate": 1, "simplify": 2}  # the parameters before the operands
@@ -42,6 +47,8 @@ class Op:
     foldable: ClassVar[bool] = True
     pure: ClassVar[bool] = True  # equal operands give equal results
     has_effects: ClassVar[bool] = False  # it runs even if nothing reads it
+    reads_values: ClassVar[bool] = True  # if not, only the operands' shapes matter
+    bounds: ClassVar[Bounds | None] = None  # of the output, whatever the operands hold
     subgraphs: ClassVar[Sequence[Graph]] = ()
 
     # (*arrays): the type of the output, or a list of them. Raises Invalid for operands that cannot run.
@@ -82,6 +89,17 @@ class Op:
 
     def permuted(self, perm: tuple[int, ...]) -> Op | None:
         """The op that does the same work on operands that were transposed by `perm`, if there is one."""
+        return None
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        """The bounds of each output, NaN apart and before any rounding or wrapping. Empty if nothing is known."""
+        if self.moves:
+            lows, highs = zip(*map(bounds_of, inputs[self.moves]))
+            return [(min(lows), max(highs))] * len(self.output_types(*inputs))
+        return [self.bounds] if self.bounds else []
+
+    def flows(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterable[Flow] | None:
+        """How values pass through its subgraphs or its variable. None: each output depends on every operand."""
         return None
 
     def output_types(self, *inputs: Array) -> list[Type]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from toco_py.ir.model import Array, Operator, Type
-from toco_py.ir.op import Op
+from toco_py.ir.op import UNBOUNDED, Bounds, BoundsOf, Op
 from toco_py.ops.elementwise import Binary, Unary
 from toco_py.ops.math_functions import Erfc
 
@@ -21,6 +22,7 @@ class Clamp(Unary):
 
     low: float
     high: float
+    is_monotonic = True
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(np.clip(x, self.low, self.high))
@@ -43,6 +45,11 @@ class Activated(Op):
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
         return self.clamp.evaluate(np.asarray(self.inner.evaluate(*operands)))
 
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        (inner,) = self.inner.output_bounds(inputs, bounds_of) or [UNBOUNDED]
+        low, high = self.clamp.evaluate(np.array(inner, np.float64)).tolist()
+        return [(low, high)]
+
 
 def core_op(operator: Operator) -> Op:
     """The op without its fused activation."""
@@ -51,9 +58,12 @@ def core_op(operator: Operator) -> Op:
 
 class Tanh(Unary):
     evaluate = np.tanh
+    bounds = (-1, 1)
 
 
 class Sigmoid(Unary):
+    bounds = (0, 1)
+
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(1 / (1 + np.exp(-x)))
 
@@ -93,6 +103,7 @@ class Gelu(Unary):
 
 class Softmax(Op):
     axis: int
+    bounds = (0, 1)
 
     def infer(self, x: Array) -> Type:
         return x.type

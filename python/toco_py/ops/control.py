@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from toco_py.analysis.liveness import pruned
+from toco_py.analysis.liveness import live_loop_variables, pruned
 from toco_py.errors import Unsupported
 from toco_py.ir import dims
 from toco_py.ir.dims import Shape
 from toco_py.ir.model import Array, Graph, Operator, Type
-from toco_py.ir.op import Op
+from toco_py.ir.op import Flow, Op
 
 if TYPE_CHECKING:
     from toco_py.ops.builder import Builder
@@ -58,6 +58,11 @@ class If(ControlFlow):
         results = cond(b, predicate, lambda: b.inline(then_branch, captures), lambda: b.inline(else_branch, captures))
         return _replaced(operator.outputs, read, results)
 
+    def flows(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterator[Flow]:
+        for branch in self.subgraphs:
+            yield from zip(outputs, branch.outputs)
+            yield from zip(branch.inputs, inputs[1:])
+
 
 class While(ControlFlow):
     """Operands, and inputs of both subgraphs: the loop variables, then values that never change.
@@ -75,7 +80,7 @@ class While(ControlFlow):
     def retrace(
         self, b: Builder, operator: Operator, operands: Sequence[Array], read: Sequence[int]
     ) -> Sequence[Array]:
-        used = self.needed_variables(read)
+        used = live_loop_variables(self.condition, self.body, read)
         body = pruned(self.body, used)
         shapes = self.shapes_for(operator.inputs, operands)
         results = while_loop(
@@ -94,20 +99,11 @@ class While(ControlFlow):
             for x, old, new in zip(self.body.inputs[: len(self.body.outputs)], operands, others)
         ]
 
-    def needed_variables(self, read: Sequence[int]) -> list[int]:
-        """The variables that those read afterwards, the condition or an effect depend on."""
-        body, tested = self.body, set(self.condition.outputs).union(*(o.inputs for o in self.condition.operators))
-        following = dict(zip(body.inputs, body.outputs))
-        pending = [body.inputs[at] for at in read]
-        pending += [x for x, same in zip(following, self.condition.inputs) if same in tested]
-        pending += [x for operator in body.operators if operator.op.has_effects for x in operator.inputs]
-        needed = set()
-        while pending:
-            x = pending.pop()
-            if x not in needed:
-                needed.add(x)
-                pending += [following[x]] if x in following else x.producer.inputs if x.producer else ()
-        return [at for at, x in enumerate(following) if x in needed]
+    def flows(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterator[Flow]:
+        for readers in (outputs, self.condition.inputs):
+            yield from zip(readers, self.body.inputs)
+        for writers in (inputs, self.body.outputs):
+            yield from zip(self.body.inputs, writers)
 
 
 def _replaced(arrays: Sequence[Array], places: Sequence[int], replacements: Sequence[Array]) -> list[Array]:

@@ -5,6 +5,7 @@ A box is [y1, x1, y2, x2], with its corners in either order.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Size, Type
-from toco_py.ir.op import Op
+from toco_py.ir.op import UNBOUNDED, Bounds, BoundsOf, Op
 from toco_py.ops.operands import require
 
 if TYPE_CHECKING:
@@ -144,6 +145,9 @@ class DetectionPostProcess(Op):
         for slot, (row, label) in slots.items():
             table[0, slot] = [*boxes[row], label, scores[row, label]]
         return [table[..., :4], table[..., 4], table[..., 5], np.array([count])]
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        return [UNBOUNDED, (0, self.num_classes - 1), UNBOUNDED, (0, self.rows)]
 
 
 class DetectionOutput(Op):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -12,7 +14,7 @@ from toco_py.ir import dims, dtypes
 from toco_py.ir.dims import Dim
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Type
-from toco_py.ir.op import ALL, Elements, Op
+from toco_py.ir.op import ALL, Bounds, BoundsOf, Elements, Op
 from toco_py.ops.operands import common_dtype, partial_value, require
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 class Elementwise(Op):
     data = ALL
+    is_monotonic: ClassVar[bool] = False  # in each operand, while the others stay fixed
     on_dims: ClassVar[Callable[..., Dim | None] | None] = None  # the same function on sizes that may be symbols
 
     def permuted(self, perm: tuple[int, ...]) -> Op:
@@ -32,6 +35,14 @@ class Elementwise(Op):
             return None
         known = np.frompyfunc(lambda *sizes: None if None in sizes else on_dims(*sizes), len(operands), 1)
         return np.asarray(known(*map(partial_value, operands)), object)
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        if not self.is_monotonic:
+            return super().output_bounds(inputs, bounds_of)
+        corners = np.array(list(itertools.product(*map(bounds_of, inputs))), np.float64)
+        with np.errstate(all="ignore"):
+            results = np.asarray(self.evaluate(*corners.T))
+        return [(float(np.fmin.reduce(results)), float(np.fmax.reduce(results)))]  # inf - inf and 0 * inf are skipped
 
 
 class Unary(Elementwise):
@@ -72,6 +83,7 @@ def _decide(true_if_nonnegative: Dim, false_if_nonnegative: Dim) -> bool | None:
 class Add(Binary):
     evaluate = np.add
     on_dims = operator.add
+    is_monotonic = True
 
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         return _either_unchanged(x, y, 0)
@@ -80,6 +92,7 @@ class Add(Binary):
 class Sub(Binary):
     evaluate = np.subtract
     on_dims = operator.sub
+    is_monotonic = True
 
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         return x if is_unchanged_by(x, y, 0) else None
@@ -88,9 +101,14 @@ class Sub(Binary):
 class Mul(Binary):
     evaluate = np.multiply
     on_dims = operator.mul
+    is_monotonic = True
 
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         return _either_unchanged(x, y, 1)
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        ((low, high),) = super().output_bounds(inputs, bounds_of)
+        return [(max(low, 0) if inputs[0] is inputs[1] else low, high)]
 
 
 class Div(Binary):
@@ -136,14 +154,18 @@ class Pow(Binary):
 class Maximum(Binary):
     evaluate = np.maximum
     on_dims = staticmethod(dims.maximum)
+    is_monotonic = True
 
 
 class Minimum(Binary):
     evaluate = np.minimum
     on_dims = staticmethod(dims.minimum)
+    is_monotonic = True
 
 
 class SquaredDifference(Binary):
+    bounds = (0, math.inf)
+
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.asarray(((x - y) * np.conj(x - y)).real if x.dtype.kind == "c" else np.square(x - y))
 
@@ -255,6 +277,9 @@ class Cast(Elementwise):
                 return b.cast(source, self.dtype)
         return None
 
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        return [] if self.dtype == dtypes.bool_ else [bounds_of(inputs[0])]
+
 
 def _holds_exactly(wide: DType, narrow: DType) -> bool:
     return np.can_cast(narrow, wide) and (wide.itemsize > narrow.itemsize or narrow == dtypes.bool_)
@@ -263,10 +288,12 @@ def _holds_exactly(wide: DType, narrow: DType) -> bool:
 class Neg(Unary):
     evaluate = np.negative
     on_dims = operator.neg
+    is_monotonic = True
 
 
 class Abs(Unary):
     evaluate = np.abs
+    bounds = (0, math.inf)
 
 
 class Sign(Unary):
@@ -276,6 +303,7 @@ class Sign(Unary):
 
 class Square(Unary):
     evaluate = np.square
+    bounds = (0, math.inf)
 
 
 def _integer_ratio(b: Builder, x: Array) -> tuple[Array, Array] | None:
@@ -292,6 +320,7 @@ def _integer_ratio(b: Builder, x: Array) -> tuple[Array, Array] | None:
 
 class Floor(Unary):
     evaluate = np.floor
+    is_monotonic = True
 
     def simplify(self, b: Builder, x: Array) -> Array | None:
         ratio = _integer_ratio(b, x)
@@ -300,6 +329,7 @@ class Floor(Unary):
 
 class Ceil(Unary):
     evaluate = np.ceil
+    is_monotonic = True
 
     def simplify(self, b: Builder, x: Array) -> Array | None:
         ratio = _integer_ratio(b, x)
@@ -310,6 +340,7 @@ class Round(Unary):
     """Halves go to the even neighbour."""
 
     evaluate = np.rint
+    is_monotonic = True
 
 
 class Sqrt(Unary):
@@ -324,6 +355,10 @@ class Rsqrt(Unary):
 class Exp(Unary):
     evaluate = np.exp
 
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        high = bounds_of(inputs[0])[1]
+        return [(0, math.exp(high) if high < 88 else math.inf)]  # kernels differ in where they underflow and overflow
+
 
 class Log(Unary):
     evaluate = np.log
@@ -331,10 +366,12 @@ class Log(Unary):
 
 class Sin(Unary):
     evaluate = np.sin
+    bounds = (-1, 1)
 
 
 class Cos(Unary):
     evaluate = np.cos
+    bounds = (-1, 1)
 
 
 class Atan2(Binary):

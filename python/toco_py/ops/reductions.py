@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ from toco_py.errors import Invalid
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Type
-from toco_py.ir.op import Elements, Op
+from toco_py.ir.op import Bounds, BoundsOf, Elements, Op
 from toco_py.ops.operands import require
 
 if TYPE_CHECKING:
@@ -24,6 +25,11 @@ def lowest(dtype: DType) -> float:
 
 def highest(dtype: DType) -> float:
     return np.iinfo(dtype).max if dtypes.is_integer(dtype) else math.inf
+
+
+def _max_length(x: Array, axes: Sequence[int]) -> float:
+    count = dims.product(x.shape[axis] for axis in axes)
+    return count if isinstance(count, int) else math.inf
 
 
 class Reduce(Op):
@@ -67,6 +73,10 @@ class _Arithmetic(Reduce):
 class Sum(_Arithmetic):
     combine = np.add
 
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        (low, high), count = bounds_of(inputs[0]), _max_length(inputs[0], self.axes)
+        return [(low * count if low < 0 else 0, high * count if high > 0 else 0)]
+
 
 class Prod(_Arithmetic):
     combine = np.multiply
@@ -86,6 +96,9 @@ class Mean(Reduce):
         total = x.sum(self.axes, np.result_type(x.dtype, np.float64), keepdims=self.keep_dims)
         return np.asarray(total / np.float64(count))
 
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        return [bounds_of(inputs[0])] if dtypes.is_float(inputs[0].dtype) else []  # a sum of integers may wrap
+
 
 class Max(Reduce):
     combine = np.maximum
@@ -93,12 +106,22 @@ class Max(Reduce):
     def identity(self, dtype: DType) -> float:
         return lowest(dtype)
 
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        """The maximum of nothing is the lowest value."""
+        low, high = bounds_of(inputs[0])
+        return [(low if 0 < _max_length(inputs[0], self.axes) < math.inf else -math.inf, high)]
+
 
 class Min(Reduce):
     combine = np.minimum
 
     def identity(self, dtype: DType) -> float:
         return highest(dtype)
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        """The minimum of nothing is the highest value."""
+        low, high = bounds_of(inputs[0])
+        return [(low, high if 0 < _max_length(inputs[0], self.axes) < math.inf else math.inf)]
 
 
 class AnyOf(Reduce):
@@ -122,6 +145,9 @@ class ArgReduce(Op):
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(x.argmax(self.axis) if self.extreme is Max else x.argmin(self.axis))
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        return [(0, _max_length(inputs[0], [self.axis]) - 1)]
 
 
 class ArgMax(ArgReduce):
@@ -169,3 +195,6 @@ class TopK(Op):
             return None
         shape = [*b.dims(x)[:-1], 0]
         return [b.full(shape, 0, x.dtype), b.full(shape, 0, dtypes.int32)]
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        return [bounds_of(inputs[0]), (0, _max_length(inputs[0], [-1]) - 1)]

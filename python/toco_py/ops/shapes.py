@@ -40,6 +40,8 @@ def inverse_permutation(perm: tuple[int, ...]) -> tuple[int, ...]:
 
 
 class Shape(Op):
+    reads_values = False
+
     def infer(self, x: Array) -> Type:
         return dtypes.int32, (x.rank,)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
-from toco_py.ir.op import Op
+from toco_py.ir.op import Flow, Op
 from toco_py.ops.operands import require
 from toco_py.ops.shapes import sizes_from
 
@@ -41,6 +41,9 @@ class ReadVariable(Impure):
         variable = self.variable
         return variable.initial.dtype, tuple(dims.fresh() if size is None else size for size in variable.shape)
 
+    def flows(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterator[Flow]:
+        yield outputs[0], self.variable
+
 
 class AssignVariable(Impure):
     variable: Variable
@@ -51,6 +54,9 @@ class AssignVariable(Impure):
         fits = value.dtype == dtype and dims.compatible(value.shape, shape)
         require(fits, f"{value} cannot be assigned to {self.variable.name!r}, which is {Array(dtype, shape)}")
         return []
+
+    def flows(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterator[Flow]:
+        yield self.variable, inputs[0]
 
 
 class Stateful(Impure):

@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-from toco_py.ir.model import Graph, Model, Operator
+from collections import defaultdict
+from collections.abc import Iterable
+
+from toco_py.analysis.dataflow import reachable
+from toco_py.analysis.liveness import live_operators
+from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
+from toco_py.passes.rewriter import each_graph
 
 
 def without_unseen_state(model: Model) -> Model:
-    seen: set[Variable] = set()
-    for signature in model:  # loops and branches are not looked into
-        inner = (o for outer in signature.graph.operators for graph in outer.op.subgraphs for o in graph.walk())
-        seen.update(operator.op.variable for operator in inner if type(operator.op) is ReadVariable)
-    while True:
-        count = len(seen)
-        kept = [_needed(signature.graph, seen) for signature in model]
-        if len(seen) == count:
-            return [s._replace(graph=Graph(s.graph.inputs, s.graph.outputs, own)) for s, own in zip(model, kept)]
+    """An assignment outside loops and branches stays only if a live operator, in any signature, reads its variable."""
+    roots: list[Operator | Variable] = [x for signature in model for x in _producers(signature.graph.outputs)]
+    assignments: dict[Variable, list[Operator]] = defaultdict(list)
+    for operator in (operator for signature in model for operator in signature.graph.operators):
+        if isinstance(operator.op, AssignVariable):
+            assignments[operator.op.variable].append(operator)
+        elif operator.op.has_effects:
+            roots.append(operator)
+        roots += [read.op.variable for graph in operator.op.subgraphs for read in graph.find(ReadVariable)]
+
+    def needs(node: Operator | Variable) -> Iterable[Operator | Variable]:
+        if isinstance(node, Variable):
+            return assignments[node]
+        return [node.op.variable] if isinstance(node.op, ReadVariable) else _producers(node.inputs)
+
+    is_live = reachable(roots, needs).__contains__
+    return each_graph(model, lambda g: Graph(g.inputs, g.outputs, live_operators(g.operators, g.outputs, is_live)))
 
 
-def _needed(graph: Graph, seen: set[Variable]) -> list[Operator]:
-    """The operators behind the outputs and the `seen` variables. Adds the variables that those read."""
-    read, kept = set(graph.outputs), []
-    for operator in reversed(graph.operators):
-        op = operator.op
-        matters = op.variable in seen if type(op) is AssignVariable else op.has_effects
-        if matters or not read.isdisjoint(operator.outputs):
-            kept.append(operator)
-            read.update(operator.inputs)
-            if type(op) is ReadVariable:
-                seen.add(op.variable)
-    return kept[::-1]
+def _producers(arrays: Iterable[Array]) -> list[Operator]:
+    return [x.producer for x in arrays if x.producer]

@@ -11,6 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from toco_py.analysis.dataflow import upstream
 from toco_py.decompositions import decompose
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Kinds, Model, Operator, Type
@@ -21,7 +22,6 @@ from toco_py.ops.elementwise import Abs, Comparison, Elementwise, Select, Sub
 from toco_py.ops.image import AvgPool
 from toco_py.ops.reductions import Max, Reduce
 from toco_py.ops.segments import SegmentReduce, SegmentSum
-from toco_py.passes.dataflow import Value, upstream
 from toco_py.passes.rewriter import Sweep, each_graph
 
 
@@ -36,7 +36,7 @@ def keep_nan(model: Model, losing: Kinds) -> Model:
     return each_graph(model, lambda graph: _NanRestorer(losing, nodes).sweep(graph)) if nodes else model
 
 
-def upstream_of_tests(operators: Sequence[Operator]) -> set[Value]:
+def upstream_of_tests(operators: Sequence[Operator]) -> set[Array]:
     """The floats from which, through these operators, a NaN or an infinity can reach a test for it."""
     return upstream(_tested_arrays(operators), operators, lambda _, x: dtypes.is_float(x.dtype))
 

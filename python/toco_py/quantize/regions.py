@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
+from toco_py.analysis.dataflow import upstream
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ops.activations import core_op
@@ -14,7 +15,6 @@ from toco_py.ops.quantization import FakeQuant, Requantize
 from toco_py.ops.shapes import Shape
 from toco_py.ops.slicing import Concat, Pad
 from toco_py.options import Options
-from toco_py.passes.dataflow import upstream
 from toco_py.quantize.calibration import Statistics
 from toco_py.quantize.kernels import IntegerKernels
 from toco_py.quantize.scales import QuantParams

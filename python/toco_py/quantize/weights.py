@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from toco_py.analysis.dataflow import upstream
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops import elementwise
 from toco_py.ops.activations import core_op
 from toco_py.ops.builder_core import Fold
 from toco_py.ops.indexing import Gather
 from toco_py.ops.linear import Layer, MatMul
-from toco_py.passes.dataflow import upstream
 from toco_py.passes.tied_weights import FLIP
 from toco_py.quantize import formulas
 from toco_py.quantize.whole_numbers import decides_by_value, moved_operands

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from toco_py.analysis.dataflow import downstream, upstream
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ops import elementwise, reductions
@@ -19,7 +20,6 @@ from toco_py.ops.indexing import Gather, GatherNd, ScatterNd
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.segments import SegmentReduce
 from toco_py.ops.state import ReadVariable
-from toco_py.passes.dataflow import Value, downstream, upstream
 from toco_py.quantize.formulas import all_whole
 from toco_py.quantize.kernels import clamp_of
 from toco_py.quantize.scales import QuantParams
@@ -123,8 +123,8 @@ class WholeNumbers:
         low, high = self._bounds_of(x)
         return QuantParams(1.0, -int(min(low, 0))) if max(high, 0) - min(low, 0) <= 255 else None
 
-    def _find_fractional(self, model: Model, operators: Sequence[Operator]) -> set[Value]:
-        sources: list[Value] = [x for signature in model for x in signature.graph.inputs if x not in self._inputs]
+    def _find_fractional(self, model: Model, operators: Sequence[Operator]) -> set[Array]:
+        sources: list[Array] = [x for signature in model for x in signature.graph.inputs if x not in self._inputs]
         for operator in operators:
             if isinstance(operator.op, ReadVariable):
                 initial = operator.op.variable.initial
@@ -132,8 +132,8 @@ class WholeNumbers:
             elif not _keeps_whole(operator) and not isinstance(operator.op, ControlFlow):
                 sources += [y for y in operator.outputs if y not in _made_whole(operator)]
 
-        def spread() -> set[Value]:
-            floats = [x for x in sources if isinstance(x, Array) and _is_float(x)]
+        def spread() -> set[Array]:
+            floats = [x for x in sources if _is_float(x)]
             return downstream(floats, operators, lambda o, x: _is_float(x) and _keeps_whole(o))
 
         # Constants are read only where they decide, which leaves out nearly all weights.

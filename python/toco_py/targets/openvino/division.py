@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from toco_py.analysis.dataflow import upstream
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator, Type
 from toco_py.ir.op import Op
 from toco_py.ops import elementwise, reductions
 from toco_py.ops.activations import Clamp
-from toco_py.passes.dataflow import upstream
 from toco_py.passes.rewriter import Rewriter, Rules, each_graph
 from toco_py.targets.openvino.kernels.floats import is_rough_divisor, rounded_quotient
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from toco_py.analysis.dataflow import downstream
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import float32, int32, int64, uint32, uint64
 from toco_py.ir.model import Array, Graph, Model, Operator, Type
@@ -19,7 +20,6 @@ from toco_py.ops.linear import MatMul
 from toco_py.ops.shapes import Reshaping
 from toco_py.ops.slicing import Slice
 from toco_py.ops.state import RandomUniform
-from toco_py.passes.dataflow import downstream
 from toco_py.passes.rewriter import Rewriter, Rules, each_graph
 from toco_py.targets.openvino.network import Network
 from toco_py.targets.openvino.table import Layer, emits, native
