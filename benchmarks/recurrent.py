@@ -8,7 +8,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import toco_py
-from toco_py.targets.tflite import blocking
+from toco_py.targets.tflite.tuning import loop_blocking
 
 UNITS = 128
 LENGTHS = (10, 100, 1_000, 10_000)
@@ -45,7 +45,7 @@ def microseconds_a_step(model: bytes, length: int) -> float:
 def main() -> None:
     graph = lstm_graph()
     in_blocks = toco_py.convert(graph, output_arrays=["y"]).to_bytes()
-    with mock.patch.object(blocking, "_row_writes", return_value=None):
+    with mock.patch.object(loop_blocking, "_row_writes", return_value=None):
         whole = toco_py.convert(graph, output_arrays=["y"]).to_bytes()
     print("| Steps | In blocks | One loop |\n| --- | --- | --- |")
     for length in LENGTHS:

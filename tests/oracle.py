@@ -9,6 +9,7 @@ import tensorflow as tf
 import runtimes
 import toco_py
 from toco_py.interpreter import Interpreter
+from toco_py.targets import target_for
 
 TFLITE = ("interpreter", "xnnpack", "plain")
 EVERYWHERE = (*TFLITE, "openvino")
@@ -94,3 +95,8 @@ def assert_close(got, want, tolerance=1e-5, label=""):
 def op_names(conversion):
     """The class names of the final model's ops, subgraphs included; a fused op counts as its inner one."""
     return [type(getattr(operator.op, "inner", operator.op)).__name__ for operator in conversion.model[0].graph.walk()]
+
+
+def oldest_runtime(conversion):
+    """Such as "2.14"."""
+    return target_for(conversion.options).lower(conversion.model).oldest_runtime().removeprefix("TFLite ")

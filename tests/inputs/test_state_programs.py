@@ -14,7 +14,7 @@ from toco_py.ops import control
 from toco_py.ops.builder import Builder
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 from toco_py.options import Options
-from toco_py.targets import tflite
+from toco_py.targets import target_for
 
 SIZE = 48
 
@@ -54,6 +54,7 @@ def test_random_reads_and_writes(tmp_path, first_seed):
         expected = [interpreter.run(graph, feed) for feed in feeds]
         model = [Signature("serving_default", graph, ["x"], [f"y{at}" for at in range(len(graph.outputs))])]
         with open(path := tmp_path / f"{seed}.tflite", "wb") as file:
-            tflite.write(tflite.prepare(model, Options()), [file])
+            target = target_for(Options())
+            target.lower(target.prepare(model)).write([file])
         for runtime in ("plain", "xnnpack"):
             assert_close(np.array(runtimes.run(runtime, path, feeds)), np.array(expected), 1e-4, f"{seed}, {runtime}")

@@ -13,7 +13,8 @@ from toco_py.ops.activations import Softmax, Tanh
 from toco_py.ops.reductions import ArgMax, ArgMin
 from toco_py.passes.rewriter import Rules, rewrite
 from toco_py.passes.simplify import simplify
-from toco_py.targets.tflite.table import Builtin, emits
+from toco_py.targets.tflite.builtin import Builtin
+from toco_py.targets.tflite.emit.registry import emits
 from toco_py.validate.graph_surgery import Surgery, Unsafe
 from toco_py.validate.measures import in_same_order
 

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle import Case, assert_close, floats, ints, run
+from oracle import Case, assert_close, floats, ints, oldest_runtime, run
 from toco_py import ConversionError
 from toco_py.quantize.formulas import is_formula
 from toco_py.quantize.regions import left_in_float
-from toco_py.targets.tflite.runtimes import oldest_runtime
 
 CALIBRATED = {"inference_type": "INT8", "inference_input_type": "FLOAT", "inference_output_type": "FLOAT"}
 MODES = {
@@ -108,6 +107,6 @@ def test_one_large_row_leaves_the_others_alone(mode, options, axis):
     )
     result = convert(case, mode, min_runtime="1.14", **options)
     assert len(result.to_bytes()) < table.nbytes / 2
-    assert oldest_runtime(result.model) == "1.14"
+    assert oldest_runtime(result) == "1.14"
     for runtime in ("xnnpack", "plain"):
         assert_close(run(result, runtime, [case.inputs])[0][0], case.expected(case.inputs)[0], 0.02)

@@ -9,9 +9,8 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
 import toco_py
-from oracle import Case, assert_close, floats, ints, op_names
-from toco_py.targets.tflite import writer
-from toco_py.targets.tflite.runtimes import oldest_runtime
+from oracle import Case, assert_close, floats, ints, oldest_runtime, op_names
+from toco_py.targets.tflite.file import writer
 
 NAMES = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
 
@@ -93,7 +92,7 @@ def test_versions_are_those_of_tensorflows_converter(name):
     assert len(shared) >= 5
     assert {code: ours[code] for code in shared} == {code: theirs[code] for code in shared}
     their_runtime = "2.10.0" if name == "int8" else their_runtime  # they overlook the per-channel dense layer
-    assert our_runtime == their_runtime == oldest_runtime(conversion.model) + ".0"
+    assert our_runtime == their_runtime == oldest_runtime(conversion) + ".0"
 
 
 def test_min_runtime_names_what_prevents_it():
@@ -102,14 +101,14 @@ def test_min_runtime_names_what_prevents_it():
         toco_py.ConversionError, match=r"CAST version 7 \(node 'halved'\) needs 2.17.* --min_runtime 2.17"
     ):
         case.convert(min_runtime="2.14")
-    assert oldest_runtime(case.convert(min_runtime="2.17").model) == "2.17"
+    assert oldest_runtime(case.convert(min_runtime="2.17")) == "2.17"
 
 
 @pytest.mark.parametrize(("asked", "needed", "scales"), [(None, "2.10", 8), ("2.10", "2.10", 8), ("2.9", "1.14", 1)])
 def test_a_dense_layer_has_a_scale_for_each_channel_from_2_10(asked, needed, scales):
     case = Case(lambda x: x @ floats(4, 8), floats(2, 4))
     conversion = case.convert(inference_type="INT8", calibration_data=case.inputs, min_runtime=asked)
-    assert read_versions(conversion.to_bytes())[1] == f"{needed}.0" == oldest_runtime(conversion.model) + ".0"
+    assert read_versions(conversion.to_bytes())[1] == f"{needed}.0" == oldest_runtime(conversion) + ".0"
     assert conversion.model[0].graph.operators[0].inputs[1].quantization.scale.size == scales
 
 
@@ -124,7 +123,7 @@ def test_buffer_offsets_need_2_14(monkeypatch):
 def test_min_runtime_spells_out_newer_kernels():
     case = Case(lambda x: [tf.nn.gelu(x), tf.sign(x), tf.nn.conv2d(x, floats(1, 1, 8, 4), 1, "SAME")], IMAGE)
     assert "Gelu" in op_names(case.check())
-    assert oldest_runtime(case.check(min_runtime="2.8").model) == "2.2"
+    assert oldest_runtime(case.check(min_runtime="2.8")) == "2.2"
 
 
 def test_a_float16_table_is_gathered_as_bits():

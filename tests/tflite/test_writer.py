@@ -10,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter
 import runtimes
 import toco_py
 from oracle import Case, check, floats
-from toco_py.targets.tflite import writer
+from toco_py.targets.tflite.file import writer
 from toco_py.third_party import tflite_schema
 
 

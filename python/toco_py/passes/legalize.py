@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 from toco_py.decompositions import decompose
 from toco_py.errors import ConversionError, Unsupported
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array, Graph, Model, Type
-from toco_py.ir.op import Op
+from toco_py.ir.model import Array, Graph, Model, Operator, Type
+from toco_py.ir.op import Op, Replacement
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Cast, Elementwise
 from toco_py.passes import rank_lowerings, type_lowerings
@@ -19,9 +18,9 @@ from toco_py.passes.rewriter import Rewriter, Rule, each_graph
 
 
 class Legalizer(Rewriter):
-    def __init__(self, profile: Profile, options: Any) -> None:
+    def __init__(self, profile: Profile) -> None:
         super().__init__(profile.lowerings)
-        self.profile, self.options = profile, options
+        self.profile = profile
         self.failures: dict[str, list[str]] = {}
         self.running: set[Rule] = set()
 
@@ -57,7 +56,7 @@ def once(rule: Rule) -> Rule:
     """A lowering that is not offered the ops it adds itself."""
 
     @functools.wraps(rule)
-    def guarded(b: Legalizer, op: Op, *inputs: Array) -> Any:
+    def guarded(b: Legalizer, op: Op, *inputs: Array) -> Replacement | None:
         if rule in b.running:
             return None
         b.running.add(rule)
@@ -69,14 +68,16 @@ def once(rule: Rule) -> Rule:
     return guarded
 
 
-def _expand(b: Builder, op: Op, *inputs: Array) -> Any:
+def _expand(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
     return decompose(b, op, *inputs)
 
 
-def legalize(model: Model, profile: Profile, options: Any = None) -> Model:
+def legalize(model: Model, profile: Profile) -> Model:
     def sweep(graph: Graph) -> Graph:
-        legalizer = Legalizer(profile, options)
+        legalizer = Legalizer(profile)
         graph = legalizer.sweep(graph)
+        if profile.static_shapes and (open_size := first_open_size(graph)):
+            legalizer.failures.setdefault(f"{open_size.outputs[0]} has an open size", []).append(open_size.source)
         if failures := legalizer.failures:
             named = "; ".join(f"{problem} (node {nodes[0]!r})" for problem, nodes in failures.items())
             message = f"{profile.name} cannot run: {named}. Cut the graph with --input_arrays or --output_arrays."
@@ -84,3 +85,7 @@ def legalize(model: Model, profile: Profile, options: Any = None) -> Model:
         return graph
 
     return each_graph(model, sweep)
+
+
+def first_open_size(graph: Graph) -> Operator | None:
+    return next((each for each in graph.walk() if not all(y.is_static for y in each.outputs)), None)

@@ -66,7 +66,7 @@ def make_report(conversion: Conversion) -> Report:
         layer_sizes=_layer_sizes(conversion),
         layer_errors=_layer_errors(conversion),
         dynamic_tensors=delegates.dynamic_tensors(conversion.model),
-        not_in_xnnpack=delegates.not_in_xnnpack(file.steps) if file.steps is not None else None,
+        not_in_xnnpack=delegates.not_in_xnnpack(file.fallbacks) if file.fallbacks is not None else None,
         validation=checked and _finite({key: value for key, value in checked.items() if key != "layers"}),
     )
 

@@ -10,24 +10,7 @@ from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ir.op_names import kind_of
 from toco_py.ops.indexing import Unique, Where
 from toco_py.ops.shapes import Shape
-from toco_py.reports.written import Step
-from toco_py.targets.tflite.table import Builtin
-
-# The builtins that LiteRT's xnnpack_delegate.cc visits.
-XNNPACK = set(
-    """ABS ADD AVERAGE_POOL_2D BATCH_MATMUL CEIL CONCATENATION CONV_2D COS DEPTH_TO_SPACE DEPTHWISE_CONV_2D DEQUANTIZE
-    DIV ELU EXP EXPAND_DIMS FLOOR FULLY_CONNECTED GELU HARD_SWISH LEAKY_RELU LOG LOGISTIC MAX_POOL_2D MAXIMUM MEAN
-    MINIMUM MUL NEG PAD PRELU QUANTIZE REDUCE_MAX REDUCE_MIN RELU RELU6 RELU_N1_TO_1 RESHAPE RESIZE_BILINEAR ROUND
-    RSQRT SIN SLICE SOFTMAX SPACE_TO_DEPTH SPLIT SQRT SQUARE SQUARED_DIFFERENCE STRIDED_SLICE SUB SUM TANH TRANSPOSE
-    TRANSPOSE_CONV""".split()  # noqa: SIM905
-)
-CONSTANT_OPERANDS = {
-    **dict.fromkeys(["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"], slice(1, None)),
-    **dict.fromkeys(["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "PAD", "RESHAPE", "TRANSPOSE"], slice(1, None)),
-    **dict.fromkeys(["SLICE", "STRIDED_SLICE", "RESIZE_BILINEAR", "EXPAND_DIMS"], slice(1, None)),
-    "TRANSPOSE_CONV": slice(0, 2),
-}
-MAX_RANK, MAX_CONCATENATED, MAX_SPLIT = 6, 5, 4
+from toco_py.targets.target import Fallback
 
 
 def dynamic_tensors(model: Model) -> list[dict[str, Any]]:
@@ -74,38 +57,12 @@ class _SizeFlow:
         return takes_sizes and not op.subgraphs and op.infer(*inputs) != op.infer(*inputs)
 
 
-def not_in_xnnpack(steps: Sequence[Step]) -> list[dict[str, Any]]:
+def not_in_xnnpack(fallbacks: Sequence[Fallback]) -> list[dict[str, Any]]:
     """Operators that run on LiteRT's plain kernels, grouped by kind and reason, the commonest first."""
     groups: dict[tuple[str, str], list[str]] = {}
-    widened = {
-        ys[0] for builtin, ys in steps if builtin.code == "DEQUANTIZE" and getattr(builtin.inputs[0], "constant", None)
-    }
-    for builtin, outputs in steps:
-        if reason := _refusal(builtin, outputs, widened):
-            nodes = groups.setdefault((builtin.custom[0] if builtin.custom else builtin.code, reason), [])
-            nodes.append(next((y.producer.source for y in outputs if y.producer), ""))
+    for fallback in fallbacks:
+        groups.setdefault((fallback.operator, fallback.reason), []).append(fallback.node)
     return [
         {"operator": code, "reason": reason, "count": len(nodes), "nodes": list(dict.fromkeys(filter(None, nodes)))}
         for (code, reason), nodes in sorted(groups.items(), key=lambda group: -len(group[1]))
     ]
-
-
-def _refusal(builtin: Builtin, outputs: Sequence[Array], widened: set[Array]) -> str:
-    code, inputs = builtin.code, builtin.inputs
-    if code not in XNNPACK:
-        return "it has no such operator"
-    if outputs[0].dtype != dtypes.float32 and outputs[0].quantization is None:
-        return f"it does not compute in {dtypes.name(outputs[0].dtype)}"
-    if any(x is not None and x.rank > MAX_RANK for x in (*inputs, *outputs)):
-        return f"the rank is above {MAX_RANK}"
-    if any(
-        x is not None and not x.constant and x not in widened for x in inputs[CONSTANT_OPERANDS.get(code, slice(0))]
-    ):
-        return "its weights, shape or bounds are not constant"
-    if code == "STRIDED_SLICE" and (
-        builtin.options.get("shrink_axis_mask") or (inputs[3] and (inputs[3].value != 1).any())
-    ):
-        return "it has a stride other than 1, or drops an axis"
-    if (code == "CONCATENATION" and len(inputs) > MAX_CONCATENATED) or (code == "SPLIT" and len(outputs) > MAX_SPLIT):
-        return "it has too many parts"
-    return ""

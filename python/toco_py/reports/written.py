@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import collections
 import io
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from xml.etree import ElementTree
 
-from toco_py.ir.model import Array
-from toco_py.targets.tflite.runtimes import oldest_runtime
-from toco_py.targets.tflite.table import Builtin
-from toco_py.targets.tflite.writer import ModelWriter
+from toco_py.targets.target import Fallback
+from toco_py.targets.tflite.target import TFLiteTarget
 
 if TYPE_CHECKING:
     from toco_py.api.conversion import Conversion
-
-Step = tuple[Builtin, Sequence[Array]]
 
 
 class Written(NamedTuple):
     size: int
     operators: collections.Counter[str]
     oldest_runtime: str
-    steps: list[Step] | None  # of a TFLite file
+    fallbacks: list[Fallback] | None
 
 
 class _Counting(io.RawIOBase):
@@ -45,6 +40,5 @@ def describe(conversion: Conversion) -> Written:
         newest = max(int(a["version"].removeprefix("opset")) for a in layers if a["version"].startswith("opset"))
         return Written(document.tell() + sink.size, kinds, f"OpenVINO opset{newest}", None)
     conversion.target.write(conversion.model, [sink])
-    steps = [step for subgraph in ModelWriter(conversion.model).subgraphs for step in subgraph.steps]
-    kinds = collections.Counter(builtin.custom[0] if builtin.custom else builtin.code for builtin, _ in steps)
-    return Written(sink.size, kinds, f"TFLite {oldest_runtime(conversion.model)}", steps)
+    file = TFLiteTarget(conversion.options).lower(conversion.model)
+    return Written(sink.size, file.operator_counts(), file.oldest_runtime(), file.fallbacks())

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from toco_py.ir import dims
 from toco_py.ir.model import Array
+from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.subgraph import Subgraph
-from toco_py.targets.tflite.table import Builtin
 
 
 def like(x: Array, shape: dims.Shape) -> Array:

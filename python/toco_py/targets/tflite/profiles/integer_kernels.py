@@ -9,8 +9,8 @@ from toco_py.ops.quantization import FakeQuant
 from toco_py.options import Options
 from toco_py.quantize.kernels import FREE, SAME, IntegerKernels
 from toco_py.quantize.scales import QuantParams
-from toco_py.targets.tflite.runtimes import is_older
-from toco_py.targets.tflite.versions import FIRST_WITH_PER_CHANNEL_DENSE, first_runtime
+from toco_py.targets.tflite.file.min_runtime import is_older
+from toco_py.targets.tflite.file.versions import FIRST_WITH_PER_CHANNEL_DENSE, first_runtime
 
 RULES: dict[type, str | QuantParams] = {
     **dict.fromkeys([linear.Conv, linear.ConvTranspose, linear.Dense, FakeQuant], FREE),

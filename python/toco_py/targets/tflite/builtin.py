@@ -1,0 +1,64 @@
+"""One operator of a TFLite file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array, Operator
+from toco_py.third_party.tflite_schema import TensorType
+
+Option: TypeAlias = "int | float | str | tuple[int, ...]"
+RESOURCE = np.dtype([("resource", np.int32)])  # the type of a handle to a variable or a table
+
+
+def tensor_type(dtype: dtypes.DType) -> int:
+    return TensorType["RESOURCE" if dtype == RESOURCE else dtypes.name(dtype).upper()]
+
+
+class Builtin:
+    """`code` and `table` are the schema's names for the operator and its options. None is an omitted input.
+
+    `Subgraph.add` fills in the outputs and the origin. From then on, a pass changes only a copy.
+    """
+
+    __slots__ = ("code", "inputs", "table", "options", "custom", "outputs", "origin")
+
+    def __init__(self, code: str, inputs: Sequence[Array | None], table: str = "", /, **options: Option) -> None:
+        self.code, self.inputs, self.table, self.options = code, inputs, table, options
+        self.custom: tuple[str, bytes] | None = None  # the name and the options of a custom operator
+        self.outputs: Sequence[Array] = ()
+        self.origin: Operator | None = None  # the operator of the prepared model that it is part of
+
+    @property
+    def name(self) -> str:
+        return self.custom[0] if self.custom else self.code
+
+    @property
+    def source(self) -> str:
+        """The TensorFlow node, if it came from one."""
+        return self.origin.source if self.origin else ""
+
+    @property
+    def operands(self) -> list[Array]:
+        """The inputs that are not omitted."""
+        return [x for x in self.inputs if x is not None]
+
+    def int_option(self, name: str) -> int:
+        value = self.options.get(name, 0)
+        assert isinstance(value, int), f"{name} of {self.code} is {value!r}"
+        return value
+
+    def replace(self, inputs: Sequence[Array | None] | None = None, **options: Option) -> Builtin:
+        result = Builtin(self.code, self.inputs if inputs is None else inputs, self.table, **self.options | options)
+        result.custom, result.outputs, result.origin = self.custom, self.outputs, self.origin
+        return result
+
+
+def custom(name: str, inputs: Sequence[Array | None], options: bytes) -> Builtin:
+    operator = Builtin("CUSTOM", inputs)
+    operator.custom = (name, options)
+    return operator

@@ -1,0 +1,81 @@
+"""LiteRT on a CPU: today's release, or the older one that --min_runtime names."""
+
+from __future__ import annotations
+
+import functools
+
+from toco_py.ir.model import Array
+from toco_py.ir.op import Op
+from toco_py.ops.activations import Gelu, HardSwish
+from toco_py.ops.elementwise import Abs, Sign
+from toco_py.ops.linear import Conv
+from toco_py.ops.sequences import CtcBeamSearch
+from toco_py.options import Options
+from toco_py.passes.editor import edit
+from toco_py.passes.profile import Kernel, Profile
+from toco_py.passes.rewriter import Rules
+from toco_py.targets.tflite.emit.layers import is_plain_convolution
+from toco_py.targets.tflite.emit.registry import FLOAT, emits
+from toco_py.targets.tflite.file.versions import Release, first_runtime, parse_release
+from toco_py.targets.tflite.profiles.profile import TFLiteProfile
+from toco_py.targets.tflite.profiles.xnnpack import XNNPACK
+from toco_py.targets.tflite.subgraph import each_subgraph
+from toco_py.targets.tflite.tuning import channel_affine, padded_suppression, whole_window, xnnpack
+from toco_py.targets.tflite.tuning.channels_last import keep_channels_last
+from toco_py.targets.tflite.tuning.loop_blocking import write_in_blocks
+from toco_py.targets.tflite.workarounds import empty_tensors, float_range, kernel_limits, suppression, svdf, tflite_2_14
+from toco_py.targets.tflite.workarounds.control_flow import guard_subgraphs
+from toco_py.targets.tflite.workarounds.gpu import GPU_WORKAROUNDS
+from toco_py.targets.tflite.workarounds.image_sizes import check_image_sizes
+from toco_py.targets.tflite.workarounds.inplace_guard import protect_shared_tensors
+from toco_py.targets.tflite.workarounds.non_finite import keep_non_finite
+from toco_py.targets.tflite.workarounds.readable_outputs import separate_outputs
+
+
+def litert_profile(options: Options) -> TFLiteProfile:
+    """Users turn the GPU on without converting again, so its wrong results are worked around here too."""
+    oldest = parse_release(options.min_runtime) if options.min_runtime else None
+    kernels = _kernels_of(oldest) if oldest else dict(emits.kernels)
+    if not options.allow_custom_ops:
+        del kernels[CtcBeamSearch]  # the stock runtime does not register it
+    lowerings = Rules(
+        channel_affine.lowerings,
+        padded_suppression.lowerings,
+        xnnpack.lowerings,
+        suppression.lowerings,
+        svdf.lowerings,
+        *[tflite_2_14.empty_tensor_lowerings] * bool(oldest),  # these cost a copy on every run
+        empty_tensors.lowerings,
+        *[tflite_2_14.open_size_lowerings] * bool(oldest),
+        tflite_2_14.lowerings,
+        kernel_limits.lowerings,
+        whole_window.lowerings,
+    )
+    return TFLiteProfile(
+        early_passes=[keep_channels_last, write_in_blocks, *[keep_non_finite] * (options.inference_type == "FLOAT")],
+        legal=Profile("TFLite", kernels, lowerings),
+        late_passes=[functools.partial(edit, rules=Rules(float_range.guards, kernel_limits.late)), check_image_sizes],
+        file_passes=[
+            guard_subgraphs,
+            each_subgraph(separate_outputs),
+            *GPU_WORKAROUNDS,
+            each_subgraph(protect_shared_tensors),
+        ],
+        accelerator=XNNPACK,
+    )
+
+
+def _kernels_of(release: Release) -> dict[type[Op], Kernel]:
+    """Without those that the release lacks and a decomposition can stand in for."""
+    kernels = dict(emits.kernels)
+    for kind, code, version in ((Abs, "ABS", 5), (Sign, "SIGN", 2)):
+        if release < first_runtime(code, version):
+            kernels[kind] = kernels[kind]._replace(dtypes=FLOAT)
+    if release < first_runtime("CONV_2D", 6):
+        kernels[Conv] = kernels[Conv]._replace(accepts=_is_ungrouped)
+    lacking = {Gelu: "GELU", HardSwish: "HARD_SWISH", Sign: "SIGN", Abs: "ABS"}
+    return {k: kernel for k, kernel in kernels.items() if k not in lacking or release >= first_runtime(lacking[k])}
+
+
+def _is_ungrouped(op: Conv, x: Array, weights: Array, bias: Array) -> bool:
+    return is_plain_convolution(op, x) and (op.groups == 1 or weights.shape[-2] == 1)

@@ -1,0 +1,59 @@
+"""The TFLite target."""
+
+from __future__ import annotations
+
+from toco_py.ir.model import Model
+from toco_py.options import Options
+from toco_py.passes.float64 import lower_float64
+from toco_py.passes.legalize import legalize
+from toco_py.passes.rewriter import each_graph, rewrite
+from toco_py.passes.rules.quantization import for_integers, reorderings
+from toco_py.targets.target import Runtime
+from toco_py.targets.tflite import runtime
+from toco_py.targets.tflite.emit.selection import select_builtins
+from toco_py.targets.tflite.file.min_runtime import check_min_runtime
+from toco_py.targets.tflite.file.model_file import TFLiteFile
+from toco_py.targets.tflite.profiles.litert import litert_profile
+from toco_py.targets.tflite.tuning.activation_fusion import fuse_activations
+
+
+class TFLiteTarget:
+    runtime = Runtime("LiteRT", "ai_edge_litert", "model.tflite", runtime.run)
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.profile = options, litert_profile(options)
+
+    def fuse_detection(self, model: Model) -> Model:
+        from toco_py.targets.tflite.fused_detection import fuse_detection
+
+        return fuse_detection(model)
+
+    def prepare(self, model: Model) -> Model:
+        options = self.options
+        model = lower_float64(model, options, has_64_bits=True)
+        for change in self.profile.early_passes:
+            model = change(model)
+        if options.inference_type != "FLOAT":
+            model = rewrite(model, for_integers)
+        if options.reorder_across_fake_quant:
+            model = rewrite(model, reorderings)
+        model = each_graph(legalize(model, self.profile.legal), fuse_activations)
+        if options.quantizes:
+            from toco_py.quantize.pipeline import quantize
+            from toco_py.targets.tflite.profiles.integer_kernels import integer_kernels
+
+            model = quantize(model, integer_kernels(options), options)
+        if options.min_runtime:
+            check_min_runtime(self.lower(model).requirements(), options.min_runtime)
+        return model
+
+    def lower(self, model: Model) -> TFLiteFile:
+        for change in self.profile.late_passes:
+            model = change(model)
+        subgraphs = select_builtins(model)
+        for file_pass in self.profile.file_passes:
+            subgraphs = file_pass(subgraphs)
+        return TFLiteFile(subgraphs, self.profile.accelerator)
+
+    def paths(self, output_file: str) -> list[str]:
+        return [output_file]

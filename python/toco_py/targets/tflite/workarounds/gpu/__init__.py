@@ -1,0 +1,19 @@
+"""Workarounds for LiteRT's GPU accelerator, which accepts some operators and then computes them wrongly.
+
+They respell the operators of a finished subgraph, mostly with reshapes, so the CPU's results stay the same.
+"""
+
+from __future__ import annotations
+
+from toco_py.targets.tflite.subgraph import each_subgraph
+from toco_py.targets.tflite.workarounds.gpu.fusions import prevent_wrong_fusions
+from toco_py.targets.tflite.workarounds.gpu.loops import carry_lists_in_rank_4
+from toco_py.targets.tflite.workarounds.gpu.operators import respell_operators
+from toco_py.targets.tflite.workarounds.gpu.padding_channels import clear_padding_channels
+
+GPU_WORKAROUNDS = [
+    carry_lists_in_rank_4,
+    each_subgraph(respell_operators),
+    each_subgraph(clear_padding_channels),
+    each_subgraph(prevent_wrong_fusions),
+]

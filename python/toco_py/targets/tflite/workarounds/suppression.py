@@ -1,0 +1,49 @@
+"""TensorFlow's non-maximum suppression from LiteRT's, which differs on ties, thresholds and flat boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from toco_py.ir.dtypes import float32
+from toco_py.ir.model import Array
+from toco_py.ir.op import Op
+from toco_py.ops import detection
+from toco_py.ops.builder import Builder
+from toco_py.passes.rewriter import Rules
+from toco_py.targets.tflite.emit.detection import PaddedSuppression
+
+MAX_PADDED = 1 << 16  # a larger limit means "all", and is not worth its static shape
+FAR = 2.0**100
+
+lowerings = Rules()
+
+
+@lowerings(detection.NonMaxSuppression)
+def suppress_by_rank(
+    b: Builder, op: Op, boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array
+) -> Sequence[Array]:
+    """The kernel orders equal scores arbitrarily, so it is given each box's rank instead."""
+    scores = b.select(scores > min_score, scores, min_score)  # equal elements sort fast, and NaN does not sort
+    if not scores.is_static:  # the padding needs a box to point at
+        boxes, scores = b.pad(boxes, [(0, 1), (0, 0)]), b.concat([scores, b.reshape(min_score, [1])], 0)
+    total = b.dim(scores, 0)
+    if limit.splat is None or limit.splat > MAX_PADDED:
+        limit = b.minimum(limit, total)
+    scores, order = b.top_k(scores, total)
+    ranks = b.select(scores > min_score, b.cast(b.range(total, 0, -1), float32), 0)
+    boxes = _self_suppressing(b, boxes, max_overlap)
+    thresholds = b.minimum(detection.inclusive_overlap(b, max_overlap), 1), b.constant(0, float32)
+    kept, count = b.apply(PaddedSuppression(), [b.gather(boxes, order), ranks, limit, *thresholds])
+    return [b.slice(b.gather(x, kept), [0], [count]) for x in (order, scores)]
+
+
+def _self_suppressing(b: Builder, boxes: Array, max_overlap: Array) -> Array:
+    """The kernel keeps a box again and again unless it suppresses itself, as a flat one does not.
+
+    A box that can suppress no other is therefore swapped for one of its own, far from all the rest.
+    """
+    sides = b.narrow(boxes, 1, 2, 2) - b.narrow(boxes, 1, 0, 2)
+    areas = b.abs(b.narrow(sides, 1, 0, 1) * b.narrow(sides, 1, 1, 1))
+    places = b.expand_dims(b.cast(b.range(0, b.dim(boxes, 0)), float32), 1)
+    apart = places * [0, 1, 0, 1] + [FAR, 0, 2 * FAR, 1]
+    return b.select((areas > 0) & (areas < 2.0**126) & (max_overlap < 1), boxes, apart)
