@@ -39,7 +39,7 @@ def check_integer_constants(graph: Graph) -> None:
                 )
 
 
-def check_ends(signature: Signature) -> None:
+def check_inputs_and_outputs(signature: Signature) -> None:
     graph = signature.graph
     for x, name in zip(graph.inputs + graph.outputs, signature.input_names + signature.output_names):
         if x.dtype.kind == "c":

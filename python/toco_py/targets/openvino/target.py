@@ -11,16 +11,18 @@ from toco_py.passes.float64 import lower_float64
 from toco_py.passes.keep_nan import keep_nan
 from toco_py.passes.layout import arrange
 from toco_py.passes.legalize import legalize
-from toco_py.passes.profile import Profile
-from toco_py.support.registration import import_all
-from toco_py.targets.openvino.division import correct_quotients
-from toco_py.targets.openvino.fusion import fuse_normalizations
-from toco_py.targets.openvino.limits import check_ends, check_integer_constants
-from toco_py.targets.openvino.overflow import check_overflow
-from toco_py.targets.openvino.table import CHANNELS_FIRST, LOSING_NAN, emits, lowers
-from toco_py.targets.openvino.tied_weights import share_tied_weights
-from toco_py.targets.openvino.variables import thread_variables
-from toco_py.targets.openvino.writer import XmlFile
+from toco_py.targets.openvino.emit.network import select_layers
+from toco_py.targets.openvino.emit.table import EMITTERS
+from toco_py.targets.openvino.file.xml import XmlFile
+from toco_py.targets.openvino.limits import check_inputs_and_outputs, check_integer_constants
+from toco_py.targets.openvino.profile import CHANNELS_FIRST, CPU, LOSING_NAN
+from toco_py.targets.openvino.tuning.normalization import fuse_normalizations
+from toco_py.targets.openvino.tuning.tied_weights import share_tied_weights
+from toco_py.targets.openvino.workarounds.copies import insert_copies
+from toco_py.targets.openvino.workarounds.division import correct_quotients
+from toco_py.targets.openvino.workarounds.outputs import separate_outputs
+from toco_py.targets.openvino.workarounds.overflow import check_overflow
+from toco_py.targets.openvino.workarounds.variables import thread_variables
 from toco_py.targets.target import ModelFile, Runtime
 
 
@@ -41,12 +43,11 @@ class OpenVinoTarget:
 
     def prepare(self, model: Model) -> Model:
         options = self.options
-        import_all("toco_py.targets.openvino.kernels")
-        check_ends(model[0])
+        check_inputs_and_outputs(model[0])
         model = lower_float64(model, options, has_64_bits=False)
         model = keep_nan(fuse_normalizations(thread_variables(model)), LOSING_NAN)
         model = check_overflow(correct_quotients(share_tied_weights(model)))
-        (signature,) = legalize(model, Profile("OpenVINO", emits.kernels, lowers))
+        (signature,) = legalize(model, CPU)
         check_integer_constants(signature.graph)
         if options.quantize_to_float16:
             from toco_py.quantize.storage import store_as_float16
@@ -62,7 +63,14 @@ class OpenVinoTarget:
 
     def lower(self, model: Model) -> ModelFile:
         (signature,) = model
-        return XmlFile(signature)
+        old, new = signature.graph, insert_copies(separate_outputs(signature))
+        pairs = list(zip(old.inputs + old.outputs, new.inputs + new.outputs))
+        signature = signature._replace(
+            graph=new,
+            images=frozenset(copy for x, copy in pairs if x in signature.images),
+            channels_first=frozenset(copy for x, copy in pairs if x in signature.channels_first),
+        )
+        return XmlFile(select_layers(signature, EMITTERS))
 
     def paths(self, output_file: str) -> list[str]:
         stem, suffix = os.path.splitext(output_file)

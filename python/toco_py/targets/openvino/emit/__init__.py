@@ -1,0 +1,1 @@
+"""Selects the layers that compute each op."""

@@ -1,0 +1,1 @@
+"""Serialises a graph of layers as the .xml and .bin files."""

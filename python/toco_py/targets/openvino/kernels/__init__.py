@@ -1,1 +1,0 @@
-"""What each OpenVINO kernel accepts and how it is written, with the ways around its quirks. Every file is loaded."""

@@ -1,0 +1,1 @@
+"""Rewrites that make a correct model faster or smaller."""

@@ -1,0 +1,1 @@
+"""Ways around what the runtime lacks or computes wrongly."""

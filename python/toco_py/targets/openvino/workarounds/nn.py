@@ -1,0 +1,70 @@
+"""Convolutions, pools, resizing and normalisation that the kernels refuse or compute differently."""
+
+from __future__ import annotations
+
+from toco_py.decompositions import decompose
+from toco_py.errors import Unsupported
+from toco_py.ir import dims
+from toco_py.ir.model import Array
+from toco_py.ir.op import Op
+from toco_py.ops import image, linear, windows
+from toco_py.ops.builder import Builder
+from toco_py.ops.image import ResizeNearest
+from toco_py.passes.legalize import Legalizer, once
+from toco_py.passes.rewriter import Rules
+from toco_py.targets.openvino.dtypes import FLOAT
+from toco_py.targets.openvino.emit.nn import transposed_conv_margins
+
+lowers = Rules()
+
+
+@lowers(linear.Conv)
+def refuse_open_window(b: Builder, op: Op, x: Array, weights: Array, bias: Array) -> None:
+    if not dims.is_static(weights.shape[:-2]):
+        raise Unsupported(f"a convolution whose filter {dims.show(weights.shape)} has open sizes; give --input_shapes")
+
+
+@lowers(linear.ConvTranspose)
+def crop_at_run_time(
+    b: Builder, op: linear.ConvTranspose, x: Array, weights: Array, bias: Array, sizes: Array
+) -> Array | None:
+    if transposed_conv_margins(op, x.shape[1:-1], weights, sizes) is not None or not weights.is_static:
+        return None
+    extents, wanted = windows.dilated(weights.shape[:-2], op.dilations), b.unstack(sizes)
+    largest = [count * stride + (extent - 1) for count, stride, extent in zip(b.dims(x)[1:], op.strides, extents)]
+    whole = b.emit(op.replace(padding=windows.no_padding(x.rank - 2)), x, weights, bias, b.vector(largest))
+    starts = [before for before, _ in windows.amounts(b, op.padding, wanted, extents, op.strides)]
+    return b.slice(whole, [0, *starts, 0], [-1, *wanted, -1])
+
+
+@lowers(image.MaxPool, image.AvgPool)
+@once
+def pool_at_least_one_image(b: Legalizer, op: Op, x: Array) -> Array | None:
+    """The kernels fail on an empty batch, which a graph that selects its images can make."""
+    if x.dtype not in FLOAT or type(x.shape[0]) is int or not dims.depends_on_data(x.shape[0]):
+        return None
+    count = b.dim(x, 0)
+    padded = b.pad(x, [(0, b.maximum(1 - count, 0)), *[(0, 0)] * (x.rank - 1)])
+    return b.narrow(b.emit(op, padded), 0, 0, count)
+
+
+@lowers(image.LocalResponseNorm)
+def normalize_with_whole_bias(b: Builder, op: image.LocalResponseNorm, x: Array) -> Array | None:
+    """The kernel drops the bias's fraction."""
+    if op.bias % 1 == 0:
+        return None
+    scale = abs(op.bias)
+    return b.emit(op.replace(bias=op.bias / scale, alpha=op.alpha / scale), x) * scale**-op.beta
+
+
+EXACT_RATIOS = (1, 2, 4, 8, 16, 32, 64)
+
+
+@lowers(ResizeNearest)
+def gather_nearest(b: Builder, op: ResizeNearest, x: Array, size: Array) -> Array | None:
+    """The kernel divides by new / old where TensorFlow multiplies by old / new; only powers of two round alike."""
+    exact = not op.align_corners and all(
+        new is not None and any(new == old * ratio or old == new * ratio for ratio in EXACT_RATIOS)
+        for old, new in zip(x.shape[1:3], size.elements())
+    )
+    return None if exact else decompose(b, op, x, size)
