@@ -74,7 +74,7 @@ def _has_area(b: Builder, boxes: Array) -> Array:
 def top_detections(b: Builder, found: Survivors, total: int, clips: bool, drops_flat: bool) -> list[Array]:
     """The boxes, scores and classes of the best detections, padded with zeros, and their count."""
     boxes = b.clamp(found.boxes, 0, 1) if clips else found.boxes
-    used, count = found.used & _has_area(b, boxes) if drops_flat else found.used, min(total, b.dim(boxes, 0))
+    used, count = found.used & _has_area(b, boxes) if drops_flat else found.used, min(total, boxes.static_shape[0])
     scores, order = b.top_k(b.select(used, found.scores, -FLOAT32_MAX), count)
     used = scores > -FLOAT32_MAX
     columns = [

@@ -40,7 +40,7 @@ def _detection_output(
     priors = b.stack([b.gather(anchors, X_FIRST, 1), b.full_like(anchors, 1 / scales[X_FIRST])])
     inputs = b.reshape(offsets, [1, -1]), b.reshape(b.pad(scores, [(0, 0), (1, 0)]), [1, -1])
     table = b.reshape(b.emit(op, *inputs, b.reshape(priors, [1, 2, -1])), [-1, 7])
-    labels, per_class = b.pick(table, 1, 1), min(per_class, b.dim(anchors, 0))
+    labels, per_class = b.pick(table, 1, 1), min(per_class, anchors.static_shape[0])
     # A class's rows are consecutive, so one past the limit has the class of the row that far before it.
     earlier = b.narrow(b.pad(labels, [(per_class, 0)]), 0, 0, b.dim(labels, 0))
     boxes = b.gather(table, [3 + column for column in X_FIRST], 1)

@@ -23,7 +23,7 @@ class SuppressionRows(Op):
     ) -> np.ndarray:
         max_overlap = np.nextafter(min_overlap, np.float32(0))
         kept, _ = detection.NonMaxSuppression().evaluate(boxes[0], scores[0, 0], limit, max_overlap, min_score)
-        return kept[:, None] * [0, 0, 1]
+        return np.outer(kept, [0, 0, 1])
 
 
 class UniquePlaces(Op):
@@ -90,7 +90,8 @@ class Standardize(Op):
         return x.type
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return (x - x.mean(self.axes, keepdims=True)) / np.sqrt(x.var(self.axes, keepdims=True) + self.epsilon)
+        deviation = np.sqrt(x.var(self.axes, keepdims=True) + self.epsilon)
+        return np.asarray((x - x.mean(self.axes, keepdims=True)) / deviation)
 
     def permuted(self, perm: tuple[int, ...]) -> Op | None:
         """The kernel is fast only on the last axes."""
@@ -100,7 +101,7 @@ class Standardize(Op):
 
 def native(b: Builder, op: Op, *inputs: Array) -> Array:
     """In a lowering: the kernel's own result, quirks and all."""
-    return Builder.place(b, op, inputs, [op.infer(*inputs)])[0]
+    return Builder.place(b, op, inputs, op.output_types(*inputs))[0]
 
 
 class Copy(Op):

@@ -31,7 +31,10 @@ def detection_output(w: Network, op: DetectionOutput, *inputs: Array) -> Layer:
         "DetectionOutput",
         8,
         inputs,
-        **op.attributes(),
+        share_location=op.share_location,
+        clip_before_nms=op.clip_before_nms,
+        confidence_threshold=op.confidence_threshold,
+        nms_threshold=op.nms_threshold,
         background_label_id=0,
         top_k=-1,  # it would cut before suppression, where TensorFlow cuts after
         keep_top_k=[-1],

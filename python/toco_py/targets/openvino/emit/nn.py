@@ -36,7 +36,7 @@ def _with_bias(w: Network, layer: Layer, bias: Array, axis: int) -> Layer:
 
 @emits(linear.Dense, dtypes=FLOAT)
 def dense(w: Network, op: Op, x: Array, weights: Array, bias: Array) -> Layer:
-    return _with_bias(w, matmul(w, linear.MatMul(), x, weights), bias, x.rank - 1)
+    return _with_bias(w, Layer("MatMul", 1, [x, weights], transpose_a=False, transpose_b=False), bias, x.rank - 1)
 
 
 def _window_attributes(op: linear.Conv | image.Pool, x: Array, extents: Sequence[Dim]) -> dict[str, Attribute]:
@@ -67,7 +67,7 @@ def transposed_conv_margins(
     if not weights.is_static:
         return None
     margins = []
-    extents = windows.dilated(weights.shape[:-2], op.dilations)
+    extents = windows.dilated(weights.static_shape[:-2], op.dilations)
     for axis, (count, size, extent, stride) in enumerate(zip(old, sizes.elements(), extents, op.strides)):
         last = None if size is None else size - (count - 1) * stride  # what is left from the last window's start
         if type(last) is not int:
@@ -138,8 +138,8 @@ def local_response_norm(w: Network, op: image.LocalResponseNorm, x: Array) -> La
 @emits(Standardize)
 def mvn(w: Network, op: Standardize, x: Array) -> Layer:
     """An image is flattened, or the runtime moves the Transpose before it past the MVN, which makes that slow."""
-    shape = constant_shape(x.shape)
-    flattens = x.rank > 3 and op.axes == (x.rank - 1,) and shape is not None and shape[-1] > 0
+    shape = constant_shape(x.shape) or []
+    flattens = x.rank > 3 and op.axes == (x.rank - 1,) and bool(shape) and shape[-1] > 0
     data, axes = (w.reshaped(x, [-1, x.shape[-1]]), [1]) if flattens else (x, op.axes)
     layer = Layer("MVN", 6, [data, w.ints(axes)], eps=op.epsilon, normalize_variance=True, eps_mode="INSIDE_SQRT")
     return Layer("Reshape", 1, [w.like(data, layer), w.ints(shape)], special_zero=False) if flattens else layer

@@ -30,7 +30,7 @@ def reduce(w: Network, op: reductions.Reduce, x: Array) -> Layer:
     """The axes are kept and then squeezed, or the runtime would take any exp(x) / sum(exp(x)) for a softmax."""
     name, axes = REDUCERS[type(op)], w.ints(op.axes)
     if (reshape := x.made_by(Reshaping)) and reshape.inputs[0].rank < x.rank:
-        return Layer(name, 1, [x, axes], keep_dims=op.keep_dims)  # see `copy_new_axes` for why none are added
+        return Layer(name, 1, [x, axes], keep_dims=op.keep_dims)  # no Squeeze, for the reason in `copy_new_axes`
     layer = Layer(name, 1, [x, axes], keep_dims=True)
     if op.keep_dims:
         return layer

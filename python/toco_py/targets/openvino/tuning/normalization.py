@@ -58,9 +58,10 @@ def _standardizer(root: Array, kind: type[Op], x: Array, mean: Array) -> Standar
     if centre is None or not radicand or centre.inputs[0] is not x or not centre.op.keep_dims or x.dtype != float32:
         return None
     variance, epsilon = with_constant(radicand[0], Add) or (x, x)
-    if not (epsilon.splat or 0) > 0 or root.shape != mean.shape or not _is_variance(variance, x, mean, centre.op):
+    offset = epsilon.splat or 0
+    if not offset > 0 or root.shape != mean.shape or not _is_variance(variance, x, mean, centre.op):
         return None
-    return Standardize(centre.op.axes, epsilon.splat)
+    return Standardize(centre.op.axes, offset)
 
 
 def _scaled_standardized(b: Builder, x: Array, mean: Array, scale: Array) -> Array | None:

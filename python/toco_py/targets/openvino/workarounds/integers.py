@@ -21,7 +21,7 @@ from toco_py.targets.openvino.ops import (
 lowers = Rules()
 
 EXACT = 1 << 23  # below this, float32 holds every integer, and a quotient never rounds up to the next one
-LARGEST_SIZE = EXACT - 1  # assumed of one open axis of an array
+MAX_AXIS_SIZE = EXACT - 1  # assumed of one open axis of an array
 
 
 def _bound(x: Array) -> float:
@@ -32,7 +32,7 @@ def _bound(x: Array) -> float:
         return 1 if cast.inputs[0].dtype.kind == "b" else 256 ** cast.inputs[0].dtype.itemsize
     if (top := x.made_by(reductions.TopK)) and x is top.outputs[1] and type(size := top.inputs[0].shape[-1]) is int:
         return size
-    return LARGEST_SIZE if x.known is not None and all(map(_is_about_one_axis, x.elements())) else math.inf
+    return MAX_AXIS_SIZE if x.known is not None and all(map(_is_about_one_axis, x.elements())) else math.inf
 
 
 def _is_about_one_axis(size: dims.Dim | None) -> bool:
@@ -61,7 +61,7 @@ def divide_exactly(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
         return None
     if max(_bound(x), _bound(y)) < EXACT:
         return None
-    divisor = y.splat or 0
+    divisor = int(y.splat or 0)
     if divisor.bit_count() == 1 and divisor > 0 and op.infer(x, y)[1] == x.shape:
         quotient = shift_right(b, x, divisor.bit_length() - 1)
     else:

@@ -27,28 +27,29 @@ def select_by_logic(b: Builder, op: Op, condition: Array, x: Array, y: Array) ->
 @lowers(shapes.Squeeze, shapes.ExpandDims, shapes.Transpose, reductions.Reduce, reductions.ArgReduce)
 def make_empty(b: Builder, op: Op, x: Array) -> Array | None:
     """The runtime makes these a Reshape with -1, which cannot tell an open size beside a zero."""
-    dtype, shape = op.infer(x)
+    ((dtype, shape),) = op.output_types(x)
     if 0 not in shape:
         return None
     return b.full([size if type(size) is int else b.dim(x, x.shape.index(size)) for size in shape], 0, dtype)
 
 
 @lowers(shapes.Reshape)
-def resolve_inferred_size(b: Builder, op: Op, x: Array, shape: Array) -> Array | None:
+def resolve_inferred_size(b: Builder, op: shapes.Reshape, x: Array, shape: Array) -> Array | None:
     """Beside a size that turns out to be 0, the kernel takes -1 for 0 too. TensorFlow leaves the zeros out."""
     wanted, result = shape.elements(), op.infer(x, shape)[1]
     rests = [axis for axis, size in enumerate(wanted) if size is None or size == -1]
     may_be_zero = [axis for axis, size in enumerate(wanted) if size != -1 and (type(size) is not int or size == 0)]
     if not any(rest != zero for rest in rests for zero in may_be_zero):
         return None
-    sizes: list[Size] = b.unstack(shape)
+    given = b.unstack(shape)
+    sizes: list[Size] = [*given]
     if len(rests) == 1 and wanted[rests[0]] == -1 and (type(size := result[rests[0]]) is int or size in x.shape):
         sizes[rests[0]] = size if type(size) is int else b.dim(x, x.shape.index(size))
     else:
         least = b.cast(b.any(b.equal(shape, 0)), dtypes.int32)
         rest = b.prod(b.maximum(b.shape(x), least)) // b.prod(b.maximum(shape, 1))
         for axis in rests:
-            sizes[axis] = b.select(sizes[axis] < 0, rest, sizes[axis])
+            sizes[axis] = b.select(given[axis] < 0, rest, given[axis])
     return Builder.place(b, op, [x, b.vector(sizes)], [(x.dtype, result)])[0]
 
 

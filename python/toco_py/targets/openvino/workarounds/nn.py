@@ -6,7 +6,7 @@ from toco_py.decompositions import decompose
 from toco_py.errors import Unsupported
 from toco_py.ir import dims
 from toco_py.ir.model import Array
-from toco_py.ir.op import Op
+from toco_py.ir.op import Op, Replacement
 from toco_py.ops import image, linear, windows
 from toco_py.ops.builder import Builder
 from toco_py.ops.image import ResizeNearest
@@ -30,7 +30,7 @@ def crop_at_run_time(
 ) -> Array | None:
     if transposed_conv_margins(op, x.shape[1:-1], weights, sizes) is not None or not weights.is_static:
         return None
-    extents, wanted = windows.dilated(weights.shape[:-2], op.dilations), b.unstack(sizes)
+    extents, wanted = windows.dilated(weights.static_shape[:-2], op.dilations), b.unstack(sizes)
     largest = [count * stride + (extent - 1) for count, stride, extent in zip(b.dims(x)[1:], op.strides, extents)]
     whole = b.emit(op.replace(padding=windows.no_padding(x.rank - 2)), x, weights, bias, b.vector(largest))
     starts = [before for before, _ in windows.amounts(b, op.padding, wanted, extents, op.strides)]
@@ -54,14 +54,14 @@ def normalize_with_whole_bias(b: Builder, op: image.LocalResponseNorm, x: Array)
     if op.bias % 1 == 0:
         return None
     scale = abs(op.bias)
-    return b.emit(op.replace(bias=op.bias / scale, alpha=op.alpha / scale), x) * scale**-op.beta
+    return b.emit(op.replace(bias=op.bias / scale, alpha=op.alpha / scale), x) * float(scale**-op.beta)
 
 
 EXACT_RATIOS = (1, 2, 4, 8, 16, 32, 64)
 
 
 @lowers(ResizeNearest)
-def gather_nearest(b: Builder, op: ResizeNearest, x: Array, size: Array) -> Array | None:
+def gather_nearest(b: Builder, op: ResizeNearest, x: Array, size: Array) -> Replacement | None:
     """The kernel divides by new / old where TensorFlow multiplies by old / new; only powers of two round alike."""
     exact = not op.align_corners and all(
         new is not None and any(new == old * ratio or old == new * ratio for ratio in EXACT_RATIOS)
