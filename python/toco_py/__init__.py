@@ -1,7 +1,7 @@
 """Convert TensorFlow graphs and SavedModels to TFLite and OpenVINO IR."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from toco_py.errors import ConversionError, UsageError, ValidationError
 
@@ -21,9 +21,9 @@ __all__ = [
 ]
 
 # Imported on first use, so that the command line can read its flags before NumPy starts.
-_HOMES = {"Conversion": "api.conversion", "convert": "api.conversion"}
-_HOMES |= {"register_converter": "frontend.tensorflow.converter_map"}
-_HOMES |= dict.fromkeys(
+_MODULES = {"Conversion": "api.conversion", "convert": "api.conversion"}
+_MODULES |= {"register_converter": "frontend.tensorflow.converter_map"}
+_MODULES |= dict.fromkeys(
     ["OpsSet", "Optimize", "RepresentativeDataset", "TFLiteConverter", "TargetSpec"], "api.tflite_converter"
 )
 
@@ -34,12 +34,12 @@ if TYPE_CHECKING:
     from toco_py.frontend.tensorflow.converter_map import register_converter
 else:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         if name == "kernels":
             return importlib.import_module("toco_py.kernels")
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module 'toco_py' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"toco_py.{_HOMES[name]}"), name)
+        return getattr(importlib.import_module(f"toco_py.{_MODULES[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -6,14 +6,13 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from toco_py.errors import ConversionError, did_you_mean, listed
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Graph, Model, Signature
-from toco_py.options.values import repeatable
+from toco_py.options.values import SampleData, UserValue, repeatable
 
 Sample = list[np.ndarray]  # a value for each input, in order
 UNREADABLE = (OSError, ValueError, EOFError, SyntaxError, NotImplementedError, zipfile.BadZipFile, zlib.error)
@@ -26,7 +25,7 @@ class Samples:
     file of a folder, that fits the inputs as it stands is one sample.
     """
 
-    def __init__(self, data: Any, model: Model, flag: str, finite: bool = True) -> None:
+    def __init__(self, data: SampleData, model: Model, flag: str, finite: bool = True) -> None:
         self.model, self.flag, self.finite = model, flag, finite
         self.data = repeatable(data)
 
@@ -38,12 +37,12 @@ class Samples:
                 for sample in self._split(item, signature, is_one_of_many):
                     empty = False
                     yield sample
-            except _Misfit as error:
+            except _SampleMismatch as error:
                 raise ConversionError(f"{self.flag}{label}: {error}.") from None
         if empty:
             raise ConversionError(f"{self.flag} holds no samples for the inputs {listed(signature.input_names)}.")
 
-    def _items(self) -> Iterator[tuple[str, Any, bool]]:
+    def _items(self) -> Iterator[tuple[str, UserValue, bool]]:
         """Each with a label, and whether it is one item of a folder or an iterable."""
         data = self.data() if callable(self.data) else self.data
         if isinstance(data, str | os.PathLike):
@@ -55,7 +54,7 @@ class Samples:
         else:
             raise ConversionError(f"{self.flag} gave {type(data).__name__}; it must give an iterable of samples.")
 
-    def _load(self, path: str) -> Any:
+    def _load(self, path: str) -> np.ndarray | dict[str, np.ndarray]:
         try:
             loaded = np.load(path, mmap_mode="r", allow_pickle=False)
             if isinstance(loaded, np.ndarray):
@@ -68,10 +67,10 @@ class Samples:
                 f"{self.flag} {path}: {why}. Write it with numpy.savez, with an array of numbers for each input."
             ) from error
 
-    def _split(self, item: Any, signature: Signature, is_one_of_many: bool) -> Iterator[Sample]:
+    def _split(self, item: UserValue, signature: Signature, is_one_of_many: bool) -> Iterator[Sample]:
         if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str) and isinstance(item[1], Mapping):
             if item[0] not in (keys := [other.key for other in self.model]):
-                raise _Misfit(f"there is no signature {item[0]!r}, only {listed(keys)}")
+                raise _SampleMismatch(f"there is no signature {item[0]!r}, only {listed(keys)}")
             if item[0] != signature.key:
                 return
             item = item[1]
@@ -84,7 +83,7 @@ class Samples:
         for sample in [values] if is_whole else _unstacked(names, inputs, values):
             yield [self._converted(name, x, value) for name, x, value in zip(names, inputs, sample)]
 
-    def _in_order(self, item: Any, names: Sequence[str]) -> Sequence[Any]:
+    def _in_order(self, item: UserValue, names: Sequence[str]) -> Sequence[UserValue]:
         if isinstance(item, Mapping):
             given = {str(key).removesuffix(":0"): value for key, value in item.items()}
             if len(given) == len(names) == 1:
@@ -92,16 +91,20 @@ class Samples:
             known = {name.removesuffix(":0") for signature in self.model for name in signature.input_names}
             for name in names:
                 if name.removesuffix(":0") not in given:
-                    raise _Misfit(f"there is no array for the input {name!r}, only {listed(given) or 'nothing'}")
+                    raise _SampleMismatch(
+                        f"there is no array for the input {name!r}, only {listed(given) or 'nothing'}"
+                    )
             for name in given:
                 if name not in known:
                     advice = did_you_mean(name, known).rstrip("?") or f" The inputs are {listed(names)}"
-                    raise _Misfit(f"the array {name!r} is not an input.{advice}")
+                    raise _SampleMismatch(f"the array {name!r} is not an input.{advice}")
             return [given[name.removesuffix(":0")] for name in names]
         if isinstance(item, list | tuple) and len(item) == len(names):
             return item
         if len(names) != 1:
-            raise _Misfit(f"a sample needs an array for each of the inputs {listed(names)}; use a .npz file or a dict")
+            raise _SampleMismatch(
+                f"a sample needs an array for each of the inputs {listed(names)}; use a .npz file or a dict"
+            )
         return [item]
 
     def _converted(self, name: str, x: Array, value: np.ndarray) -> np.ndarray:
@@ -111,13 +114,15 @@ class Samples:
         with np.errstate(all="ignore"):
             result = np.array(value, x.dtype, order="C")
         if dtypes.is_integer(x.dtype) and not np.array_equal(result, value):
-            raise _Misfit(f"the input {name!r} is {dtypes.name(x.dtype)}, and the data holds numbers outside its range")
+            raise _SampleMismatch(
+                f"the input {name!r} is {dtypes.name(x.dtype)}, and the data holds numbers outside its range"
+            )
         if self.finite and not np.isfinite(result).all():
-            raise _Misfit(f"the data for the input {name!r} holds NaN or infinity; remove those samples")
+            raise _SampleMismatch(f"the data for the input {name!r} holds NaN or infinity; remove those samples")
         return result
 
 
-class _Misfit(Exception):
+class _SampleMismatch(Exception):
     pass
 
 
@@ -132,15 +137,15 @@ def _kind(dtype: dtypes.DType) -> str:
     return {"u": "i", "V": "f", "S": "O", "U": "O"}.get(dtype.kind, dtype.kind)
 
 
-def _as_array(name: str, x: Array, given: Any) -> np.ndarray:
+def _as_array(name: str, x: Array, given: UserValue) -> np.ndarray:
     try:
         value = np.asarray(given)
     except (ValueError, TypeError):
-        raise _Misfit(f"the data for the input {name!r} is not a rectangular array") from None
+        raise _SampleMismatch(f"the data for the input {name!r} is not a rectangular array") from None
     # Integer pixels for a float input have usually missed their preprocessing. Python's own 1 may stand for 1.0.
     literal = not hasattr(given, "dtype") and _kind(value.dtype) == "i" and dtypes.is_float(x.dtype)
     if (_kind(value.dtype) != _kind(x.dtype) and not literal) or value.dtype.names:
-        raise _Misfit(
+        raise _SampleMismatch(
             f"the input {name!r} is {dtypes.name(x.dtype)}, but the data is {value.dtype.name};"
             " store what the model is fed, after preprocessing"
         )
@@ -160,7 +165,7 @@ def _unstacked(names: Sequence[str], inputs: Sequence[Array], values: Sequence[n
         counts = lengths
     if len(counts) > 1:
         each = ", ".join(f"{len(stack)} for {name!r}" for name, stack in zip(names, stacks))
-        raise _Misfit(f"the inputs have different numbers of samples: {each}")
+        raise _SampleMismatch(f"the inputs have different numbers of samples: {each}")
     if len(batches) == len(inputs) and lengths == {0}:
         return
     for index in range(max(counts, default=1)):
@@ -190,7 +195,7 @@ def _stack(name: str, x: Array, value: np.ndarray) -> np.ndarray:
     for shape in shapes:
         if shape and dims.compatible(shape[1:], x.shape):
             return value.reshape(shape)
-    raise _Misfit(
+    raise _SampleMismatch(
         f"the input {name!r} has the shape {dims.show(x.shape)}, but the data has {dims.show(value.shape)};"
         f" stack N samples as {dims.show(['N', *x.shape])}"
     )

@@ -98,7 +98,7 @@ def outcome(data, form):
     try:
         result = toco_py.convert(data, output_format=form)
         with only_conversion_errors():
-            result.target.write(result.model, [Discard(), Discard()])
+            result.file.write([Discard(), Discard()])
         return "model"
     except toco_py.ConversionError as error:
         if error.__cause__ is None or str(error) != str(unexpected(error.__cause__)):

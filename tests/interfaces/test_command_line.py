@@ -139,7 +139,7 @@ def test_random_command_lines_are_read_or_refused():
 
 
 def test_flags_options_keywords_and_manual_agree(toco):
-    assert set(Options.entries) - set(FLAGS) == {"integer_only", "progress", "flex_nodes"}
+    assert set(Options.entries) - set(FLAGS) == {"integer_only", "progress"}
     manual, text = (Path(__file__).parents[2] / "docs/command-line.md").read_text(), toco("--help", "").out
     assert [name for name in NAMES if f"`--{name}`" not in manual] == []
     assert [name for name in NAMES if name not in FIXED and f"--{name}" not in text] == []
@@ -167,7 +167,7 @@ def test_outputs_are_checked_before_the_input_is_read(toco, folder):
 
 
 def test_an_unforeseen_exception_is_one_line(toco, monkeypatch):
-    monkeypatch.setattr("toco_py.api.conversion.simplify", lambda model: 1 / 0)
+    monkeypatch.setattr("toco_py.stages.simplify", lambda model: 1 / 0)
     status, _, err = toco()
     assert (status, err.count("\n")) == (1, 1)
     assert "ZeroDivisionError" in err
@@ -178,9 +178,10 @@ def test_a_signal_while_writing_leaves_nothing_behind(folder, number):
     (folder / "model.tflite").write_bytes(b"earlier")
     before = sorted(os.listdir())
     script = (
-        "import signal; from toco_py.targets import tflite; from toco_py.__main__ import run;"
+        "import signal; from toco_py.__main__ import run;"
+        "from toco_py.targets.tflite.file.model_file import TFLiteFile;"
         "signal.signal(signal.SIGINT, signal.default_int_handler);"
-        f"tflite.write = lambda *_: signal.raise_signal({number}); run()"
+        f"TFLiteFile.write = lambda *_: signal.raise_signal({number}); run()"
     )
     done = subprocess.run([sys.executable, "-c", script, *COMMAND[3:]], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (130, "toco-py: error: interrupted.\n")

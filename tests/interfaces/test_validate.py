@@ -15,8 +15,8 @@ from toco_py.passes.rewriter import Rules, rewrite
 from toco_py.passes.simplify import simplify
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.emit.registry import emits
-from toco_py.validate.graph_surgery import Surgery, Unsafe
-from toco_py.validate.measures import in_same_order
+from toco_py.validate.graph_pruning import GraphPruner, UnsafeGraph
+from toco_py.validate.metrics import in_same_order
 
 INT8 = {"inference_type": "INT8", "calibration_data": sample_models.images()}
 
@@ -36,7 +36,7 @@ def plant_in_converter(monkeypatch):
 def plant_rewrite(monkeypatch, kind, rule):
     rules = Rules()
     rules(kind)(rule)
-    monkeypatch.setattr("toco_py.api.conversion.simplify", lambda model: rewrite(simplify(model), rules))
+    monkeypatch.setattr("toco_py.stages.simplify", lambda model: rewrite(simplify(model), rules))
 
 
 def plant_in_writer(monkeypatch, kind, emit):
@@ -176,8 +176,8 @@ def test_tensorflow_is_given_no_graph_that_touches_files(tmp_path, effect):
         with tf.control_dependencies([effect(str(tmp_path / "touched"))]):
             return -x
 
-    surgery = Surgery(Case(model, floats(2)).data)
-    with pytest.raises(Unsafe):
+    surgery = GraphPruner(Case(model, floats(2)).data)
+    with pytest.raises(UnsafeGraph):
         surgery.serialized(surgery.needed(["out0"], inline=False))
 
 

@@ -14,7 +14,7 @@ from toco_py.ops.elementwise import Cast, Less
 from toco_py.passes.rewriter import Rules, rewrite
 from toco_py.passes.simplify import simplify
 from toco_py.support import atomic_write, child_process
-from toco_py.validate.subjects import Subject
+from toco_py.validate.model_runner import ModelRunner
 
 X, WEIGHTS, ONE, FLAG = floats(4, 8), floats(8, 8), np.float32(1), np.bool_(False)
 FORMATS = pytest.mark.parametrize("output_format", ["TFLITE", "OPENVINO"])
@@ -25,7 +25,7 @@ def plant(monkeypatch):
     def in_rewrites(kind, rule):
         rules = Rules()
         rules(kind)(lambda b, *operands: rule(b, *operands) if b.depth == 1 else None)  # not on its own result
-        monkeypatch.setattr("toco_py.api.conversion.simplify", lambda model: rewrite(simplify(model), rules))
+        monkeypatch.setattr("toco_py.stages.simplify", lambda model: rewrite(simplify(model), rules))
 
     return in_rewrites
 
@@ -163,13 +163,13 @@ def detector():
 
 @pytest.mark.parametrize("row", [0, 9])
 def test_only_detections_within_the_count_are_compared(monkeypatch, no_tensorflow, row):
-    def with_stray_memory(subject, calls, run_file=Subject.run_file):
-        results = run_file(subject, calls)
+    def with_stray_memory(subject, calls, file=None, run_file=ModelRunner.run_file):
+        results = run_file(subject, calls, file)
         for values in results:
             values[0][0, row] = np.nan
         return results
 
-    monkeypatch.setattr(Subject, "run_file", with_stray_memory)
+    monkeypatch.setattr(ModelRunner, "run_file", with_stray_memory)
     if row:
         assert detector().validate().passed
     else:

@@ -7,7 +7,7 @@ import tensorflow as tf
 import toco_py
 from oracle import Case, floats, ints, run
 from toco_py.ir import dtypes
-from toco_py.validate.measures import is_real
+from toco_py.validate.metrics import is_real
 
 
 def real_outputs(conversion, feed):

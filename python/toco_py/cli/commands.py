@@ -13,6 +13,7 @@ from toco_py.cli.request import Request
 from toco_py.cli.summary import summary
 from toco_py.errors import ValidationError
 from toco_py.support import destinations
+from toco_py.targets import target_for
 
 
 def convert(request: Request, started: float) -> None:
@@ -21,7 +22,7 @@ def convert(request: Request, started: float) -> None:
             print(text, file=sys.stderr)
 
     options = request.options._replace(progress=sys.stderr.isatty() and not request.quiet)
-    paths = conversion.target_of(options).paths(request.output_file)
+    paths = target_for(options).paths(request.output_file)
     read = [request.input_file, request.validation_data, options.calibration_data]
     destinations.check([*paths, *filter(None, [request.report])], read, options.checkpoint)
     if request.validation_data:

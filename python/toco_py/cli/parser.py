@@ -11,13 +11,14 @@ from toco_py.cli.flags import FIXED, FLAGS
 from toco_py.errors import UsageError, did_you_mean
 from toco_py.options import values
 from toco_py.options.table import read
+from toco_py.options.values import UserValue
 
 NAMES = {alias: name for name, flag in FLAGS.items() for alias in (name, *flag.aliases.split())} | {n: n for n in FIXED}
 
 
-def parse(arguments: Sequence[str]) -> tuple[dict[str, str | bool], list[str]]:
+def parse(arguments: Sequence[str]) -> tuple[dict[str, UserValue], list[str]]:
     """Each flag's text (a switch's bool) under its name, and notes on the flags that change nothing."""
-    given: dict[str, str | bool] = {}
+    given: dict[str, UserValue] = {}
     earlier: dict[str, str] = {}
     notes = []
     for as_typed, name, value in _flags(arguments):

@@ -40,7 +40,6 @@ class Request(NamedTuple):
 
 
 def read_request(arguments: Sequence[str]) -> Request:
-    given: dict[str, UserValue]
     given, notes = parse(arguments)
     if given.pop("help", False):
         return Request("help")

@@ -20,7 +20,7 @@ def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator
     yield from _inputs_and_outputs(result, None if verbose else MAX_LISTED)
     if result.options.inference_type != "FLOAT":
         yield from _left_in_float(result)
-    facts = [counted(result.operators_written, "operator")]
+    facts = [counted(result.file.operator_counts().total(), "operator")]
     if all(map(os.path.isfile, paths)):
         facts.append(file_size(sum(map(os.path.getsize, paths))))
     yield f"Wrote {' and '.join(paths)}: {', '.join(facts)}"

@@ -169,7 +169,6 @@ class Options(Table):
         "draw the graph as imported, simplified and written",
         aliases="dump_graphviz_dir",
     )
-    flex_nodes: Option[frozenset[str], frozenset[str]] = Option(lambda _: frozenset(), frozenset(), OUTPUT, "", "")
     progress: Switch = _switch(CHECKING, "")  # show long work on standard error
 
     @property

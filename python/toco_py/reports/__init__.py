@@ -5,11 +5,12 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import io
 import json
 import math
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from toco_py.errors import ConversionError, UsageError
 from toco_py.frontend.tensorflow.interface import endpoints
@@ -17,17 +18,21 @@ from toco_py.frontend.tensorflow.interface.operator_counts import count_operator
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ir.op_names import kind_of
-from toco_py.reports import delegates, written
+from toco_py.reports import delegates
 from toco_py.reports.page import page
+from toco_py.stages import Stages
 from toco_py.support import atomic_write, destinations
+from toco_py.support.formatting import Json
+from toco_py.targets.target import ModelFile
 from toco_py.validate.calls import choose_calls
 from toco_py.validate.layers import layer_errors
+from toco_py.validate.results import Validation
 
 if TYPE_CHECKING:
-    from toco_py.api.conversion import Conversion
+    from typing_extensions import Buffer
 
 
-class Report(dict[str, Any]):
+class Report(dict[str, Json]):
     """Plain data, as JSON holds it."""
 
     def to_json(self) -> str:
@@ -46,74 +51,93 @@ class Report(dict[str, Any]):
             file.write(text.encode(errors="replace"))
 
 
-def make_report(conversion: Conversion) -> Report:
-    file = written.describe(conversion)
-    validation = conversion.validation
+def make_report(stages: Stages, validation: Validation | None) -> Report:
+    file = stages.file
+    fallbacks = file.fallbacks()
     checked = None if validation is None else {"passed": validation.passed, **dataclasses.asdict(validation)}
     return Report(
-        source=conversion.label,
-        format=conversion.options.output_format,
-        bytes=file.size,
-        oldest_runtime=file.oldest_runtime,
+        source=stages.label,
+        format=stages.options.output_format,
+        bytes=_byte_count(file, len(stages.target.paths(stages.target.runtime.file_name))),
+        oldest_runtime=file.oldest_runtime(),
         signatures=[
-            {"key": key, "inputs": _ends(inputs, graph.inputs), "outputs": _ends(outputs, graph.outputs)}
-            for key, graph, inputs, outputs, *_ in conversion.model
+            {"key": key, "inputs": _tensors(inputs, graph.inputs), "outputs": _tensors(outputs, graph.outputs)}
+            for key, graph, inputs, outputs, *_ in stages.model
         ],
         operators={
-            "before": dict(_operators_before(conversion).most_common()),
-            "after": dict(file.operators.most_common()),
+            "before": dict(_operators_before(stages).most_common()),
+            "after": dict(file.operator_counts().most_common()),
         },
-        layer_sizes=_layer_sizes(conversion),
-        layer_errors=_layer_errors(conversion),
-        dynamic_tensors=delegates.dynamic_tensors(conversion.model),
-        not_in_xnnpack=delegates.not_in_xnnpack(file.fallbacks) if file.fallbacks is not None else None,
+        layer_sizes=_layer_sizes(stages),
+        layer_errors=_layer_errors(stages, validation),
+        dynamic_tensors=delegates.dynamic_tensors(stages.model),
+        not_in_xnnpack=None if fallbacks is None else delegates.not_in_xnnpack(fallbacks),
         validation=checked and _finite({key: value for key, value in checked.items() if key != "layers"}),
     )
 
 
-def _operators_before(conversion: Conversion) -> collections.Counter[str]:
-    ends = endpoints.choose(conversion.source, conversion.options)
-    fed = {tensor for end in ends for tensor in (*end.inputs, *end.frozen)}
-    return count_operators(conversion.source, [tensor for end in ends for tensor in end.outputs], fed)
+class _ByteCounter(io.BytesIO):
+    """A file that keeps nothing but its size."""
+
+    size = 0
+
+    def write(self, data: Buffer, /) -> int:
+        count = memoryview(data).nbytes
+        self.size += count
+        return count
 
 
-def _ends(names: Sequence[str], arrays: Sequence[Array]) -> list[dict[str, Any]]:
-    ends = []
+def _byte_count(file: ModelFile, parts: int) -> int:
+    counter = _ByteCounter()
+    file.write([counter] * parts)
+    return counter.size
+
+
+def _operators_before(stages: Stages) -> collections.Counter[str]:
+    chosen = endpoints.choose(stages.source, stages.options)
+    fed = {tensor for each in chosen for tensor in (*each.inputs, *each.frozen)}
+    return count_operators(stages.source, [tensor for each in chosen for tensor in each.outputs], fed)
+
+
+def _tensors(names: Sequence[str], arrays: Sequence[Array]) -> list[dict[str, Json]]:
+    tensors = []
     for name, x in zip(names, arrays):
-        end = {"name": name, "type": dtypes.name(x.dtype), "shape": [n if type(n) is int else None for n in x.shape]}
+        tensor: dict[str, Json] = {
+            "name": name,
+            "type": dtypes.name(x.dtype),
+            "shape": [n if type(n) is int else None for n in x.shape],
+        }
         if q := x.quantization:
-            end |= {"scale": q.scale.ravel()[0].item(), "zero_point": q.zero_point.ravel()[0].item()}
-        ends.append(end)
-    return ends
+            tensor |= {"scale": q.scale.ravel()[0].item(), "zero_point": q.zero_point.ravel()[0].item()}
+        tensors.append(tensor)
+    return tensors
 
 
-def _layer_sizes(conversion: Conversion) -> list[dict[str, Any]]:
+def _layer_sizes(stages: Stages) -> list[dict[str, Json]]:
     """The bytes of each node's constants, largest first. A shared constant counts for its first reader."""
-    halved = conversion.options.quantize_to_float16 and conversion.options.output_format == "OPENVINO"
-    sizes: dict[str, dict[str, Any]] = {}
+    sizes: dict[str, dict[str, Json]] = {}
     seen = set()
-    for operator in (operator for signature in conversion.model for operator in signature.graph.walk()):
+    for operator in (operator for signature in stages.model for operator in signature.graph.walk()):
         for x in operator.inputs:
             if x.constant and x.constant not in seen:
                 seen.add(x.constant)
                 kind = kind_of(operator)
                 layer = sizes.setdefault(operator.source, {"node": operator.source, "operator": kind, "bytes": 0})
-                width = 2 if halved and x.dtype == dtypes.float32 else x.dtype.itemsize
-                size = sum(map(len, x.value.flat)) if x.dtype.hasobject else x.static_size() * width
+                size = sum(map(len, x.value.flat)) if x.dtype.hasobject else x.static_size() * x.dtype.itemsize
                 layer.update(operator=kind if size > layer["bytes"] else layer["operator"], bytes=layer["bytes"] + size)
     return sorted(sizes.values(), key=lambda layer: -layer["bytes"])
 
 
-def _layer_errors(conversion: Conversion) -> list[dict[str, Any]]:
+def _layer_errors(stages: Stages, validation: Validation | None) -> list[dict[str, Json]]:
     """Running the model takes time, so an exact conversion has these only once it has been validated."""
-    layers = conversion.validation.layers if conversion.validation else []
-    if not layers and (conversion.validation or conversion.options.quantizes):
+    layers = validation.layers if validation else []
+    if not layers and (validation or stages.options.quantizes):
         with contextlib.suppress(ConversionError):  # no inputs can be made up
-            layers = layer_errors(conversion, choose_calls(conversion, None)[0])
+            layers = layer_errors(stages, choose_calls(stages, None)[0])
     return [dataclasses.asdict(layer) for layer in layers]
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: Json) -> Json:
     """JSON has no infinity."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}

@@ -6,12 +6,13 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 from html import escape
-from typing import Any
+
+from toco_py.support.formatting import Json
 
 WIDTH, HEIGHT, LEFT, MARGIN, BOTTOM = 960, 240, 56, 12, 30
 
 
-def error_chart(layers: Sequence[Mapping[str, Any]]) -> str:
+def error_chart(layers: Sequence[Mapping[str, Json]]) -> str:
     """A point for each layer, in order of execution, which names its node when pointed at."""
     ceiling = statistics.median(layer["snr_db"] for layer in layers) + 30  # a few exact layers would flatten the rest
     ratios = [min(layer["snr_db"], ceiling) for layer in layers]

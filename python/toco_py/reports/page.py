@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
-from typing import Any
 
 from toco_py.ir import dims
 from toco_py.reports.chart import error_chart
-from toco_py.support.formatting import counted, file_size
+from toco_py.support.formatting import Json, counted, file_size
 from toco_py.validate.results import Divergence, OutputCheck
 
 SHOWN_ROWS = 12
@@ -41,8 +40,8 @@ class Markup(str):
     """Text that is HTML already. All other text is escaped."""
 
 
-def page(report: Mapping[str, Any]) -> str:
-    sections = (_head, _validation, _ends, _errors, _sizes, _operators, _delegates)
+def page(report: Mapping[str, Json]) -> str:
+    sections = (_head, _validation, _inputs_and_outputs, _errors, _sizes, _operators, _delegates)
     return "\n".join(
         [
             '<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">',
@@ -70,11 +69,11 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
     return Markup(_tag("table", head, *shown) + more)
 
 
-def _bar(value: float, most: float, text: object) -> Markup:
-    return Markup(f'<span class="bar" style="width:{55 * value / (most or 1):.1f}%"></span>{escape(str(text))}')
+def _bar(value: float, largest: float, text: object) -> Markup:
+    return Markup(f'<span class="bar" style="width:{55 * value / (largest or 1):.1f}%"></span>{escape(str(text))}')
 
 
-def _head(report: Mapping[str, Any]) -> Iterator[str]:
+def _head(report: Mapping[str, Json]) -> Iterator[str]:
     before, after = (sum(report["operators"][side].values()) for side in ("before", "after"))
     validation = report["validation"]
     verdict = "not run"
@@ -93,7 +92,7 @@ def _head(report: Mapping[str, Any]) -> Iterator[str]:
     yield _tag("dl", *(_tag("div", _tag("dt", name), _tag("dd", value)) for name, value in facts.items()))
 
 
-def _validation(report: Mapping[str, Any]) -> Iterator[str]:
+def _validation(report: Mapping[str, Json]) -> Iterator[str]:
     if not (v := report["validation"]):
         return
     yield _tag("h2", "Validation")
@@ -109,24 +108,24 @@ def _validation(report: Mapping[str, Any]) -> Iterator[str]:
     yield from (_tag("p", note, kind="dim") for note in v["notes"])
 
 
-def _ends(report: Mapping[str, Any]) -> Iterator[str]:
+def _inputs_and_outputs(report: Mapping[str, Json]) -> Iterator[str]:
     yield _tag("h2", "Inputs and outputs")
     for signature in report["signatures"]:
         if len(report["signatures"]) > 1:
             yield _tag("h3", signature["key"])
         rows = [
             (
-                Markup(_tag("span", f"{side} ", kind="dim") + escape(end["name"])),
-                end["type"] + dims.show("?" if size is None else size for size in end["shape"]),
-                f"{end['scale']:.7g}, {end['zero_point']}" if "scale" in end else "",
+                Markup(_tag("span", f"{side} ", kind="dim") + escape(tensor["name"])),
+                tensor["type"] + dims.show("?" if size is None else size for size in tensor["shape"]),
+                f"{tensor['scale']:.7g}, {tensor['zero_point']}" if "scale" in tensor else "",
             )
             for side in ("input", "output")
-            for end in signature[f"{side}s"]
+            for tensor in signature[f"{side}s"]
         ]
         yield _table(["Name", "Type and shape", "Scale, zero point" if any(row[2] for row in rows) else ""], rows)
 
 
-def _errors(report: Mapping[str, Any]) -> Iterator[str]:
+def _errors(report: Mapping[str, Json]) -> Iterator[str]:
     yield _tag("h2", "Error by layer")
     if not (layers := report["layer_errors"]):
         yield _tag("p", "Not measured. Add --validate, with --validation_data if need be.", kind="dim")
@@ -142,24 +141,24 @@ def _errors(report: Mapping[str, Any]) -> Iterator[str]:
     yield _table(["Node, worst first", "Operator", "Signal-to-noise ratio"], rows)
 
 
-def _sizes(report: Mapping[str, Any]) -> Iterator[str]:
+def _sizes(report: Mapping[str, Json]) -> Iterator[str]:
     if layers := report["layer_sizes"]:
         yield _tag("h2", "Size by layer")
         rows = [(x["node"], x["operator"], _bar(x["bytes"], layers[0]["bytes"], file_size(x["bytes"]))) for x in layers]
         yield _table(["Node, largest first", "Operator", "Constants"], rows)
 
 
-def _operators(report: Mapping[str, Any]) -> Iterator[str]:
+def _operators(report: Mapping[str, Json]) -> Iterator[str]:
     yield _tag("h2", "Operators")
-    most = max((count for counts in report["operators"].values() for count in counts.values()), default=0)
+    largest = max((count for counts in report["operators"].values() for count in counts.values()), default=0)
     tables = [
-        _table([title, "Count"], [(op, _bar(count, most, count)) for op, count in report["operators"][side].items()])
+        _table([title, "Count"], [(op, _bar(count, largest, count)) for op, count in report["operators"][side].items()])
         for side, title in (("before", "Before"), ("after", "After"))
     ]
     yield _tag("div", *(_tag("div", table) for table in tables), kind="pair")
 
 
-def _delegates(report: Mapping[str, Any]) -> Iterator[str]:
+def _delegates(report: Mapping[str, Json]) -> Iterator[str]:
     yield _tag("h2", "What blocks delegates")
     yield _tag("h3", "Dynamic tensors")
     if dynamic := report["dynamic_tensors"]:

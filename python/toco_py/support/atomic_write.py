@@ -26,14 +26,14 @@ class _BackgroundFile:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._batch: list[Any] = []
+        self._batch: list[bytes | memoryview] = []
         self._batch_bytes = 0
         self._written_back = 0
-        self._batches: queue.Queue[list[Any] | None] = queue.Queue(MAX_WAITING_BATCHES)
+        self._batches: queue.Queue[list[bytes | memoryview] | None] = queue.Queue(MAX_WAITING_BATCHES)
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._drain, daemon=True)
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> Any:  # stands in for a BinaryIO, of which writers call only `write`
         self._thread.start()
         return self
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import Any, TypeAlias
+
+Json: TypeAlias = Any  # a value in a report
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 from toco_py.frontend.tensorflow.interface.operator_counts import every_operator
 from toco_py.ir import dtypes
+from toco_py.options.values import SampleData
+from toco_py.stages import Stages
 from toco_py.validate.calls import choose_calls
 from toco_py.validate.checker import Checker
 from toco_py.validate.quantized import QuantizedChecker
@@ -14,26 +14,23 @@ from toco_py.validate.results import Validation
 from toco_py.validate.rounding import FLOAT32_TOLERANCE
 from toco_py.validate.time_limit import time_limit
 
-if TYPE_CHECKING:
-    from toco_py.api.conversion import Conversion
-
 # A graph that itself rounds coarsely does so a little differently in every runtime.
 COARSE_OPERATORS = {"Quantized": 0.1, "Requant": 0.1, "FakeQuant": 0.03, "Quantize": 0.03}
 COARSE_TYPES = {"float16": 0.01, "bfloat16": 0.05}
 
 
 def validate(
-    conversion: Conversion, data: Any = None, tolerance: float | None = None, timeout: float | None = None
+    stages: Stages, data: SampleData | None = None, tolerance: float | None = None, timeout: float | None = None
 ) -> Validation:
     with time_limit(timeout):
-        return _validate(conversion, data, tolerance)
+        return _validate(stages, data, tolerance)
 
 
-def _validate(conversion: Conversion, data: Any, tolerance: float | None) -> Validation:
+def _validate(stages: Stages, data: SampleData | None, tolerance: float | None) -> Validation:
     """A quantised model is checked in two steps: converted in float, and then as it was asked for."""
-    calls, origin, required = choose_calls(conversion, data)
-    options = conversion.options
-    exact = conversion if options.exact() is options else conversion.again(options.exact())
+    calls, origin, required = choose_calls(stages, data)
+    options = stages.options
+    exact = stages if options.exact() is options else stages.again(options.exact())
     reference = Reference(exact, calls, required, _tolerance(exact))
     validation = Validation(reference.name, "", len(reference.calls), origin, tolerance or reference.tolerance)
     checker = Checker(exact, reference, validation)
@@ -44,20 +41,20 @@ def _validate(conversion: Conversion, data: Any, tolerance: float | None) -> Val
     checker.check()
     if options.float64_as_float32 and not validation.passed:
         checker.note("With --float64_as_float32, the cause may be digits that float32 lacks. Try without it.")
-    if exact is not conversion:
+    if exact is not stages:
         if not validation.passed:
             checker.note("This is the model before it is quantised.")
         else:
-            QuantizedChecker(conversion, reference, validation).check()
+            QuantizedChecker(stages, reference, validation).check()
     if validation.passed:
         checker.note_weak_outputs()
         checker.note_missed_branches()
     return validation
 
 
-def _tolerance(conversion: Conversion) -> float:
-    ops = every_operator(conversion.source)
-    operators = [operator for signature in conversion.imported for operator in signature.graph.walk()]
+def _tolerance(stages: Stages) -> float:
+    ops = every_operator(stages.source)
+    operators = [operator for signature in stages.imported for operator in signature.graph.walk()]
     types = {dtypes.name(dtype) for dtype in {y.dtype for operator in operators for y in operator.outputs}}
     coarse = [share for start, share in COARSE_OPERATORS.items() if any(op.startswith(start) for op in ops)]
     return max([FLOAT32_TOLERANCE, *coarse, *(share for name, share in COARSE_TYPES.items() if name in types)])

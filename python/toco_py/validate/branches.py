@@ -11,10 +11,11 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.control import If, While
 from toco_py.ops.elementwise import Cast, Comparison, Select
+from toco_py.targets.target import Call
 from toco_py.validate.dataflow import input_sources
+from toco_py.validate.model_runner import ModelRunner
 from toco_py.validate.nodes import operator_of
-from toco_py.validate.runtimes import Call, Values
-from toco_py.validate.subjects import Subject
+from toco_py.validate.tensorflow_child import Values
 from toco_py.validate.time_limit import TimedInterpreter
 
 Outcome = tuple[Array, bool]  # a condition, and a value that one of its elements had
@@ -109,7 +110,7 @@ def _other_values(value: np.ndarray, thresholds: Sequence[np.ndarray]) -> Iterat
             yield from (np.asarray(level * (1 + side * np.abs(value)), value.dtype) for side in (1, -1))
 
 
-def never_taken(original: Subject, source: Source, calls: Sequence[Call]) -> list[str]:
+def never_taken(original: ModelRunner, source: Source, calls: Sequence[Call]) -> list[str]:
     """The nodes with a branch that none of the calls takes."""
     branches = [Branches(signature.graph, source) for signature in original.model]
     seen: set[Outcome] = set()

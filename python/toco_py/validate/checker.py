@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,27 +14,25 @@ from toco_py.errors import ConversionError, listed
 from toco_py.interpreter import Interpreter
 from toco_py.ir import dims, dtypes
 from toco_py.ops.custom import Foreign
+from toco_py.stages import Stages
 from toco_py.support import child_process
 from toco_py.validate import stability
 from toco_py.validate.branches import never_taken
-from toco_py.validate.calls import has_state, leading_to
-from toco_py.validate.dataflow import chooses
+from toco_py.validate.calls import call_with_history, has_state
+from toco_py.validate.dataflow import is_discontinuous
 from toco_py.validate.detections import with_unused_rows_of
-from toco_py.validate.locating import Locator
-from toco_py.validate.measures import Leeway, by_peak, difference, in_same_order, is_real, peak
+from toco_py.validate.first_divergence import Locator
+from toco_py.validate.metrics import Leeway, by_peak, difference, in_same_order, is_real, peak
+from toco_py.validate.model_runner import ModelRunner
 from toco_py.validate.reference import Reference
 from toco_py.validate.results import OutputCheck, Validation
 from toco_py.validate.rounding import Rounding
-from toco_py.validate.runtimes import Values
-from toco_py.validate.stability import Place
-from toco_py.validate.subjects import Subject
+from toco_py.validate.stability import OutputIndex
+from toco_py.validate.tensorflow_child import Values
 from toco_py.validate.time_limit import TimedOut
 
-if TYPE_CHECKING:
-    from toco_py.api.conversion import Conversion
 
-
-class Column(NamedTuple):
+class OutputSeries(NamedTuple):
     """One output, in every call of its signature."""
 
     name: str
@@ -46,33 +44,33 @@ class Column(NamedTuple):
 class Checker:
     """Fills in `validation` for a model that should give the reference's results up to rounding."""
 
-    def __init__(self, conversion: Conversion, reference: Reference, validation: Validation) -> None:
-        self.conversion, self.reference, self.validation = conversion, reference, validation
+    def __init__(self, stages: Stages, reference: Reference, validation: Validation) -> None:
+        self.stages, self.reference, self.validation = stages, reference, validation
         self.calls = reference.calls
-        self.subject = Subject(conversion.model, conversion.options, conversion.target)
+        self.subject = ModelRunner(stages.model, stages.target)
         self.file_ran = False
-        self.skipped: set[Place] = set(reference.random)  # outputs whose values cannot be compared
-        self.leeways: dict[Place, Leeway] = {}
+        self.skipped: set[OutputIndex] = set(reference.random)  # outputs whose values cannot be compared
+        self.leeways: dict[OutputIndex, Leeway] = {}
 
     def check(self) -> None:
         results = self.run()
         if results is None:
             return
         expected, tolerance = self.reference.results, self.validation.tolerance
-        if self.conversion.options.fuse_detection:
+        if self.stages.options.fuse_detection:
             results = list(map(in_same_order, results, expected))
-        if has_state(self.conversion.imported):
+        if has_state(self.stages.imported):
             self._allow_for_rounding(range(len(self.calls)), results)
         else:
             for call in range(len(self.calls)):
                 self._allow_for_rounding([call], results)
         while wrong := self.compare(results, expected):
             call, error = min(wrong)
-            calls = leading_to(self.conversion.imported, self.calls, call)
-            locator = Locator(self.conversion, calls, tolerance, min(tolerance, max(error / 100, tolerance / 10)))
+            calls = call_with_history(self.stages.imported, self.calls, call)
+            locator = Locator(self.stages, calls, tolerance, min(tolerance, max(error / 100, tolerance / 10)))
             culprit = locator.first(self.reference, self.file_ran)
-            chose = culprit and culprit.array.producer and chooses(culprit.array.producer)
-            if not (culprit and chose and self._excuse_ties(call, culprit.divergence.node)):
+            chose = culprit and culprit.array.producer and is_discontinuous(culprit.array.producer)
+            if not (culprit and chose and self._skip_near_ties(call, culprit.divergence.node)):
                 self.validation.divergence = culprit.divergence if culprit else None
                 return
 
@@ -84,7 +82,7 @@ class Checker:
         def all_agree() -> bool:
             return not any(self._differs((call, at), results[call][at], expected[call][at]) for call, at in places)
 
-        def run(interpreter: Interpreter) -> dict[Place, np.ndarray]:
+        def run(interpreter: Interpreter) -> dict[OutputIndex, np.ndarray]:
             outputs = original.interpret([self.calls[call] for call in calls], interpreter)
             return {(call, at): value for call, values in zip(calls, outputs) for at, value in enumerate(values)}
 
@@ -101,7 +99,7 @@ class Checker:
             if all_agree():
                 return
 
-    def _differs(self, place: Place, got: np.ndarray, want: np.ndarray) -> bool:
+    def _differs(self, place: OutputIndex, got: np.ndarray, want: np.ndarray) -> bool:
         leeway = self.leeways.get(place, Leeway())
         if want.shape != self.reference.results[place[0]][place[1]].shape:
             leeway = Leeway()
@@ -109,14 +107,14 @@ class Checker:
 
     def run(self) -> list[Values] | None:
         """The subject's results, in its runtime if possible; None if it fails."""
-        subject, validation = self.subject, self.validation
+        subject, validation, runtime = self.subject, self.validation, self.stages.target.runtime
         try:
-            if not child_process.installed(subject.package):
-                self.note(f"The file itself was not run: {subject.package.replace('_', '-')} is not installed.")
+            if not child_process.installed(runtime.package):
+                self.note(f"The file itself was not run: {runtime.package.replace('_', '-')} is not installed.")
             else:
-                validation.subject = f"the file in {subject.runtime}"
+                validation.subject = f"the file in {runtime.name}"
                 try:
-                    results = subject.run_file(self.calls)
+                    results = subject.run_file(self.calls, self.stages.file)
                     self.file_ran = True
                     return [
                         with_unused_rows_of(want, got, subject, call)
@@ -125,7 +123,7 @@ class Checker:
                 except child_process.ChildError as error:
                     if not self._needs_own_runtime(str(error)):
                         raise
-                    self.note(f"The file itself was not run: {subject.runtime} lacks its custom operators.")
+                    self.note(f"The file itself was not run: {runtime.name} lacks its custom operators.")
             validation.subject = "the final model in toco-py's interpreter"
             return subject.interpret(self.calls)
         except ConversionError as error:
@@ -138,21 +136,21 @@ class Checker:
             return None
 
     def _needs_own_runtime(self, error: str) -> bool:
-        o = self.conversion.options
+        o = self.stages.options
         asked = o.allow_custom_ops or o.enable_select_tf_ops or o.force_select_tf_ops
         return asked and ("unresolved custom op" in error or "Select TensorFlow op" in error)
 
-    def columns(self) -> Iterator[Column]:
+    def output_series(self) -> Iterator[OutputSeries]:
         model = self.subject.model
         for at, signature in enumerate(model):
             calls = [index for index, call in enumerate(self.calls) if call.signature == at]
             for position, name in enumerate(signature.output_names):
-                yield Column(f"{signature.key}/{name}" if len(model) > 1 else name, at, position, calls)
+                yield OutputSeries(f"{signature.key}/{name}" if len(model) > 1 else name, at, position, calls)
 
     def compare(self, results: Sequence[Values], expected: Sequence[Values]) -> list[tuple[int, float]]:
         """Records each output's error. Returns the calls that exceed the tolerance, with their errors."""
         self.validation.outputs, wrong = [], []
-        for name, _, position, calls in self.columns():
+        for name, _, position, calls in self.output_series():
             check = OutputCheck(name)
             for call in calls:
                 got, want = results[call][position], expected[call][position]
@@ -169,10 +167,10 @@ class Checker:
             self.validation.outputs.append(check)
         return wrong
 
-    def _excuse_ties(self, call: int, node: str) -> bool:
-        calls = leading_to(self.conversion.imported, self.calls, call)
+    def _skip_near_ties(self, call: int, node: str) -> bool:
+        calls = call_with_history(self.stages.imported, self.calls, call)
 
-        def differs(place: Place, got: np.ndarray, want: np.ndarray) -> bool:
+        def differs(place: OutputIndex, got: np.ndarray, want: np.ndarray) -> bool:
             return place[0] == len(calls) - 1 and self._differs((call, place[1]), got, want)
 
         unstable = stability.unstable_outputs(self.reference.original, calls, differs)
@@ -181,13 +179,13 @@ class Checker:
             self.skipped |= places
             self.note(
                 f"On sample {call + 1}, node {node!r} meets a near tie that rounding decides, also in the original:"
-                " the outputs that hang on it were not compared."
+                " the outputs that depend on it were not compared."
             )
         return bool(places)
 
     def note_missed_branches(self) -> None:
         with contextlib.suppress(ConversionError):  # the interpreter lacks an operator
-            if nodes := never_taken(self.reference.original, self.conversion.source, self.calls):
+            if nodes := never_taken(self.reference.original, self.stages.source, self.calls):
                 self.note(
                     f"A branch of {listed(nodes)} was never taken, so it was not checked;"
                     " give --validation_data that takes it."
@@ -197,7 +195,7 @@ class Checker:
         random: list[str] = []
         partly_random: list[str] = []
         empty, constant = [], []
-        for name, _, position, calls in self.columns():
+        for name, _, position, calls in self.output_series():
             values = [self.reference.results[call][position] for call in calls]
             drawn = [(call, position) in self.reference.random for call in calls]
             if any(drawn):

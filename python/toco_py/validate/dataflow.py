@@ -40,17 +40,17 @@ def input_sources(graphs: Iterable[Graph]) -> dict[Array, frozenset[Array]]:
     return sources
 
 
-def chooses(operator: Operator) -> bool:
+def is_discontinuous(operator: Operator) -> bool:
     """Whether the least change of a real operand can change the result by much."""
     if operator.op.subgraphs:
-        return any(chooses(inner) for graph in operator.op.subgraphs for inner in graph.operators)
+        return any(is_discontinuous(inner) for graph in operator.op.subgraphs for inner in graph.operators)
     if isinstance(operator.op, Shape) or not any(dtypes.is_float(x.dtype) and not x.constant for x in operator.inputs):
         return False
     is_stepped = isinstance(operator.op, Floor | Ceil | Round | FloorDiv | Sign | FakeQuant | DetectionPostProcess)
     return is_stepped or any(y.dtype.kind in "biu" for y in operator.outputs)
 
 
-class Meaning(enum.Enum):
+class OutputKind(enum.Enum):
     """What an output of a quantised model stands for, which says how noise may change it."""
 
     AMOUNT = enum.auto()  # a little, also if it is rounded to an integer
@@ -59,33 +59,35 @@ class Meaning(enum.Enum):
     UNSTABLE = enum.auto()  # at will: a box, a score or a count that follows a choice
 
 
-def output_meanings(graph: Graph) -> list[Meaning]:
+def output_kinds(graph: Graph) -> list[OutputKind]:
     noisy = _downstream(graph, lambda operator: isinstance(operator.op, Layer | MatMul) or bool(operator.op.subgraphs))
-    chosen = _downstream(graph, lambda operator: _holds(operator, _picks) and not noisy.isdisjoint(operator.outputs))
-    selected = _downstream(graph, lambda operator: _holds(operator, _selects) and operator.outputs[0] in noisy)
+    chosen = _downstream(graph, lambda operator: _contains(operator, _picks) and not noisy.isdisjoint(operator.outputs))
+    selected = _downstream(graph, lambda operator: _contains(operator, _selects) and operator.outputs[0] in noisy)
     counted = _downstream(
         graph, lambda operator: isinstance(operator.op, Shape | Sum) and operator.inputs[0] in selected
     )
 
-    def meaning(y: Array) -> Meaning:
+    def kind(y: Array) -> OutputKind:
         if y in counted or (y in chosen and y.dtype.kind in "fcV"):
-            return Meaning.UNSTABLE
+            return OutputKind.UNSTABLE
         if y in selected:
-            return Meaning.SELECTION
-        return Meaning.LABEL if y in chosen or y.dtype.kind in "bO" else Meaning.AMOUNT
+            return OutputKind.SELECTION
+        return OutputKind.LABEL if y in chosen or y.dtype.kind in "bO" else OutputKind.AMOUNT
 
-    return [meaning(y) for y in graph.outputs]
+    return [kind(y) for y in graph.outputs]
 
 
 def _picks(operator: Operator) -> bool:
-    return chooses(operator) and (isinstance(operator.op, Comparison) or not isinstance(operator.op, Elementwise))
+    return is_discontinuous(operator) and (
+        isinstance(operator.op, Comparison) or not isinstance(operator.op, Elementwise)
+    )
 
 
 def _selects(operator: Operator) -> bool:
     return isinstance(operator.op, TopK | Where | NonMaxSuppression | DetectionPostProcess)
 
 
-def _holds(operator: Operator, test: Callable[[Operator], bool]) -> bool:
+def _contains(operator: Operator, test: Callable[[Operator], bool]) -> bool:
     inner = [each for graph in operator.op.subgraphs for each in graph.walk()]
     return bool(operator.outputs) and any(test(each) for each in inner or [operator] if not each.op.subgraphs)
 

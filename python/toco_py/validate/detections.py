@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
-from toco_py.ir.model import Array, Operator
+from toco_py.ir.model import Array
 from toco_py.ops.detection import DetectionPostProcess
 from toco_py.ops.elementwise import Cast, Elementwise
 from toco_py.ops.quantization import Requantize
 from toco_py.ops.shapes import Reshaping
-from toco_py.validate.runtimes import Call, Values
-from toco_py.validate.subjects import Subject
+from toco_py.targets.target import Call
+from toco_py.validate.model_runner import ModelRunner
+from toco_py.validate.tensorflow_child import Values
 
 
-def with_unused_rows_of(expected: Values, got: Values, subject: Subject, call: Call) -> Values:
+def with_unused_rows_of(expected: Values, got: Values, subject: ModelRunner, call: Call) -> Values:
     """`got`, with the expected values wherever it shows an unused row."""
     graph = subject.model[call.signature].graph
     unused: dict[Array, np.ndarray] = {}
@@ -23,7 +25,9 @@ def with_unused_rows_of(expected: Values, got: Values, subject: Subject, call: C
         op, inputs = operator.op, operator.inputs
         if isinstance(op, DetectionPostProcess):
             counts = [value for y, value in zip(graph.outputs, got) if _origin(y) is operator.outputs[3]]
-            unused |= _unused_slots(operator, (counts or [subject.trace([call])[operator.outputs[3]]])[0].item())
+            unused |= _unused_slots(
+                op, operator.outputs, (counts or [subject.trace([call])[operator.outputs[3]]])[0].item()
+            )
         elif unused.keys().isdisjoint(inputs) or not all(x.is_static for x in (*inputs, *operator.outputs)):
             continue
         elif isinstance(op, Elementwise):
@@ -40,8 +44,8 @@ def with_unused_rows_of(expected: Values, got: Values, subject: Subject, call: C
     ]
 
 
-def _unused_slots(operator: Operator, count: float) -> dict[Array, np.ndarray]:
-    op, (boxes, classes, scores, _) = operator.op, operator.outputs
+def _unused_slots(op: DetectionPostProcess, outputs: Sequence[Array], count: float) -> dict[Array, np.ndarray]:
+    boxes, classes, scores, _ = outputs
     slots, width = np.arange(op.rows)[None], 1 if op.use_regular_nms else op.max_classes_per_detection
     unused = (slots // width >= np.rint(count)) | (slots % width >= op.num_classes)
     return {boxes: unused[..., None].repeat(4, 2), classes: unused, scores: unused}

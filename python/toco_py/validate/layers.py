@@ -3,37 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from toco_py.frontend.tensorflow.graph.node import parse_tensor
 from toco_py.ir.model import Array
-from toco_py.validate.calls import leading_to
-from toco_py.validate.measures import Noise, ScaledNoise, is_real
+from toco_py.stages import Stages
+from toco_py.targets.target import Call
+from toco_py.validate.calls import call_with_history
+from toco_py.validate.metrics import Noise, ScaledNoise, is_real
+from toco_py.validate.model_runner import ModelRunner, Trace
 from toco_py.validate.nodes import operator_of
 from toco_py.validate.results import LayerError
-from toco_py.validate.runtimes import Call
-from toco_py.validate.subjects import Subject, Trace
-
-if TYPE_CHECKING:
-    from toco_py.api.conversion import Conversion
 
 MAX_CALLS = 8
 
 
-def layer_errors(conversion: Conversion, calls: Sequence[Call]) -> list[LayerError]:
+def layer_errors(stages: Stages, calls: Sequence[Call]) -> list[LayerError]:
     """The final model's arrays against the imported model's, worst first. Each includes the error of those before."""
-    original, final = Subject(conversion.imported, conversion.options), Subject(conversion.model, conversion.options)
+    original, final = ModelRunner(stages.imported), ModelRunner(stages.model)
     noises: dict[str, tuple[Noise, list[int]]] = {}
     for index in range(min(len(calls), MAX_CALLS)):
-        some = leading_to(conversion.imported, calls, index)
+        some = call_with_history(stages.imported, calls, index)
         expected = {x.name: value for x, value in original.trace(some).items() if is_real(value)}
         for name, (x, value) in _counterparts(final.trace(some), expected).items():
             noise = Noise() if x.name else ScaledNoise()  # the quantiser scaled its channels, so it lost its name
             noises.setdefault(name, (noise, list(value.shape)))[0].add(value, expected[name])
     layers = [
-        LayerError(name, operator_of(conversion.source, parse_tensor(name)[0]), shape, noise.snr_db, position)
+        LayerError(name, operator_of(stages.source, parse_tensor(name)[0]), shape, noise.snr_db, position)
         for position, (name, (noise, shape)) in enumerate(noises.items())
         if noise.snr_db is not None
     ]

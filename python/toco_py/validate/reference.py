@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from toco_py.errors import ConversionError
+from toco_py.stages import Stages
 from toco_py.support import child_process
-from toco_py.validate import runtimes, stability
-from toco_py.validate.graph_surgery import Unsafe
-from toco_py.validate.runtimes import Call, Values
+from toco_py.targets.target import Call
+from toco_py.validate import stability, tensorflow_child
+from toco_py.validate.graph_pruning import UnsafeGraph
+from toco_py.validate.model_runner import ModelRunner
 from toco_py.validate.sessions import Session
-from toco_py.validate.subjects import Subject
+from toco_py.validate.tensorflow_child import Values
 from toco_py.validate.time_limit import TimedOut, call_in_child
-
-if TYPE_CHECKING:
-    from toco_py.api.conversion import Conversion
 
 
 class Reference:
-    def __init__(self, conversion: Conversion, calls: Sequence[Call], required: int, tolerance: float) -> None:
+    def __init__(self, stages: Stages, calls: Sequence[Call], required: int, tolerance: float) -> None:
         """Calls after the `required` ones are dropped if TensorFlow refuses them. `tolerance` is the default."""
-        self.conversion, self.calls, self.tolerance = conversion, calls, tolerance
-        self.original = Subject(conversion.imported, conversion.options)
+        self.stages, self.calls, self.tolerance = stages, calls, tolerance
+        self.original = ModelRunner(stages.imported)
         self.why_not_tensorflow = ""
         self.results = self._results(required)
         self.random = stability.random_outputs(self.original, self.calls)
@@ -36,15 +34,15 @@ class Reference:
     def _results(self, required: int) -> list[Values]:
         try:
             if child_process.installed("tensorflow"):
-                session = Session(self.conversion, self.calls)
+                session = Session(self.stages, self.calls)
                 work = session.graph, session.setup, session.steps, required
-                results = call_in_child("TensorFlow", runtimes.tensorflow, *work)
+                results = call_in_child("TensorFlow", tensorflow_child.tensorflow, *work)
                 self.calls = [self.calls[at] for at in results]
                 return list(results.values())
             self.why_not_tensorflow = "it is not installed"
         except TimedOut as error:
             raise ConversionError(f"cannot validate: {error}") from error
-        except (Unsafe, ConversionError) as error:
+        except (UnsafeGraph, ConversionError) as error:
             self.why_not_tensorflow = str(error).partition(". ")[0].partition(" in binary running on")[0].rstrip(".")
         try:
             return self.original.interpret(self.calls)
@@ -57,10 +55,10 @@ class Reference:
         if self.why_not_tensorflow:
             return {}
         try:
-            session = Session(self.conversion, calls, names)
+            session = Session(self.stages, calls, names)
             found = call_in_child(
-                "TensorFlow", runtimes.tensorflow_tensors, session.graph, session.setup, session.steps
+                "TensorFlow", tensorflow_child.tensorflow_tensors, session.graph, session.setup, session.steps
             )
-        except (Unsafe, ConversionError):
+        except (UnsafeGraph, ConversionError):
             return {}
         return {session.probes[name]: value for name, value in found.items()}

@@ -17,9 +17,9 @@ from toco_py.ops.image import CropAndResize, MaxPool, ResizeBilinear, ResizeNear
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.shapes import Bitcast, Range, Shape
 from toco_py.ops.state import AssignVariable, Random
-from toco_py.validate.dataflow import chooses, input_sources
-from toco_py.validate.measures import Leeway, by_peak, distance, is_real, peak
-from toco_py.validate.subjects import Subject
+from toco_py.validate.dataflow import input_sources, is_discontinuous
+from toco_py.validate.metrics import Leeway, by_peak, distance, is_real, peak
+from toco_py.validate.model_runner import ModelRunner
 from toco_py.validate.time_limit import TimedInterpreter
 
 Key = TypeVar("Key")
@@ -30,9 +30,9 @@ FLOAT32_TOLERANCE = 1e-3
 FLOAT32_NOISE = 6e-5
 # Past the tolerance of an output's largest value, only this share of the noise's effect is allowed.
 STRICT_SHARE = 1 / 16
-NOISY_RUNS, RANDOM_TILTS = 4, 8
+NOISY_RUNS, RANDOM_TIE_BREAKS = 4, 8
 TIE_MARGIN = 4  # real values add up many flipped ties, and other runtimes flip other ones
-GRID_ZERO_SHARE = 1e-4  # a runtime may compute a grid's zero as a sum that cancels
+QUANTIZED_ZERO_SHARE = 1e-4  # a runtime may compute a quantised zero as a sum that cancels
 
 EXACT = (
     *(Shape, Bitcast, Range, AssignVariable, MaxPool, ResizeNearest, reductions.Max, reductions.Min, activations.Clamp),
@@ -56,7 +56,7 @@ class Noisy(TimedInterpreter):
 
     def step(self, operator: Operator, operands: list[np.ndarray]) -> list[np.ndarray]:
         op = operator.op
-        if op.moves or op.subgraphs or isinstance(op, EXACT) or chooses(operator):
+        if op.moves or op.subgraphs or isinstance(op, EXACT) or is_discontinuous(operator):
             return super().step(operator, operands)
         noisy = [
             value if x.constant or _is_exact(operator, value) else self.added(value, value)
@@ -101,7 +101,7 @@ class _Replaying(Noisy):
         self.visits: collections.Counter[Operator] = collections.Counter()
 
     def step(self, operator: Operator, operands: list[np.ndarray]) -> list[np.ndarray]:
-        if operator.op.subgraphs or not (chooses(operator) or isinstance(operator.op, Random)):
+        if operator.op.subgraphs or not (is_discontinuous(operator) or isinstance(operator.op, Random)):
             return super().step(operator, operands) if self.amount else self.plain(operator, operands)
         self.visits[operator] += 1
         return self.choose((operator, self.visits[operator]), operands)
@@ -125,12 +125,12 @@ class _Replaying(Noisy):
         return [new if is_real(new) and new.shape == old.shape else old for new, old in zip(results, first)]
 
 
-class _Tilting(_Replaying):
+class _TieBreaking(_Replaying):
     """Decides the ties of elementwise choices upwards, downwards, or with a `direction` of 0, at random."""
 
-    def __init__(self, choices: _Choices, tilted: set[Operator], direction: int, seed: int) -> None:
+    def __init__(self, choices: _Choices, tied: set[Operator], direction: int, seed: int) -> None:
         super().__init__(choices, 0, seed)
-        self.tilted, self.direction = tilted, direction
+        self.tied, self.direction = tied, direction
 
     def choose(self, visit: Visit, operands: list[np.ndarray]) -> list[np.ndarray]:
         operator, first = visit[0], self.choices.results.get(visit)
@@ -142,7 +142,7 @@ class _Tilting(_Replaying):
             return results
         if spread is None or spread.size == 1:  # a ranking or a lone choice may steer everything after it
             return first
-        if operator not in self.tilted:
+        if operator not in self.tied:
             return results
         signs = self.direction or self.random.choice([-1, 1], spread.shape)
         return self.plain(operator, [np.asarray(operands[0] + signs * spread, operands[0].dtype), *operands[1:]])
@@ -152,7 +152,7 @@ class Rounding(Generic[Key]):
     """The leeway of the tensors that `run` gives. `tolerance` is the default one, which says how the graph rounds."""
 
     def __init__(
-        self, original: Subject, run: Callable[[TimedInterpreter], dict[Key, np.ndarray]], tolerance: float
+        self, original: ModelRunner, run: Callable[[TimedInterpreter], dict[Key, np.ndarray]], tolerance: float
     ) -> None:
         self.original, self.run, self.tolerance = original, run, tolerance
         self.choices = _Choices()
@@ -168,13 +168,13 @@ class Rounding(Generic[Key]):
                 self._widen(self.spreads, _Replaying(self.choices, sign * amount, seed))
                 yield
         sources = input_sources([signature.graph for signature in self.original.model])
-        tilted = {
+        tied = {
             operator
             for (operator, _), spread in self.choices.spreads.items()
             if spread.any() and sources[operator.outputs[0]]  # sizes and coordinates must not be off by one
         }
-        for seed, direction in enumerate((1, -1, *[0] * RANDOM_TILTS) if tilted else ()):
-            self._widen(self.flips, _Tilting(self.choices, tilted, direction, seed))
+        for seed, direction in enumerate((1, -1, *[0] * RANDOM_TIE_BREAKS) if tied else ()):
+            self._widen(self.flips, _TieBreaking(self.choices, tied, direction, seed))
             yield
 
     def _widen(self, largest: dict[Key, np.ndarray], interpreter: TimedInterpreter) -> None:
@@ -194,5 +194,5 @@ class Rounding(Generic[Key]):
             if not peak(want):  # nothing but zeros gives no scale
                 return by_peak(want)
             moved = TIE_MARGIN * np.maximum(scale, flips / self.tolerance)
-            return Leeway(np.clip(moved, GRID_ZERO_SHARE * peak(want), peak(want)))
+            return Leeway(np.clip(moved, QUANTIZED_ZERO_SHARE * peak(want), peak(want)))
         return Leeway(np.maximum(np.minimum(scale, peak(want)), STRICT_SHARE * scale), TIE_MARGIN * flips)

@@ -1,4 +1,4 @@
-"""Which outputs cannot be expected to repeat: those that hang on random numbers or near ties."""
+"""Which outputs cannot be expected to repeat: those that depend on random numbers or near ties."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from toco_py.errors import ConversionError
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Operator
 from toco_py.ops.state import Random, RandomUniform
-from toco_py.validate.measures import difference
+from toco_py.targets.target import Call
+from toco_py.validate.metrics import difference
+from toco_py.validate.model_runner import ModelRunner
 from toco_py.validate.rounding import Noisy
-from toco_py.validate.runtimes import Call
-from toco_py.validate.subjects import Subject
 from toco_py.validate.time_limit import TimedInterpreter
 
-Place = tuple[int, int]  # of an output: which call, and which of its results
-Differs = Callable[[Place, np.ndarray, np.ndarray], bool]
+OutputIndex = tuple[int, int]  # of an output: which call, and which of its results
+Differs = Callable[[OutputIndex, np.ndarray, np.ndarray], bool]
 ROUNDING = 2e-6  # of a float32 sum in another order, as a share of its typical size
 
 
-def random_outputs(original: Subject, calls: Sequence[Call]) -> set[Place]:
+def random_outputs(original: ModelRunner, calls: Sequence[Call]) -> set[OutputIndex]:
     """Dropout that keeps everything draws numbers too, so this looks at what changes with them."""
     if not any(isinstance(operator.op, Random) for s in original.model for operator in s.graph.walk()):
         return set()
@@ -29,14 +29,14 @@ def random_outputs(original: Subject, calls: Sequence[Call]) -> set[Place]:
     return _changing(original, calls, variants, lambda _, got, want: difference(got, want).error > 0)
 
 
-def unstable_outputs(original: Subject, calls: Sequence[Call], differs: Differs) -> set[Place]:
+def unstable_outputs(original: ModelRunner, calls: Sequence[Call], differs: Differs) -> set[OutputIndex]:
     """Those that change when sums are rounded differently."""
     return _changing(original, calls, [Noisy(sign * ROUNDING, seed) for seed in range(2) for sign in (1, -1)], differs)
 
 
 def _changing(
-    original: Subject, calls: Sequence[Call], variants: Sequence[Interpreter], differs: Differs
-) -> set[Place]:
+    original: ModelRunner, calls: Sequence[Call], variants: Sequence[Interpreter], differs: Differs
+) -> set[OutputIndex]:
     first, changing = original.interpret(calls), set()
     for interpreter in variants:
         try:

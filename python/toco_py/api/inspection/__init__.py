@@ -23,7 +23,7 @@ MAX_LISTED = 24
 
 class Inspection:
     def __init__(self, path: str, options: Options, verbose: bool = False) -> None:
-        self.path, self.most = path, None if verbose else MAX_LISTED
+        self.path, self.limit = path, None if verbose else MAX_LISTED
         with only_conversion_errors():
             readable, self.options = tf_export.readable(path, options, self)
             self.source = source.load(readable, self.options)
@@ -34,11 +34,11 @@ class Inspection:
         for key, ports in self.source.signatures.items():
             yield f"\nSignature {key}"
             for side, named in (("input ", ports.inputs), ("output", ports.outputs)):
-                yield from self._ends(side, {name: port.tensor for name, port in named.items()})
+                yield from self._tensors(side, {name: port.tensor for name, port in named.items()})
         if not self.plan.uses_signature:
             yield "\nLikely inputs and outputs"
             for side, found in (("input ", self.plan.found_inputs), ("output", self.plan.found_outputs)):
-                yield from self._ends(side, {tensor_name(tensor): tensor for tensor in found})
+                yield from self._tensors(side, {tensor_name(tensor): tensor for tensor in found})
         yield from self._operators()
         yield from self.plan.lines()
 
@@ -49,8 +49,8 @@ class Inspection:
         facts += [f"tags {','.join(s.tags)}"] if s.tags else []
         yield f"{self.path}: {', '.join(facts)}, {file_size(s.weight_bytes() + _constant_bytes(s))} of weights"
 
-    def _ends(self, side: str, named: Mapping[str, Tensor]) -> Iterator[str]:
-        names = list(named)[: self.most]
+    def _tensors(self, side: str, named: Mapping[str, Tensor]) -> Iterator[str]:
+        names = list(named)[: self.limit]
         for name in names:
             dtype, shape = input_types.describe(self.source, self.options, named[name])
             sizes = " of unknown rank" if shape is None else dims.show("?" if n is None else n for n in shape)

@@ -37,9 +37,9 @@ def suggest(source: Source, whole: Cut, unsupported: Collection[str]) -> Cut | N
     ]
     outputs = [y for y in dict.fromkeys([*whole.outputs, *feeding]) if y[0] not in removed and y[0] not in early]
     outputs = [y for y in outputs if y not in whole.inputs]
-    ends = [*whole.inputs, *(x for node in nodes for x in node.inputs if x[0] in early)]
-    read = {x for node in _between(source, Cut(ends, outputs)) for x in node.inputs}
-    inputs = [x for x in dict.fromkeys(ends) if x in read]
+    candidates = [*whole.inputs, *(x for node in nodes for x in node.inputs if x[0] in early)]
+    read = {x for node in _between(source, Cut(candidates, outputs)) for x in node.inputs}
+    inputs = [x for x in dict.fromkeys(candidates) if x in read]
     return Cut(inputs, outputs) if inputs and outputs else None
 
 

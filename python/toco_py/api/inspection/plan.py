@@ -6,8 +6,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 from toco_py.api import conversion
 from toco_py.api.inspection import cuts
@@ -24,9 +23,9 @@ from toco_py.options import Options
 from toco_py.options.checks import make_options
 from toco_py.passes.float64 import NeedsFloat64
 
-KEEPS_ALL = re.compile(r"keep[_-]?prob|keep_rate", re.IGNORECASE)
+KEEP_PROBABILITY = re.compile(r"keep[_-]?prob|keep_rate", re.IGNORECASE)
 SWITCHES = ("allow_custom_ops", "float64_as_float32")
-TRAINS = re.compile(r"train|phase", re.IGNORECASE)
+TRAINING_FLAG = re.compile(r"train|phase", re.IGNORECASE)
 
 
 class Plan:
@@ -37,15 +36,15 @@ class Plan:
         self.uses_signature = bool(source.signatures) and not (options.input_arrays or options.output_arrays)
         if self.uses_signature and DEFAULT_KEY not in source.signatures and len(source.signatures) > 1:
             self.flags.setdefault("saved_model_signature_key", next(iter(source.signatures)))
-        self.found_inputs, self.found_outputs = self._ends()
+        self.found_inputs, self.found_outputs = self._inputs_and_outputs()
         self.inputs, self.outputs = self.found_inputs, self.found_outputs
         self._cut()
-        self._name_ends()
+        self._name_inputs_and_outputs()
 
-    def _ends(self) -> tuple[list[Tensor], list[Tensor]]:
+    def _inputs_and_outputs(self) -> tuple[list[Tensor], list[Tensor]]:
         if self.source.signatures or self.options.output_arrays:
             chosen = endpoints.choose(self.source, make_options(self.flags))
-            return [x for ends in chosen for x in ends.inputs], [y for ends in chosen for y in ends.outputs]
+            return [x for each in chosen for x in each.inputs], [y for each in chosen for y in each.outputs]
         outputs = discovery.likely_outputs(self.source)
         given = [resolve(self.source, name, {}) for name in self.options.input_arrays or ()]
         frozen = [resolve(self.source, name, {}) for name in self.options.freeze or ()]
@@ -74,7 +73,7 @@ class Plan:
         for stale in ("input_shapes", "input_data_types"):
             self.flags.pop(stale, None)
 
-    def _name_ends(self) -> None:
+    def _name_inputs_and_outputs(self) -> None:
         types = {x: input_types.describe(self.source, self.options, x) for x in self.inputs}
         if not self.uses_signature and self.outputs:
             frozen = {} if self.options.input_arrays else {x: _inference_value(x, *types[x]) for x in self.inputs}
@@ -110,16 +109,16 @@ class Plan:
         return "This command converts it:"
 
 
-def _inference_value(tensor: Tensor, dtype: Any, shape: Sequence[int | None] | None) -> str:
+def _inference_value(tensor: Tensor, dtype: dtypes.DType | None, shape: Sequence[int | None] | None) -> str:
     """What to freeze a training switch to."""
     if shape or dtype is None:
         return ""
-    if dtype == dtypes.bool_ and TRAINS.search(tensor[0]):
+    if dtype == dtypes.bool_ and TRAINING_FLAG.search(tensor[0]):
         return "false"
-    return "1.0" if dtypes.is_float(dtype) and KEEPS_ALL.search(tensor[0]) else ""
+    return "1.0" if dtypes.is_float(dtype) and KEEP_PROBABILITY.search(tensor[0]) else ""
 
 
-def _shape_text(shape: Any) -> str:
+def _shape_text(shape: Sequence[int | None]) -> str:
     return ",".join("-1" if size is None else str(size) for size in shape)
 
 
@@ -127,8 +126,9 @@ def _given_flags(o: Options) -> dict[str, str]:
     """The options that say what to read, as text again."""
     lists = ("saved_model_tag_set", "saved_model_signature_key", "input_arrays", "output_arrays", "input_data_types")
     states = ("{" + ",".join(f"{k}:{v}" for k, v in state._asdict().items()) + "}" for state in o.rnn_states)
+    shapes = o.input_shapes.values() if isinstance(o.input_shapes, Mapping) else o.input_shapes or ()
     flags = {name: ",".join(getattr(o, name) or ()) for name in lists} | {
-        "input_shapes": ":".join(map(_shape_text, o.input_shapes or ())),
+        "input_shapes": ":".join(map(_shape_text, shapes)),
         "freeze": ",".join(f"{name}={json.dumps(value)}" for name, value in (o.freeze or {}).items()),
         "float64_as_float32": "true" if o.float64_as_float32 else "",
         "checkpoint": o.checkpoint or "",

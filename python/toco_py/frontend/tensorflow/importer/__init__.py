@@ -31,8 +31,9 @@ node_log: ContextVar[list[LoggedNode] | None] = ContextVar("node_log", default=N
 
 
 class Importer:
-    def __init__(self, source: Source, b: Builder, options: Options) -> None:
+    def __init__(self, source: Source, b: Builder, options: Options, flex_nodes: frozenset[str] = frozenset()) -> None:
         self.source, self.b, self.options = source, b, options
+        self.flex_nodes = flex_nodes  # they have converters, but the target refused them in an earlier try
         self.library = Library(source.functions)
         self.keeps_operators = options.allow_custom_ops or options.enable_select_tf_ops or options.force_select_tf_ops
         self.unrounded_noise: dict[Array, Array] = {}  # of quantised tensors that stand for random numbers
@@ -63,7 +64,7 @@ class Importer:
         return results
 
     def run_initializer(self, source: Source, b: Builder, feeds: Mapping[Tensor, Value], target: str) -> None:
-        Importer(source, b, self.options).run(feeds, [], [target])
+        Importer(source, b, self.options, self.flex_nodes).run(feeds, [], [target])
 
     def outputs_read(self, name: str) -> int:
         return 1 + self._last_output_read.get(name, 0)
@@ -89,7 +90,7 @@ class Importer:
         if self.keeps_operators and converter is not _call_by_name:
             from toco_py.frontend.tensorflow.importer import custom_ops
 
-            converter = custom_ops.chosen_converter(self.options, name, node, converter, inputs)
+            converter = custom_ops.chosen_converter(self.options, self.flex_nodes, name, node, converter, inputs)
         failures = [x for x in inputs if type(x) is Failure]
         if converter is None:
             raise Failure(ConversionError(node.op, [name]), failures, unknown_op=node.op)

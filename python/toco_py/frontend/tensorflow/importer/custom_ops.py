@@ -34,7 +34,12 @@ Result = tuple[DType, "tuple[int | None, ...] | None"]
 
 
 def chosen_converter(
-    options: Options, name: str, node: Node, converter: Converter | None, values: Sequence[Value]
+    options: Options,
+    flex_nodes: frozenset[str],
+    name: str,
+    node: Node,
+    converter: Converter | None,
+    values: Sequence[Value],
 ) -> Converter | None:
     """`name` is the node's, after those of the calls that lead to it."""
     inputs = [x for x in values if type(x) is Array]
@@ -44,7 +49,7 @@ def chosen_converter(
     may_flex = (options.enable_select_tf_ops or options.force_select_tf_ops) and _has_plain_tensors(node)
     if converter is None:
         return _flex if may_flex else _custom if options.allow_custom_ops else None
-    if may_flex and (options.force_select_tf_ops or name in options.flex_nodes):
+    if may_flex and (options.force_select_tf_ops or name in flex_nodes):
         return functools.partial(_flex, like=None if is_rank_assumed and node.op != "Reshape" else converter)
     if is_rank_assumed and _takes_any_rank(node, inputs):
         return functools.partial(_convert_any_rank, converter)

@@ -31,7 +31,8 @@ T = TypeVar("T")
 SKIP_SIGNATURE_ADVICE = "Choose other signatures with --saved_model_signature_key."
 
 
-def import_model(source: Source, options: Options) -> Model:
+def import_model(source: Source, options: Options, flex_nodes: frozenset[str] = frozenset()) -> Model:
+    """`flex_nodes` are imported as Flex operators, although they have converters."""
     chosen = choose(source, options)
     names = list(options.input_arrays or dict.fromkeys(name for endpoints in chosen for name in endpoints.input_names))
     shapes = _by_name(source, chosen, names, options.input_shapes, "--input_shapes")
@@ -43,7 +44,9 @@ def import_model(source: Source, options: Options) -> Model:
     roots = [name for endpoints in chosen for name, _ in endpoints.outputs]
     fed = set.intersection(*({*endpoints.inputs, *endpoints.frozen} for endpoints in chosen))
     graph, resources = with_explicit_reads(source, roots, fed), source.cached(Resources)
-    model = resources.until_stable(lambda: [_signature(graph, options, *pair) for pair in zip(chosen, inputs)])
+    model = resources.until_stable(
+        lambda: [_signature(graph, options, flex_nodes, *pair) for pair in zip(chosen, inputs)]
+    )
     return without_unseen_state(model) if any(variable.state for variable in resources.variables()) else model
 
 
@@ -82,7 +85,9 @@ def _tensor_of(source: Source, endpoints: Endpoints, name: str) -> Tensor:
     return ports[name].tensor if name in ports else parse_tensor(name)
 
 
-def _signature(source: Source, options: Options, endpoints: Endpoints, inputs: Sequence[Array]) -> Signature:
+def _signature(
+    source: Source, options: Options, flex_nodes: frozenset[str], endpoints: Endpoints, inputs: Sequence[Array]
+) -> Signature:
     ports = source.signatures.get(endpoints.key, NO_PORTS)
     with Builder() as b:
         feeds = dict(zip(endpoints.inputs, inputs)) | {
@@ -97,7 +102,7 @@ def _signature(source: Source, options: Options, endpoints: Endpoints, inputs: S
             feeds[tensor] = b.emit(ReadVariable(states[-1]))
         fetches = endpoints.outputs + back_edges
         try:
-            values = Importer(source, b, options).run(feeds, fetches)
+            values = Importer(source, b, options, flex_nodes).run(feeds, fetches)
         except ConversionError as error:
             if advice := _advice(source, endpoints, inputs, error):
                 raise ConversionError(f"{error} {advice}", error.nodes) from error.__cause__

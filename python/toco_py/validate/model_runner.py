@@ -5,39 +5,33 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Sequence
-from types import ModuleType
 
 import numpy as np
 
 from toco_py.errors import ConversionError
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Model
-from toco_py.options import Options
 from toco_py.support import atomic_write
-from toco_py.targets.openvino import runtime as openvino_runtime
-from toco_py.validate import runtimes
-from toco_py.validate.measures import real_value, stored_value
-from toco_py.validate.runtimes import Call, Names, Values
+from toco_py.targets.target import Call, ModelFile, SignatureNames, Target
+from toco_py.validate.metrics import real_value, stored_value
+from toco_py.validate.tensorflow_child import Values
 from toco_py.validate.time_limit import TimedInterpreter, call_in_child
 
-RUNTIMES = {  # the name, the package, the function that runs a file, and a name for one
-    "TFLITE": ("LiteRT", "ai_edge_litert", runtimes.litert, "model.tflite"),
-    "OPENVINO": ("OpenVINO", "openvino", openvino_runtime.run, "model.xml"),
-}
 Trace = dict[Array, np.ndarray]  # in order of execution; in a loop, the value of the first trip
 
 
-class Subject:
+class ModelRunner:
     """A model at any stage. With a `target`, it is one that can be written."""
 
-    def __init__(self, model: Model, options: Options, target: ModuleType | None = None) -> None:
+    def __init__(self, model: Model, target: Target | None = None) -> None:
         self.model, self.target = model, target
-        self.runtime, self.package, self._run_file, self._file_name = RUNTIMES[options.output_format]
         self.channels_first = {x for signature in model for x in signature.channels_first}
 
     def interpret(self, calls: Sequence[Call], interpreter: Interpreter | None = None) -> list[Values]:
         run = (interpreter or TimedInterpreter()).run
-        return self._through(calls, lambda stored: [run(self.model[at].graph, inputs) for at, inputs in stored])
+        return self._with_stored_values(
+            calls, lambda stored: [run(self.model[at].graph, inputs) for at, inputs in stored]
+        )
 
     def trace(self, calls: Sequence[Call], interpreter: Interpreter | None = None) -> Trace:
         """Every array's real value in the last of the calls; the others set up its state."""
@@ -56,23 +50,26 @@ class Subject:
         self.interpret(calls[-1:], interpreter)
         return values
 
-    def run_file(self, calls: Sequence[Call]) -> list[Values]:
-        """Raises ChildError if the runtime refuses the file or dies."""
+    def run_file(self, calls: Sequence[Call], file: ModelFile | None = None) -> list[Values]:
+        """Raises ChildError if the runtime refuses the file or dies. `file` is this model, if already lowered."""
         assert self.target
-        names = [Names(key, inputs, outputs) for key, _, inputs, outputs, *_ in self.model]
+        runtime = self.target.runtime
+        names = [SignatureNames(s.key, s.input_names, s.output_names) for s in self.model]
         with tempfile.TemporaryDirectory(prefix="toco-py-") as folder:
-            path = os.path.join(folder, self._file_name)
+            path = os.path.join(folder, runtime.file_name)
             try:
                 with atomic_write.replacing(self.target.paths(path)) as files:
-                    self.target.write(self.model, files)
+                    (file or self.target.lower(self.model)).write(files)
             except ConversionError as error:
                 if isinstance(cause := error.__cause__, OSError):  # a full disk says nothing about the model
                     reason = f"{cause.strerror}. Validation writes the model here; set TMPDIR to use another folder"
                     raise OSError(cause.errno, reason, tempfile.gettempdir()) from error
                 raise
-            return self._through(calls, lambda stored: call_in_child(self.runtime, self._run_file, path, names, stored))
+            return self._with_stored_values(
+                calls, lambda stored: call_in_child(runtime.name, runtime.run, path, names, stored)
+            )
 
-    def _through(self, calls: Sequence[Call], run: Callable[[list[Call]], list[Values]]) -> list[Values]:
+    def _with_stored_values(self, calls: Sequence[Call], run: Callable[[list[Call]], list[Values]]) -> list[Values]:
         stored = [Call(at, list(map(self._to_stored, self.model[at].graph.inputs, inputs))) for at, inputs in calls]
         return [
             list(map(self._from_stored, self.model[call.signature].graph.outputs, values))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def peak(value: np.ndarray) -> float:
 def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Of each pair of elements; zero where one is not finite."""
     with np.errstate(all="ignore"):
-        return np.nan_to_num(np.abs(_wide(a) - _wide(b)).astype(np.float32), posinf=0)
+        return np.asarray(np.nan_to_num(np.abs(_wide(a) - _wide(b)).astype(np.float32), posinf=0))
 
 
 def by_peak(want: np.ndarray, flips: np.ndarray | float = 0.0) -> Leeway:
@@ -104,12 +104,12 @@ class ScaledNoise(Noise):
 
     def __init__(self) -> None:
         super().__init__()
-        self.sums: Any = 0
+        self.sums = np.zeros((3, 1))
 
     def add(self, got: np.ndarray, want: np.ndarray) -> None:
         got, want = (_wide(np.atleast_2d(value)) for value in (got, want))
         with np.errstate(all="ignore"):
-            self.sums += np.stack([got * got, got * want, want * want]).sum(tuple(range(1, got.ndim)))
+            self.sums = self.sums + np.stack([got * got, got * want, want * want]).sum(tuple(range(1, got.ndim)))
             power, shared, signal = self.sums
             self.signal = float(signal.sum())
             self.noise = max(self.signal - float(np.nan_to_num(shared**2 / power).sum()), 0)

@@ -17,9 +17,9 @@ from toco_py.ops.indexing import Gather
 from toco_py.ops.linear import Convolution
 from toco_py.ops.slicing import Slice
 from toco_py.validate.branches import Branches, Outcome, outcomes
-from toco_py.validate.measures import is_real, real_value, stored_value
+from toco_py.validate.metrics import is_real, real_value, stored_value
 from toco_py.validate.nodes import node_named
-from toco_py.validate.runtimes import Values
+from toco_py.validate.tensorflow_child import Values
 from toco_py.validate.time_limit import TimedInterpreter, TimedOut
 
 # Sizes to try in turn for open dimensions after the first: those likely to suit an image, and those for anything else.
@@ -34,7 +34,7 @@ WORDS = np.array([b"the", b"a", b"model", b"1", b"x y"], object)
 Sizes = tuple[int, tuple[int, int]]  # for an open first dimension, and for the others
 
 
-class Generator:
+class InputGenerator:
     """`final` gives the ranges of quantised inputs."""
 
     def __init__(self, graph: Graph, final: Graph, source: Source) -> None:
@@ -128,7 +128,7 @@ class Generator:
                 trial = _Trial(MAX_LOOP_WORK)
                 try:
                     trial.run(self.graph, sample)
-                except _Endless as node:
+                except _EndlessLoop as node:
                     raise _no_inputs(f"the loop around node '{node}' does not end on them.") from None
                 except TimedOut as error:
                     raise _no_inputs(str(error)) from None
@@ -224,7 +224,7 @@ def _overflows(operator: Operator, operands: Sequence[np.ndarray]) -> bool:
     return bool(((whole < limits.min) | (whole > limits.max)).any())
 
 
-class _Endless(Exception):
+class _EndlessLoop(Exception):
     pass
 
 
@@ -242,7 +242,7 @@ class _Trial(TimedInterpreter):
     def accepts(self, graph: Graph, sample: Values) -> bool:
         try:
             results = self.run(graph, sample)
-        except (_Endless, ConversionError, MemoryError):
+        except (_EndlessLoop, ConversionError, MemoryError):
             return False
         return not any(y.dtype.kind == "f" and np.isnan(y).any() for y in results)
 
@@ -253,7 +253,7 @@ class _Trial(TimedInterpreter):
         self.loop_work += work if operator in self.seen else 0
         self.seen.add(operator)
         if self.loop_work > self.max_loop_work:
-            raise _Endless(operator.source)
+            raise _EndlessLoop(operator.source)
         if isinstance(operator.op, Pool | Convolution) and operands[0].size and not results[0].size:
             raise ConversionError(f"the input of node {operator.source!r} is smaller than its window")
         has_nan = any(y.dtype.kind == "f" and np.isnan(y).any() for y in results)

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,17 +14,15 @@ from toco_py.errors import ConversionError
 from toco_py.frontend.tensorflow.graph.node import parse_tensor
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Graph
-from toco_py.validate.isolation import run_alone
-from toco_py.validate.measures import by_peak, difference
+from toco_py.stages import Stages
+from toco_py.targets.target import Call
+from toco_py.validate.metrics import by_peak, difference
+from toco_py.validate.model_runner import ModelRunner, Trace
 from toco_py.validate.nodes import operator_of
 from toco_py.validate.reference import Reference
 from toco_py.validate.results import Divergence
 from toco_py.validate.rounding import Rounding
-from toco_py.validate.runtimes import Call
-from toco_py.validate.subjects import Subject, Trace
-
-if TYPE_CHECKING:
-    from toco_py.api.conversion import Conversion
+from toco_py.validate.single_nodes import run_alone
 
 
 class Culprit(NamedTuple):
@@ -35,11 +33,11 @@ class Culprit(NamedTuple):
 class Locator:
     """Looks at the last of `calls`."""
 
-    def __init__(self, conversion: Conversion, calls: Sequence[Call], tolerance: float, inner_tolerance: float) -> None:
-        self.conversion, self.calls, self.tolerance = conversion, calls, tolerance
+    def __init__(self, stages: Stages, calls: Sequence[Call], tolerance: float, inner_tolerance: float) -> None:
+        self.stages, self.calls, self.tolerance = stages, calls, tolerance
         self.inner_tolerance = inner_tolerance
         self.rounding: Rounding[str] | None = None
-        self.final = Subject(conversion.model, conversion.options, conversion.target)
+        self.final = ModelRunner(stages.model, stages.target)
 
     def first(self, reference: Reference, file_ran: bool) -> Culprit | None:
         try:
@@ -63,7 +61,7 @@ class Locator:
             yield from self._hidden_before(culprit.array, imported, known)
             yield culprit
         expected = {x.name: value for x, value in reversed(imported.items())}
-        simplified = Subject(self.conversion.simplified, self.conversion.options)
+        simplified = ModelRunner(self.stages.simplified)
         for subject in (simplified, self.final):
             yield from self._by_name(subject.trace(self.calls), expected, "rewrite")
         if file_ran:
@@ -73,7 +71,7 @@ class Locator:
         """The cause may lie earlier, in a loop or a branch, whose tensors TensorFlow does not give out."""
         earlier = {x.name: x for x in itertools.takewhile(lambda x: x is not wrong, imported) if x.name not in known}
         with contextlib.suppress(ConversionError):
-            for name, got, want in run_alone(self.conversion, self.calls, earlier):
+            for name, got, want in run_alone(self.stages, self.calls, earlier):
                 yield from self._compared(earlier[name], name, got, want, "import")
 
     def in_file(self) -> Iterator[Culprit]:
@@ -90,7 +88,7 @@ class Locator:
             assert x.producer
             yield from self._compared(x, x.producer.source, value, expected[x], "write")
 
-    def _outer_arrays(self, subject: Subject, trace: Trace) -> list[Array]:
+    def _outer_arrays(self, subject: ModelRunner, trace: Trace) -> list[Array]:
         graph = subject.model[self.calls[-1].signature].graph
         outer = {x for operator in graph.operators for x in (*operator.inputs, *operator.outputs)} - set(graph.inputs)
         return [x for x in trace if x in outer]
@@ -111,4 +109,4 @@ class Locator:
             or difference(got, want, by_peak(want, leeway.flips if leeway else 0.0)).error > self.inner_tolerance
         ):
             node = parse_tensor(name)[0]
-            yield Culprit(Divergence(node, operator_of(self.conversion.source, node), list(want.shape), text, stage), x)
+            yield Culprit(Divergence(node, operator_of(self.stages.source, node), list(want.shape), text, stage), x)

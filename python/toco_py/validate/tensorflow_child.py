@@ -1,9 +1,9 @@
-"""What runs in child processes: LiteRT, OpenVINO and TensorFlow."""
+"""What TensorFlow runs, in a child process."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,34 +13,10 @@ Values = list[np.ndarray]
 MAX_RUNS = 64  # spent on finding which inner tensors TensorFlow gives out
 
 
-class Call(NamedTuple):
-    signature: int
-    inputs: Values
-
-
-class Names(NamedTuple):
-    key: str
-    inputs: Sequence[str]
-    outputs: Sequence[str]
-
-
-def litert(path: str, names: Sequence[Names], calls: Sequence[Call]) -> list[Values]:
-    from ai_edge_litert.interpreter import Interpreter
-
-    interpreter = Interpreter(model_path=path)
-    runners = [interpreter.get_signature_runner(signature.key) for signature in names]
-    results = []
-    for at, inputs in calls:
-        start_step()
-        named = runners[at](**dict(zip(names[at].inputs, inputs)))
-        results.append([named[name] for name in names[at].outputs])
-    return results
-
-
 class Step(NamedTuple):
     """One `Session.run`. `carried` maps a fed tensor to the one whose value it takes in the next step."""
 
-    feeds: Mapping[str, Any]
+    feeds: Mapping[str, np.ndarray | bytes]
     fetches: Sequence[str]
     carried: Mapping[str, str]
 
@@ -109,7 +85,7 @@ class _Graph:
         config = self.tf.ConfigProto(allow_soft_placement=True)
         config.graph_options.rewrite_options.disable_meta_optimizer = True  # Grappler changes some results
         results, self.steps_done = [], 0
-        state: dict[str, Any] = {}
+        state: dict[str, np.ndarray] = {}
         with self.tf.Session(graph=self.graph, config=config) as session:
             for step in setup:
                 session.run(list(step.fetches), dict(step.feeds))
@@ -121,6 +97,6 @@ class _Graph:
         return results
 
 
-def _plain(value: Any) -> np.ndarray:
+def _plain(value: np.ndarray | np.generic | bytes) -> np.ndarray:
     array = np.asarray(value, object if isinstance(value, bytes) else None)
     return array[array.dtype.names[0]] if array.dtype.names else array  # quint8 and its kin are records

@@ -3,37 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from toco_py.frontend.tensorflow.converter_map import converter_map
 from toco_py.frontend.tensorflow.files import protos
-from toco_py.frontend.tensorflow.graph.node import parse_tensor
-from toco_py.frontend.tensorflow.importer import node_log
+from toco_py.frontend.tensorflow.graph.node import Node, parse_tensor
+from toco_py.frontend.tensorflow.graph.values import Value
+from toco_py.frontend.tensorflow.importer import LoggedNode, node_log
 from toco_py.frontend.tensorflow.interface import endpoints
 from toco_py.ir.model import Array
-from toco_py.validate import runtimes
-from toco_py.validate.graph_surgery import READS_FILE, functions_named
-from toco_py.validate.runtimes import Call
+from toco_py.stages import Stages
+from toco_py.targets.target import Call
+from toco_py.validate import tensorflow_child
+from toco_py.validate.graph_pruning import READS_FILE, functions_named
 from toco_py.validate.time_limit import TimedInterpreter, call_in_child
-
-if TYPE_CHECKING:
-    from toco_py.api.conversion import Conversion
 
 
 def run_alone(
-    conversion: Conversion, calls: Sequence[Call], names: Container[str]
+    stages: Stages, calls: Sequence[Call], names: Container[str]
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """For those of the named tensors that a plain node makes, in order: the name, our value and TensorFlow's."""
-    log: list[Any] = []
+    log: list[LoggedNode] = []
     token = node_log.set(log)
     try:
-        model = endpoints.import_model(conversion.source, conversion.options)
+        model = endpoints.import_model(stages.source, stages.options, stages.flex_nodes)
     finally:
         node_log.reset(token)
     makers = {
-        y: (node, inputs, index)
+        y: (node, [x for x in inputs if type(x) is Array], index)
         for name, node, inputs, outputs in log
         if _is_plain(node, inputs)
         for index, y in enumerate(outputs)
@@ -56,12 +54,14 @@ def run_alone(
     for at, (signature, inputs) in enumerate(calls, 1):
         interpreter.observe = observe if at == len(calls) else None
         interpreter.run(model[signature].graph, inputs)
-    for (name, got), want in zip(ours, call_in_child("TensorFlow", runtimes.tensorflow_nodes, tried) if tried else ()):
+    for (name, got), want in zip(
+        ours, call_in_child("TensorFlow", tensorflow_child.tensorflow_nodes, tried) if tried else ()
+    ):
         if want is not None:
             yield name, got, want
 
 
-def _is_plain(node: Any, inputs: Sequence[Any]) -> bool:
+def _is_plain(node: Node, inputs: Sequence[Value]) -> bool:
     """A function of tensors alone, which calls no other and touches no file."""
     is_known = node.op in protos.op_defs() and node.op in converter_map()
     reaches_out = node.op in READS_FILE or "debug_urls" in node.proto.attr or functions_named(node.proto)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 from toco_py.frontend.tensorflow.converter_map import converter_map
 from toco_py.frontend.tensorflow.files import protos
+from toco_py.frontend.tensorflow.files.protos import Proto
 from toco_py.frontend.tensorflow.graph.node import Tensor, parse_tensor, tensor_name
 from toco_py.frontend.tensorflow.importer.composite_functions import implemented
 from toco_py.frontend.tensorflow.importer.functions import Library
@@ -18,24 +18,22 @@ READS_FILE = {  # the operand that names the file, and which of the model's file
 }
 
 
-class Unsafe(Exception):
+class UnsafeGraph(Exception):
     """TensorFlow must not be given this graph."""
 
 
-def functions_named(node: Any) -> list[str]:
+def functions_named(node: Proto) -> list[str]:
     return [f.name for value in node.attr.values() for f in (value.func, *value.list.func) if f.name]
 
 
-class Surgery:
+class GraphPruner:
     def __init__(self, data: bytes) -> None:
         self.graph = protos.message_type("GraphDef").FromString(data)
         self.nodes = {node.name: node for node in self.graph.node}
         self.functions = {function.signature.name: function for function in self.graph.library.function}
         self.library = Library(self.functions)
         self.fed: dict[Tensor, str] = {}
-        self.files: dict[
-            str, str
-        ] = {}  # the placeholders that are fed a path, and whether a checkpoint's or an asset's
+        self.files: dict[str, str] = {}  # for each placeholder that is fed a path: "checkpoint" or "asset"
 
     def feed(self, tensor: Tensor, dtype: int) -> str:
         """The name of a placeholder of any shape that takes the tensor's place."""
@@ -48,9 +46,9 @@ class Surgery:
     def fetch(self, tensor: Tensor) -> str:
         return f"{self.fed[tensor]}:0" if tensor in self.fed else f"{tensor[0]}:{tensor[1]}"
 
-    def needed(self, roots: Iterable[str], inline: bool) -> dict[str, Any]:
+    def needed(self, roots: Iterable[str], inline: bool) -> dict[str, Proto]:
         """The roots and all that they wait for. Inlining gives the nodes of functions the importer's names."""
-        found: dict[str, Any] = {}
+        found: dict[str, Proto] = {}
         pending = list(roots)
         replaced = {name for name, _ in self.fed}
         while pending:
@@ -65,7 +63,7 @@ class Surgery:
             pending += [parse_tensor(text.lstrip("^"))[0] for text in node.input]
         return found
 
-    def serialized(self, nodes: Mapping[str, Any]) -> bytes:
+    def serialized(self, nodes: Mapping[str, Proto]) -> bytes:
         graph = type(self.graph)(versions=self.graph.versions)
         graph.node.extend({**nodes, **{name: self.nodes[name] for name in self.fed.values()}}.values())
         graph.library.function.extend(self._called(graph.node))
@@ -77,36 +75,36 @@ class Surgery:
         for function in graph.library.function:
             for node in function.node_def:
                 self._make_safe(node, top_level=False)
-        return graph.SerializeToString()
+        return bytes(graph.SerializeToString())
 
-    def _called(self, nodes: Iterable[Any]) -> Iterator[Any]:
+    def _called(self, nodes: Iterable[Proto]) -> Iterator[Proto]:
         pending, seen = list(nodes), set()
         for node in pending:
             for name in [node.op, *functions_named(node)]:
                 if name in self.functions and name not in seen:
                     seen.add(name)
                     if (operator := implemented(self.library, name)) and operator.is_stub:
-                        raise Unsafe(f"it has only a stub for {operator.name}")
+                        raise UnsafeGraph(f"it has only a stub for {operator.name}")
                     pending += self.functions[name].node_def
                     yield self.functions[name]
 
-    def _make_safe(self, node: Any, top_level: bool) -> None:
+    def _make_safe(self, node: Proto, top_level: bool) -> None:
         """An operator that has a converter only computes, but for those that are looked at here."""
         named = f"node {node.name!r} ({node.op})"
         if node.op in READS_FILE:
             operand, kind = READS_FILE[node.op]
             paths = [self._origin(text) for text in node.input[operand : operand + 1]]
             if not top_level or [self.files.get(path) for path in paths] != [kind]:
-                raise Unsafe(f"{named} names the file to read by itself")
+                raise UnsafeGraph(f"{named} names the file to read by itself")
         elif node.op not in converter_map() and node.op not in self.functions:
-            raise Unsafe(f"it would also run {named}")
+            raise UnsafeGraph(f"it would also run {named}")
         if "output_stream" in node.attr and b"://" in node.attr["output_stream"].s:
-            raise Unsafe(f"{named} would write a file")
+            raise UnsafeGraph(f"{named} would write a file")
         if any(value.HasField("placeholder") for value in node.attr.values()):
-            raise Unsafe(f"{named} takes an attribute from its caller, so it cannot be checked")
+            raise UnsafeGraph(f"{named} takes an attribute from its caller, so it cannot be checked")
         for name in functions_named(node):
             if name not in self.functions:  # TensorFlow would run the operator of that name
-                raise Unsafe(f"{named} calls {name!r}, which is not one of the graph's functions")
+                raise UnsafeGraph(f"{named} calls {name!r}, which is not one of the graph's functions")
         if "debug_urls" in node.attr:  # the files and servers to which DebugIdentity sends its operand
             del node.attr["debug_urls"]
 
@@ -118,13 +116,13 @@ class Surgery:
             name = parse_tensor(self.nodes[name].input[0])[0]
         return f"{name}:0"
 
-    def _add(self, name: str, op: str, inputs: Iterable[str] = ()) -> Any:
+    def _add(self, name: str, op: str, inputs: Iterable[str] = ()) -> Proto:
         if name in self.nodes:
-            raise Unsafe(f"two nodes would be named {name!r}")
+            raise UnsafeGraph(f"two nodes would be named {name!r}")
         node = self.nodes[name] = protos.message_type("NodeDef")(name=name, op=op, input=inputs)
         return node
 
-    def _inline(self, call: Any, function: Any) -> None:
+    def _inline(self, call: Proto, function: Proto) -> None:
         prefix, body = f"{call.name}/", self.library.function(function.signature.name)
         waits = [text for text in call.input if text[:1] == "^"]
 

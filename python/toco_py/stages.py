@@ -1,0 +1,101 @@
+"""The stages of a conversion, in order. The model after each is kept, for validation and reports."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import os
+import time
+from collections.abc import Iterator
+
+from toco_py.errors import ConversionError, only_conversion_errors
+from toco_py.frontend.tensorflow import tf_export
+from toco_py.frontend.tensorflow.graph import source
+from toco_py.frontend.tensorflow.interface import endpoints
+from toco_py.ir.model import Model
+from toco_py.options import Options
+from toco_py.passes.simplify import simplify
+from toco_py.support import atomic_write
+from toco_py.support.gc_pause import collector_paused
+from toco_py.targets import target_for
+from toco_py.targets.target import ModelFile
+
+
+class Stages:
+    """`source` is read, then `imported`, `simplified`, prepared for the target as `model`, and lowered to `file`."""
+
+    def __init__(self, model: object, options: Options) -> None:
+        self.label = os.fsdecode(model) if isinstance(model, str | os.PathLike) else type(model).__name__
+        self.seconds: dict[str, float] = {}  # of each stage
+        self.flex_nodes = frozenset[str]()  # the nodes that the target has refused so far
+        with self.timed("read"):
+            readable, self.options = tf_export.readable(model, options, self)
+            self.source = source.load(readable, self.options)
+            if isinstance(readable, str):
+                self.source.label = self.label  # messages must not name the temporary folder of an export
+        self._convert()
+
+    def _convert(self) -> None:
+        self.target = target_for(self.options)
+        self._file: ModelFile | None = None
+        while True:
+            with self.timed("import"):
+                self.imported = self._drawn(
+                    "1_imported", endpoints.import_model(self.source, self.options, self.flex_nodes)
+                )
+            with self.timed("simplify"):
+                model = self._fused() if self.options.fuse_detection else self.imported
+                self.simplified = self._drawn("2_simplified", simplify(model))
+            options = self.options
+            try:
+                with self.timed("prepare", pause_collector=options.calibration_data is None):
+                    self.model = self._drawn("3_final", self.target.prepare(self.simplified))
+                return
+            except ConversionError as error:  # what has no builtin form gets another try as a Flex operator
+                if not options.enable_select_tf_ops or self.flex_nodes.issuperset(error.nodes):
+                    raise
+                self.flex_nodes = self.flex_nodes.union(error.nodes)
+
+    def _fused(self) -> Model:
+        from toco_py.passes import detection
+
+        if single := detection.for_one_image(self.imported, self.options):  # an open batch must be imported as 1
+            self.imported = endpoints.import_model(self.source, single, self.flex_nodes)
+        return self.target.fuse_detection(self.imported)
+
+    def again(self, options: Options) -> Stages:
+        """The same source converted to the same format with other options."""
+        other = copy.copy(self)
+        other.options, other.seconds = options, {}
+        with self.reading_source():
+            other._convert()
+        return other
+
+    @property
+    def file(self) -> ModelFile:
+        """Lowered on first use, and only once."""
+        if self._file is None:
+            self._file = self.target.lower(self.model)
+        return self._file
+
+    @contextlib.contextmanager
+    def timed(self, name: str, pause_collector: bool = True) -> Iterator[None]:
+        started = time.perf_counter()
+        with only_conversion_errors(), collector_paused if pause_collector else contextlib.nullcontext():
+            yield
+        self.seconds[name] = time.perf_counter() - started
+
+    @contextlib.contextmanager
+    def reading_source(self) -> Iterator[None]:
+        self.source.check_unchanged()
+        yield
+        self.source.check_unchanged()
+
+    def _drawn(self, stage: str, model: Model) -> Model:
+        if folder := self.options.dump_graphviz:
+            from toco_py.targets.graphviz.target import Drawing
+
+            os.makedirs(folder, exist_ok=True)
+            with atomic_write.replacing([os.path.join(folder, f"{stage}.dot")]) as files:
+                Drawing(model).write(files)
+        return model
