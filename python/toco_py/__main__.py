@@ -15,7 +15,9 @@ from toco_py.cli.request import Request
 def _prepare(request: Request) -> None:
     if not request.runs_model:
         gc.disable()  # imports and the model make cycles that live to the end, so collecting finds nothing
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes longer than a small conversion
+    if request.options.calibration_data is None:
+        # Starting its threads takes longer than a small conversion, and on a busy machine they slow --validate down.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def run() -> None:

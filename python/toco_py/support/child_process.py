@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import faulthandler
 import importlib.util
@@ -11,7 +12,8 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import TypeVar, cast
 
 from toco_py.errors import ConversionError
@@ -48,20 +50,21 @@ def call(function: Callable[..., T], *arguments: object, step_seconds: float | N
     ChildError, since it says nothing about the function.
     """
     environment = os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    with tempfile.TemporaryDirectory(prefix="toco-py-") as folder:
+    request = pickle.dumps((function, arguments, step_seconds), pickle.HIGHEST_PROTOCOL)
+    with tempfile.TemporaryDirectory(prefix="toco-py-") as folder, _pipe_from(request) as stdin:
         done = subprocess.run(
             [sys.executable, "-c", f"import {__name__} as child; child._serve()"],
-            input=pickle.dumps((function, arguments, step_seconds), pickle.HIGHEST_PROTOCOL),
+            stdin=stdin,
             capture_output=True,
             cwd=folder,
             env=environment | {"TMPDIR": folder},
         )
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()
-        if re.search(r"Timeout \([^)]+\)!$", said, re.MULTILINE):  # faulthandler's words
+        stderr = done.stderr.decode(errors="replace").strip()
+        if re.search(r"Timeout \([^)]+\)!$", stderr, re.MULTILINE):  # faulthandler's words
             raise ChildTimeout("it took too long")
-        last_words = said.rpartition("\n")[2]
-        result, problem = None, f"its process ended with status {done.returncode} {last_words:.200}".strip()
+        last_line = stderr.rpartition("\n")[2]
+        result, problem = None, f"its process ended with status {done.returncode} {last_line:.200}".strip()
     else:
         result, problem = pickle.loads(done.stdout)
     for number in (errno.ENOSPC, errno.EDQUOT):
@@ -72,6 +75,22 @@ def call(function: Callable[..., T], *arguments: object, step_seconds: float | N
     if problem:
         raise ChildError(problem)
     return cast(T, result)
+
+
+@contextlib.contextmanager
+def _pipe_from(data: bytes) -> Iterator[int]:
+    """A descriptor to read `data` from. subprocess's own `input` writes 4 kB at a time, which is slow for a model."""
+    reader, writer = os.pipe()
+
+    def fill() -> None:
+        with contextlib.suppress(OSError), open(writer, "wb") as file:  # the child may die before it has read all
+            file.write(data)
+
+    threading.Thread(target=fill, daemon=True).start()
+    try:
+        yield reader
+    finally:
+        os.close(reader)
 
 
 def start_step(extra_seconds: float = 0) -> None:

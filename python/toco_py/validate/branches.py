@@ -11,6 +11,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.control import If, While
 from toco_py.ops.elementwise import Cast, Comparison, Select
+from toco_py.ops.state import Impure
 from toco_py.targets.target import Call
 from toco_py.validate.dataflow import input_sources
 from toco_py.validate.model_runner import ModelRunner
@@ -56,6 +57,15 @@ class Branches:
 
     def missed_nodes(self, seen: set[Outcome]) -> list[str]:
         return list(dict.fromkeys(node for outcome, node in self.nodes.items() if outcome not in seen))
+
+    def conditions_only(self) -> Graph:
+        """The part of the graph that decides the branches. It is usually far cheaper to run than the whole."""
+        needed, operators = {condition for condition, _ in self.nodes}, []
+        for operator in reversed(self.graph.operators):
+            if operator.op.subgraphs or isinstance(operator.op, Impure) or not needed.isdisjoint(operator.outputs):
+                needed.update(operator.inputs)
+                operators.append(operator)
+        return Graph(self.graph.inputs, [], operators[::-1])
 
     def missed_by_size(self, seen: set[Outcome]) -> set[Outcome]:
         return {outcome for outcome in self.nodes.keys() - seen if not self.sources[outcome[0]]}
@@ -113,9 +123,10 @@ def _other_values(value: np.ndarray, thresholds: Sequence[np.ndarray]) -> Iterat
 def never_taken(original: ModelRunner, source: Source, calls: Sequence[Call]) -> list[str]:
     """The nodes with a branch that none of the calls takes."""
     branches = [Branches(signature.graph, source) for signature in original.model]
+    conditions = ModelRunner([s._replace(graph=each.conditions_only()) for s, each in zip(original.model, branches)])
     seen: set[Outcome] = set()
     interpreter = TimedInterpreter(lambda x, value: seen.update(outcomes(x, value)))
     for call in calls:
         if any(each.missed_nodes(seen) for each in branches):
-            original.interpret([call], interpreter)
+            conditions.interpret([call], interpreter)
     return [node for each in branches for node in each.missed_nodes(seen)]
