@@ -75,7 +75,8 @@ class PyTorch(Peer):
     modules = ("torch",)
 
     def where(self, mask: np.ndarray) -> Call:
-        return self.library.from_numpy(mask).nonzero
+        call: Call = self.library.from_numpy(mask).nonzero
+        return call
 
     def gather_nd(self, params: np.ndarray, indices: np.ndarray) -> Call:
         torch = self.library
@@ -90,7 +91,7 @@ class PyTorch(Peer):
         return partial(self.library.from_numpy(x).permute(perm).clone, memory_format=self.library.contiguous_format)
 
     def as_array(self, kernel: str, result: Result) -> np.ndarray:
-        return result.numpy()
+        return np.asarray(result.numpy())
 
 
 class OnnxRuntime(Peer):
@@ -121,7 +122,7 @@ class OnnxRuntime(Peer):
         return self._bind("Transpose", {"x": x}, perm=perm)
 
     def as_array(self, kernel: str, result: Result) -> np.ndarray:
-        return result[0].T if kernel == "where" else result[0]  # NonZero gives one row an axis
+        return np.asarray(result[0].T if kernel == "where" else result[0])  # NonZero gives one row an axis
 
 
 def installed_peers() -> dict[str, Peer]:

@@ -30,11 +30,11 @@ class ChannelsFirst(Op):
 
     def infer(self, x: Array, *others: Array) -> Type:
         last = Array(x.dtype, permute(x.shape, inverse_permutation(channels_first(x.rank))))
-        dtype, shape = self.inner.infer(last, *others)
+        ((dtype, shape),) = self.inner.output_types(last, *others)
         return dtype, permute(shape, channels_first(len(shape)))
 
     def evaluate(self, x: np.ndarray, *others: np.ndarray) -> np.ndarray:
-        return np.moveaxis(self.inner.evaluate(np.moveaxis(x, 1, -1), *others), -1, 1)
+        return np.moveaxis(np.asarray(self.inner.evaluate(np.moveaxis(x, 1, -1), *others)), -1, 1)
 
 
 def arrange(graph: Graph, kinds: Collection[type[Op]], expose: bool = False) -> tuple[Graph, list[Array]]:

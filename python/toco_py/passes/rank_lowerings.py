@@ -30,8 +30,9 @@ def broadcast_sizes(b: Builder, operands: Sequence[Array], count: int) -> list[S
     operands = [b.with_rank(x, rank) for x in operands]
     for axis in range(count):
         distinct = {x.shape[axis]: x for x in operands if x.shape[axis] != 1}
-        size: Size
-        size, *others = [n for n in distinct if type(n) is int] or [b.dim(x, axis) for x in distinct.values()] or [1]
+        candidates: list[Size] = [n for n in distinct if type(n) is int]
+        candidates = candidates or [b.dim(x, axis) for x in distinct.values()] or [1]
+        size, *others = candidates
         for other in others:
             size = b.select(b.equal(size, 1), other, size)
         sizes.append(size)

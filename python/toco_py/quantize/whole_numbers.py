@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from toco_py.analysis.bounds import GraphBounds
 from toco_py.analysis.dataflow import downstream, upstream
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator
@@ -24,11 +24,8 @@ from toco_py.quantize.formulas import all_whole
 from toco_py.quantize.kernels import clamp_of
 from toco_py.quantize.scales import QuantParams
 
-Bounds = tuple[float, float]
-UNBOUNDED = (-math.inf, math.inf)
 _ROUNDING = (elementwise.Floor, elementwise.Ceil, elementwise.Round, elementwise.Sign, elementwise.FloorDiv)
 _MONOTONIC = (elementwise.Add, elementwise.Sub, elementwise.Mul, elementwise.Maximum, elementwise.Minimum)
-_KEEP_BOUNDS = (Cast, Clamp, elementwise.Floor, elementwise.Ceil, elementwise.Round, reductions.Max, reductions.Min)
 # These give whole numbers for whole numbers.
 _CLOSED = (
     *_MONOTONIC,
@@ -94,9 +91,7 @@ class WholeNumbers:
         picks = [o.outputs[0] for o in operators if isinstance(o.op, Gather | GatherNd | Select)]
         sources += [y for y in (*picks, *graph.outputs) if y not in self._fractional]
         self._carriers = downstream(filter(_is_float, sources), operators, self._carries_through)
-        self._bounds: dict[Array, Bounds] = {}
-        for operator in graph.operators:
-            self._bounds.update(zip(operator.outputs, self._output_bounds(operator)))
+        self._bounds = GraphBounds(graph.operators)
 
     def carries(self, x: Array) -> bool:
         """Whether x holds whole numbers, be it beside other values, as classes beside boxes."""
@@ -120,7 +115,7 @@ class WholeNumbers:
         """Parameters with a scale of 1 that hold every value that x can have, for any input."""
         if x.dtype != dtypes.float32 or x in self._fractional:
             return None
-        low, high = self._bounds_of(x)
+        low, high = self._bounds.of(x)
         return QuantParams(1.0, -int(min(low, 0))) if max(high, 0) - min(low, 0) <= 255 else None
 
     def _find_fractional(self, model: Model, operators: Sequence[Operator]) -> set[Array]:
@@ -153,41 +148,3 @@ class WholeNumbers:
             other.constant and _has_whole_values(other) for other in operator.inputs
         )
         return is_offset or operator.outputs[0] not in self._fractional
-
-    def _bounds_of(self, x: Array) -> Bounds:
-        if x.constant and x.dtype.kind in "fiub" and x.static_size():
-            return float(x.value.min()), float(x.value.max())
-        if x.dtype == dtypes.bool_:
-            return 0, 1
-        if x.dtype in (dtypes.int8, dtypes.uint8):
-            return np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
-        return self._bounds.get(x, UNBOUNDED)
-
-    def _output_bounds(self, operator: Operator) -> list[Bounds]:
-        op, inputs = core_op(operator), operator.inputs
-
-        def length(axis: int) -> float:
-            size = inputs[0].shape[axis]
-            return size if type(size) is int else math.inf
-
-        if isinstance(op, DetectionPostProcess):
-            return [UNBOUNDED, (0, op.num_classes - 1), UNBOUNDED, (0, op.rows)]
-        if isinstance(op, reductions.ArgReduce):
-            return [(0, length(op.axis) - 1)]
-        if isinstance(op, reductions.TopK):
-            return [self._bounds_of(inputs[0]), (0, length(-1) - 1)]
-        if not operator.outputs or (isinstance(op, Gather) and operator.outputs[0] in self._fractional):
-            return []  # an embedding is not worth reading
-        if op.moves or isinstance(op, _KEEP_BOUNDS):
-            limits = [limit for x in moved_operands(operator) or inputs[:1] for limit in self._bounds_of(x)]
-        elif isinstance(op, reductions.Sum):
-            limits = [0, *(limit and limit * math.prod(map(length, op.axes)) for limit in self._bounds_of(inputs[0]))]
-        elif isinstance(op, _MONOTONIC):
-            corners = np.array(list(itertools.product(*map(self._bounds_of, inputs))), np.float64)
-            with np.errstate(all="ignore"):
-                limits = op.evaluate(*corners.T).tolist()
-        else:
-            limits = list(UNBOUNDED)
-        if clamp := clamp_of(operator):
-            limits = np.clip(limits, clamp.low, clamp.high).tolist()
-        return [] if np.isnan(limits).any() else [(float(np.floor(min(limits))), float(np.ceil(max(limits))))]

@@ -11,13 +11,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from toco_py.analysis.dataflow import ancestors, descendants
 from toco_py.ir import dims
 from toco_py.ir.model import Array, Graph, Model, Signature
 from toco_py.ops.builder import Builder
 from toco_py.ops.detection import DetectionPostProcess
 from toco_py.options import Options
 from toco_py.passes.detection import fusing, probing
-from toco_py.passes.detection.matching import Detector, Mismatch, ancestors, descendants, find_detector
+from toco_py.passes.detection.matching import Detector, Mismatch, find_detector
 from toco_py.passes.rewriter import Rewriter, Rules
 
 Meaning = tuple[int, int]  # a result of `fusing.top_detections` or `fusing.origins`, and the number added to it
@@ -81,7 +82,7 @@ def _fused(signature: Signature, suppress: fusing.Suppressor, if_fused: Rules | 
 
 def _anchors(b: Builder, graph: Graph, detector: Detector) -> Array:
     """The boxes that offsets of zero decode to."""
-    needed = ancestors([detector.boxes], until=[detector.offsets])
+    needed = ancestors([detector.boxes], lambda x: x is not detector.offsets)
     decoding = [operator for operator in descendants(graph, [detector.offsets]) if operator in needed]
     (boxes,) = b.inline(Graph([detector.offsets], [detector.boxes], decoding), [b.full_like(detector.offsets, 0)])
     return b.pick(b.reshape(boxes, [detector.rows, detector.variants, 4]), 0, 1)

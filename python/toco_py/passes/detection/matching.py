@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from toco_py.analysis.dataflow import ancestors, descendants
 from toco_py.errors import ConversionError
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
@@ -37,26 +38,6 @@ class Detector(NamedTuple):
     results: list[int]  # which of the graph's outputs come from the suppression
 
 
-def ancestors(arrays: Iterable[Array], floats_only: bool = False, until: Sequence[Array] = ()) -> set[Operator]:
-    found: set[Operator] = set()
-    pending = list(arrays)
-    while pending:
-        x = pending.pop()
-        if x.producer and x.producer not in found and x not in until and (not floats_only or dtypes.is_float(x.dtype)):
-            found.add(x.producer)
-            pending += x.producer.inputs
-    return found
-
-
-def descendants(graph: Graph, arrays: Iterable[Array]) -> list[Operator]:
-    reached, found = set(arrays), []
-    for operator in graph.operators:
-        if not reached.isdisjoint(operator.inputs):
-            reached.update(operator.outputs)
-            found.append(operator)
-    return found
-
-
 def _source(x: Array) -> Array:
     """The array that the elements of x were picked from."""
     while x.producer and x.producer.op.moves == FIRST:
@@ -78,11 +59,12 @@ def find_detector(graph: Graph) -> Detector:
     )
     if limit is None or max_overlap is None or min_score is None:
         raise Mismatch("a threshold or the limit is not a constant, which --freeze can change", [first.source])
-    decoding = ancestors(first.inputs[:1], floats_only=True)
+    decoding = ancestors(first.inputs[:1], lambda x: dtypes.is_float(x.dtype))
     offsets, boxes = _decoder(graph, [operator for operator in graph.operators if operator in decoding], first)
     if not (offsets.is_static and scores.is_static):
         raise Mismatch("the number of boxes is open, which --input_shapes can change", [first.source])
-    for operator in ancestors(first.inputs, until=[offsets, scores]):  # older exporters filter before they suppress
+    # Older exporters filter before they suppress.
+    for operator in ancestors(first.inputs, lambda x: x not in (offsets, scores)):
         if (
             isinstance(operator.op, Less)
             and operator.inputs[0].splat is not None

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from toco_py.analysis.dataflow import ancestors
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Graph
 from toco_py.ir.op import Op
 from toco_py.ops.builder import Builder
 from toco_py.ops.linear import Layer, MatMul
-from toco_py.passes.detection.matching import Detector, Mismatch, ancestors
+from toco_py.passes.detection.matching import Detector, Mismatch
 
 OPEN_SIZES = (224, 320, 288)  # by axis; unequal, so that a swap of height and width shows
 
@@ -34,7 +35,7 @@ class Blanking(Builder):
 class Probe:
     def __init__(self, graph: Graph, detector: Detector, outputs: Sequence[Array]) -> None:
         heads = [detector.offsets, detector.scores]
-        needed = ancestors(outputs, until=heads)
+        needed = ancestors(outputs, lambda x: x not in heads)
         part = Graph([*graph.inputs, *heads], outputs, [o for o in graph.operators if o in needed])
         with Blanking() as b:
             inputs = [Array(*head.type) for head in heads]

@@ -8,7 +8,7 @@ from toco_py.decompositions import decompose
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import float64
 from toco_py.ir.model import Array, Graph, Type
-from toco_py.ir.op import Op
+from toco_py.ir.op import Op, Replacement
 from toco_py.ops import activations, elementwise, reductions, shapes
 from toco_py.ops.builder import Builder
 from toco_py.ops.complex_numbers import Complex
@@ -96,7 +96,7 @@ def square_root(b: Builder, op: Op, x: Array) -> Array:
 
 @emulations(elementwise.FloorMod)
 def modulo_whole_number(b: Builder, op: Op, x: Array, y: Array) -> Array:
-    rest = softfloat.remainder(b, x, int(y.splat))
+    rest = softfloat.remainder(b, x, int(y.value.flat[0]))
     return b.select(rest < 0, rest + y, rest)
 
 
@@ -119,7 +119,7 @@ def absolute(b: Builder, op: Op, x: Array) -> Array:
 
 @emulations(elementwise.Square, elementwise.SquaredDifference, elementwise.Sign, elementwise.NotEqual)
 @emulations(elementwise.Pow, elementwise.Rsqrt, activations.Clamp)
-def expand(b: Builder, op: Op, *inputs: Array) -> Array | None:
+def expand(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
     return decompose(b, op, *inputs)
 
 

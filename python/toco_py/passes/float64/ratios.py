@@ -43,6 +43,11 @@ class Ratio(NamedTuple):
     roundings: int = 0  # by float64; at 2 it compares rightly only with exact values, and at 3 it only rounds rightly
 
     @property
+    def scale(self) -> int:
+        """The denominator if that is one number, else 0."""
+        return int(self.denominator.splat or 0)
+
+    @property
     def is_whole(self) -> bool:
         return self.denominator.splat == 1
 
@@ -100,7 +105,7 @@ class Ratios:
         b, bounds = self.b, (x.bound * y.denominator_bound, y.bound * x.denominator_bound)
         if x.roundings + y.roundings > 2 or min(max(bounds), self.max_integer) > MAX_TERM:
             return None
-        if x.denominator.splat and y.denominator.splat:
+        if x.scale and y.scale:
             return b.emit(op, *self._common([x, y])[0])
         holds = b.emit(op, x.numerator * y.denominator, y.numerator * x.denominator)
         is_finite = (x.denominator > 0) & (y.denominator > 0)
@@ -128,8 +133,8 @@ class Ratios:
 
     def _common(self, operands: Sequence[Ratio]) -> tuple[list[Array], int, list[int]]:
         """The numerators over one denominator, that, and their bounds. Each denominator must be a number."""
-        scale = math.lcm(*(x.denominator.splat for x in operands))
-        factors = [scale // x.denominator.splat for x in operands]
+        scale = math.lcm(*(x.scale for x in operands))
+        factors = [scale // x.scale for x in operands]
         bounds = [x.bound * factor for x, factor in zip(operands, factors)]
         return [x.numerator * factor for x, factor in zip(operands, factors)], scale, bounds
 
@@ -143,7 +148,7 @@ class Ratios:
 
         if isinstance(op, reductions.Reduce) and not inputs[0].is_static:  # the extreme of nothing is infinite
             return None
-        if all(x.denominator.splat for x in operands):
+        if all(x.scale for x in operands):
             numerators, scale, bounds = self._common(operands)
             return self._over(applied(numerators), scale, max(bounds), roundings)
         if isinstance(op, elementwise.Maximum | elementwise.Minimum):
@@ -172,7 +177,7 @@ class Ratios:
     def _sum(self, op: Op, x: Ratio, y: Ratio) -> Ratio | None:
         """One term may be rounded: wherever the sum fits float64, so does that term."""
         least, most = sorted((x.roundings, y.roundings))
-        if least or most > 2 or not (x.denominator.splat and y.denominator.splat):
+        if least or most > 2 or not (x.scale and y.scale):
             return None
         numerators, scale, bounds = self._common([x, y])
         return self._over(self.b.emit(op, *numerators), scale, sum(bounds), 2 if most else 0)
@@ -185,7 +190,7 @@ class Ratios:
         if y.roundings and not _is_close_constant(y):
             can_adjust = x.is_whole and y.roundings == 1 and self.max_integer < MAX_TERM  # else emulation does it
             return self._multiple(x.numerator, y) if can_adjust else None
-        scale = x.denominator.splat * y.denominator.splat
+        scale = x.scale * y.scale
         return self._over(x.numerator * y.numerator, scale, x.bound * y.bound, 2 * y.roundings)
 
     def _multiple(self, count: Array, x: Ratio) -> Ratio:
@@ -208,7 +213,7 @@ class Ratios:
         b, bound = self.b, x.bound * y.denominator_bound
         numerator, divisor = x.numerator * y.denominator, y.numerator * x.denominator
         numerator = numerator * b.select(divisor < 0, b.constant(-1, int64), 1)
-        if scale := abs(divisor.splat or 0):
+        if scale := abs(int(divisor.splat or 0)):
             return self._over(numerator, scale, bound, int(scale.bit_count() > 1))
         return self._checked(Ratio(numerator, b.abs(divisor), bound, y.bound * x.denominator_bound, 1))
 
@@ -217,8 +222,8 @@ class Ratios:
         count = dims.product(x.numerator.shape[axis] for axis in axes)
         bound = x.bound * (count if isinstance(count, int) else 2**31)
         if not isinstance(op, reductions.Mean):
-            return self._over(b.emit(op, x.numerator), x.denominator.splat, bound)
-        total = self._over(b.sum(x.numerator, axes, op.keep_dims), x.denominator.splat, bound)
+            return self._over(b.emit(op, x.numerator), x.scale, bound)
+        total = self._over(b.sum(x.numerator, axes, op.keep_dims), x.scale, bound)
         divisor = self.of_integers(count_reduced(b, op, x.numerator))
         return self._quotient(total, divisor) if total and divisor else None
 
@@ -231,7 +236,7 @@ def _power_below(b: Builder, x: Array) -> Array:
 
 def _is_close_constant(x: Ratio) -> bool:
     """Whether float64 holds it so well that a multiple rounds to the exact one: 0.8 does, but 90 * 0.7 is below 63."""
-    if x.roundings > 1 or x.numerator.splat is None or not x.denominator.splat:
+    if x.roundings > 1 or x.numerator.splat is None or not x.scale:
         return False
-    exact = Fraction(x.numerator.splat, x.denominator.splat)
+    exact = Fraction(int(x.numerator.splat), x.scale)
     return abs(Fraction(float(exact)) - exact) * 2**54 <= abs(exact)

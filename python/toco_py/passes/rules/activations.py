@@ -53,12 +53,12 @@ def _gated(gate: Array, x: Array) -> tuple[Op, float] | None:
     if shifted is None or shifted[1].splat is None:
         return None
     scale, inner = scaled(shifted[0])
-    producer = inner.made_by((Erf, Tanh))
-    if producer is None or np.size(scale) != 1 or scale != shifted[1].splat:
+    curve = inner.made_by((Erf, Tanh))
+    if curve is None or np.size(scale) != 1 or scale != shifted[1].splat:
         return None
-    approximate = isinstance(producer.op, Tanh)
+    approximate = isinstance(curve.op, Tanh)
     argument = [0.044715 * ROOT_2_OVER_PI, 0, ROOT_2_OVER_PI, 0] if approximate else [ROOT_HALF, 0]
-    return (Gelu(approximate), 2 * shifted[1].splat) if is_polynomial(producer.inputs[0], x, argument) else None
+    return (Gelu(approximate), 2 * shifted[1].splat) if is_polynomial(curve.inputs[0], x, argument) else None
 
 
 @rewrites(Mul, commutative=True)

@@ -1,6 +1,6 @@
 """Every op on complex arrays becomes ops on their parts.
 
-Each result is joined again, and the next op takes it apart for free, so only the ends of a graph stay complex.
+Each result is joined again, and the next op takes it apart for free, so only a graph's inputs and outputs stay complex.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from toco_py.decompositions.complex_numbers import Pair, equal
 from toco_py.errors import Unsupported
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph
-from toco_py.ir.op import Op
+from toco_py.ir.op import Op, Replacement
 from toco_py.ops import control, elementwise, indexing, linear, linear_algebra, reductions, segments, shapes
 from toco_py.ops.builder import Builder
 from toco_py.ops.complex_numbers import Complex, Part, is_complex, part_dtype
@@ -26,7 +26,7 @@ LINEAR_AT_INDICES = (indexing.ScatterNd, segments.SegmentSum)
 
 
 @rewrites(Op)
-def compute_with_parts(b: Builder, op: Op, *inputs: Array) -> Any:
+def compute_with_parts(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
     for x in inputs:
         if x.dtype.kind == "c":
             break
@@ -49,7 +49,7 @@ def _result(b: Builder, op: Op, operands: list[Any]) -> Pair | Array | None:
         return FORMULAS[type(op)](b, *operands)
     z = operands[0]
     if isinstance(op, linear.MatMul):
-        return z.product(operands[1], lambda x, y: b.emit(op, x, y))
+        return Pair.product(z, operands[1], lambda x, y: b.emit(op, x, y))
     if isinstance(op, reductions.Prod):
         return Pair.on_circle(b, b.sum(z.angle(b), op.axes, op.keep_dims)).map(b.mul, b.emit(op, z.magnitude(b)))
     if isinstance(op, shapes.Shape):

@@ -64,7 +64,7 @@ def _swaps_last_axes(op: Transpose) -> bool:
 def dense_needs_no_flattening(b: Builder, op: Op, y: Array, *shape: Array) -> Array | None:
     """reshape(dense(reshape(x)))  ->  dense(x), as `tensordot` writes it."""
     dense = y.exclusive_producer(Dense)
-    flattening = dense and dense.inputs[0].made_by(Reshaping)
+    flattening = dense.inputs[0].made_by(Reshaping) if dense else None
     if not dense or not flattening:
         return None
     x = flattening.inputs[0]
@@ -99,7 +99,9 @@ def _per_channel(b: Builder, c: Array, y: Array, layer: Operator) -> Array | Non
         if dims.product(y.shape[-count:]) == channels:
             if dims.product(c.shape[:-count]) != 1 or dims.broadcast(y.shape, c.shape) != y.shape:
                 return None
-            return b.constant(b.broadcast_to(b.reshape(c, c.shape[-count:]), y.shape[-count:]).value.ravel())
+            sizes = dims.static(y.shape[-count:])
+            assert sizes is not None, "their product is a number"
+            return b.constant(b.broadcast_to(b.reshape(c, c.static_shape[-count:]), sizes).value.ravel())
     return None
 
 
@@ -174,10 +176,11 @@ def space_to_batch_pair_is_dilation(b: Builder, op: BatchToSpace, y: Array, crop
     if not split or split.op.block != op.block or len(op.block) != split.inputs[0].rank - 2:
         return None
     x, paddings = split.inputs
-    if None in paddings.elements() + crops.elements():
+    padded, cropped = ([size for size in amounts.elements() if size is not None] for amounts in (paddings, crops))
+    if len(padded) < paddings.static_size() or len(cropped) < crops.static_size():
         return None
-    net = [0, 0] * bool(lifted) + [padding - crop for padding, crop in zip(paddings.elements(), crops.elements())]
-    if not dims.is_static(net) or min(net) < 0 or math.prod(op.block) == 1:
+    net = dims.static([*(0, 0) * bool(lifted), *(padding - crop for padding, crop in zip(padded, cropped))])
+    if net is None or min(net) < 0 or math.prod(op.block) == 1:
         return None
     x = b.expand_dims(x, 1) if lifted else x
     dilated = conv.op.replace(dilations=(1,) * bool(lifted) + op.block)

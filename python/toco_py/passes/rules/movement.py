@@ -11,6 +11,8 @@ from toco_py.passes.rewriter import Rewriter, Rules
 
 rewrites = Rules()
 
+MAX_PARTS_SEARCHED = 16
+
 
 @rewrites(Shape)
 def read_sizes_from_the_inputs(b: Rewriter, op: Shape, x: Array) -> Array | None:
@@ -32,9 +34,10 @@ def slice_the_source(b: Builder, op: Slice, y: Array, begin: Array, size: Array)
     shape = op.infer(y, begin, size)[1]
     if isinstance(producer.op, Slice):
         x, first, _ = producer.inputs
-        return b.slice(x, first + begin, shape) if first.constant and dims.is_static(shape) else None
-    axis, starts = producer.op.axis, begin.elements()
-    if len(producer.inputs) > 16 or not isinstance(shape[axis], int):
+        sizes = dims.static(shape)
+        return b.slice(x, first + begin, sizes) if first.constant and sizes is not None else None
+    axis, starts = producer.op.axis, begin.value.ravel().tolist()
+    if len(producer.inputs) > MAX_PARTS_SEARCHED or not isinstance(shape[axis], int):
         return None
     for part in producer.inputs:
         length = part.shape[axis]

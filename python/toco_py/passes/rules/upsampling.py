@@ -23,7 +23,7 @@ def _repeated(y: Array, axis: int) -> tuple[Array, int] | None:
     tile = _before_reshaping(y).made_by(Tile)
     if tile is None or tile.inputs[0].rank != 5 or tile.inputs[0].shape[axis] != 1 or not tile.inputs[1].constant:
         return None
-    multiples = tile.inputs[1].elements()
+    multiples: list[int] = tile.inputs[1].value.ravel().tolist()
     count = multiples.pop(axis)
     return (tile.inputs[0], count) if multiples == [1] * 4 and count > 0 else None
 
