@@ -198,3 +198,25 @@ def test_open_results_of_control_flow_survive_the_growth_of_later_arrays(kind):
 
     also = [[floats(200, 2), np.int32(2)]]
     check(function, floats(50, 2), np.int32(1), shapes=[[None, 2], []], also=also, on=ON, tolerance=1e-4)
+
+
+SCALED_DRAWS = {  # a function of a draw from [0, 1), and the range of its results
+    "times zero": (lambda u: u * 0, 0, 0),
+    "shifted, times zero": (lambda u: (u + 3) * 0 + 2, 2, 2),
+    "negative scale": (lambda u: u * -2, -2, 0),
+    "negative divisor": (lambda u: u / -2, -0.5, 0),
+    "negated": (lambda u: -u + 1, 0, 1),
+    "subtracted": (lambda u: 5 - u, 4, 5),
+    "absorbed": (lambda u: u + 1e10, 1e10, 1e10),
+    "reshaped": (lambda u: u[None] * 0, 0, 0),
+}
+
+
+@pytest.mark.parametrize("name", SCALED_DRAWS)
+def test_random_numbers_take_any_scale(name):
+    function, low, high = SCALED_DRAWS[name]
+    x = np.zeros(1000, np.float32)
+    conversion = Case(lambda x: function(tf.random.uniform([1000])) + x, x).convert(output_format="OPENVINO")
+    ((y,),) = run(conversion, "openvino", [[x]])
+    assert low <= y.min() <= y.max() <= high
+    assert np.ptp(y) >= 0.9 * (high - low)

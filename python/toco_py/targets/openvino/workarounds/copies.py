@@ -20,7 +20,7 @@ from toco_py.passes.editor import Editor
 from toco_py.passes.layout import ChannelsFirst
 from toco_py.passes.rewriter import Rules
 from toco_py.targets.openvino.ops import Copy
-from toco_py.targets.openvino.workarounds import aliasing, registers
+from toco_py.targets.openvino.workarounds import aliasing, random_ranges, registers
 
 operand_rules = Rules()  # each returns the operands that its op reads instead
 
@@ -34,7 +34,10 @@ class _Copier(Editor):
         super().__init__(graph)
         self.fed = set(fed)  # the parameters, and what is computed from their values
         self.is_loop_body = is_loop_body
-        self.cuts = registers.cuts(graph.operators) | aliasing.parts_to_copy(graph.operators)
+        self.cuts: dict[Operator, list[Array]] = {}  # the operands to copy, where that depends on the whole graph
+        for find in (registers.cuts, aliasing.parts_to_copy, random_ranges.operands_to_copy):
+            for operator, operands in find(graph.operators).items():
+                self.cuts.setdefault(operator, []).extend(operands)
 
     def copied(self, x: Array, on_every_run: bool = False) -> Array:
         return self.emit(Copy(on_every_run), x)
