@@ -220,3 +220,12 @@ def test_random_numbers_take_any_scale(name):
     ((y,),) = run(conversion, "openvino", [[x]])
     assert low <= y.min() <= y.max() <= high
     assert np.ptp(y) >= 0.9 * (high - low)
+
+
+def test_float16_weights_stay_constants(tmp_path):
+    weights = floats(64, 32)
+    conversion = check(lambda x: x @ weights, floats(2, 64, seed=1), on=ON, tolerance=1e-2, quantize_to_float16=True)
+    conversion.save(tmp_path / "model.xml")
+    text = (tmp_path / "model.xml").read_text()
+    assert 'name="decompression"' in text
+    assert "GatherND" not in text  # a copy on every run

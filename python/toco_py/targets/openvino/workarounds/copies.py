@@ -12,6 +12,7 @@ from toco_py.ops.control import While
 from toco_py.ops.elementwise import Cast
 from toco_py.ops.image import AvgPool, MaxPool, Pool
 from toco_py.ops.linear import Conv, ConvTranspose, Dense, MatMul
+from toco_py.ops.quantization import Requantize
 from toco_py.ops.reductions import Reduce
 from toco_py.ops.shapes import Reshape, Reshaping, Shape, Transpose
 from toco_py.ops.slicing import Pad
@@ -69,7 +70,8 @@ class _Copier(Editor):
 @operand_rules(MatMul, Dense)
 def copy_weights_from_state(e: _Copier, op: Op, x: Array, weights: Array, *bias: Array) -> list[Array] | None:
     """The runtime takes weights that come from states alone for constants."""
-    if weights.is_constant or weights in e.fed:
+    widening = weights.made_by(Requantize)
+    if (widening.inputs[0] if widening else weights).is_constant or weights in e.fed:
         return None
     return [x, e.copied(weights, on_every_run=True), *bias]
 
