@@ -71,7 +71,7 @@ def bitcast_by_arithmetic(b: Builder, op: Bitcast, x: Array) -> Array:
     old, new = 8 * x.dtype.itemsize, 8 * op.dtype.itemsize
     bits = _bits_of(b, x) if x.dtype == float32 else b.cast(x, int32)
     if old > new:
-        bits = shift_right(b, b.expand_dims(bits, -1), np.arange(0, old, new))
+        bits = shift_right(b, b.expand_dims(bits, -1), b.constant(np.arange(0, old, new), int32))
     elif old < new:
         bits = b.sum(bits % (1 << old) * (1 << np.arange(0, new, old)), [-1])
     return _from_bits(b, bits) if op.dtype == float32 else b.cast(bits, op.dtype)
