@@ -1,6 +1,6 @@
 """--fuse_detection: replaces the Object Detection API's post-processing with the runtime's fused operator.
 
-Exporters spell the same steps in many ways. So only the landmarks are matched, and the replacement must then give
+Exporters write the same steps in many ways. So only the key operators are matched, and the replacement must then give
 the graph's own results on made-up offsets and scores.
 """
 

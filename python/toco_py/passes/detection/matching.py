@@ -107,7 +107,7 @@ def _limit(suppression: Operator) -> int | None:
     """Exporters take the minimum with the number of boxes."""
     limit = suppression.inputs[2]
     capped = limit.made_by(Minimum)
-    return next((x.splat for x in (capped.inputs if capped else [limit]) if x.constant), None)
+    return next((int(x.splat) for x in (capped.inputs if capped else [limit]) if x.splat is not None), None)
 
 
 def _decoder(graph: Graph, decoding: Sequence[Operator], suppression: Operator) -> tuple[Array, Array]:
@@ -150,5 +150,5 @@ def _clips(graph: Graph, boxes: Array) -> dict[int, tuple[Operator, Array | floa
             continue
         column = x.made_by(Slice)
         for axis in [column.inputs[1].elements()[-1] or 0] if column and x.shape[-1] == 1 else (0, 1):
-            found.setdefault(axis % 2, (operator, limit))
+            found.setdefault(axis % 2 if isinstance(axis, int) else 0, (operator, limit))
     return found

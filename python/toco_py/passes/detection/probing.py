@@ -17,7 +17,7 @@ from toco_py.passes.detection.matching import Detector, Mismatch
 OPEN_SIZES = (224, 320, 288)  # by axis; unequal, so that a swap of height and width shows
 
 
-class Blanking(Builder):
+class ZeroLayers(Builder):
     """Every layer gives zeros, so anchors, proposals and the window fold to constants."""
 
     def apply(self, op: Op, inputs: Sequence[Array]) -> Sequence[Array]:
@@ -37,7 +37,7 @@ class Probe:
         heads = [detector.offsets, detector.scores]
         needed = ancestors(outputs, lambda x: x not in heads)
         part = Graph([*graph.inputs, *heads], outputs, [o for o in graph.operators if o in needed])
-        with Blanking() as b:
+        with ZeroLayers() as b:
             inputs = [Array(*head.type) for head in heads]
             images = [b.zeros(x) for x in graph.inputs]
             self.graph = b.finish(inputs, b.inline(part, [*images, *inputs]))

@@ -28,8 +28,9 @@ def operands_to_copy(operators: Sequence[Operator]) -> dict[Operator, list[Array
         if isinstance(op, Reshaping) or (isinstance(op, Cast) and dtypes.is_float(op.dtype)):
             bounds[operator.outputs[0]] = bounds[drawn[0]]
         elif isinstance(op, Add | Sub | Mul | Div | Neg) and all(x in bounds or x.splat is not None for x in inputs):
+            values = [bounds[x] if x in bounds else np.array(x.splat, np.float32) for x in inputs]
             with np.errstate(all="ignore"):
-                ends = np.asarray(op.evaluate(*[bounds[x] if x in bounds else np.float32(x.splat) for x in inputs]))
+                ends = np.asarray(op.evaluate(*values))
             if np.isfinite(ends).all() and ends[0] < ends[1]:
                 bounds[operator.outputs[0]] = ends
             else:
