@@ -66,6 +66,27 @@ def _litert(runtime, path, feeds, signature):
         ]
 
 
+def _xnnpack_plan(runtime, path, feeds, signature):
+    """The names of the main subgraph's operators that the real delegate leaves to the plain kernels."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(model_path=path)
+    interpreter.allocate_tensors()
+    nodes = interpreter._get_ops_details()
+    left = {node["index"]: node for node in nodes if node["op_name"] != "DELEGATE"}
+    producers = {tensor: index for index, node in left.items() for tensor in node["outputs"]}
+    for partition in (node for node in nodes if node["op_name"] == "DELEGATE"):
+        pending = list(partition["outputs"])
+        for tensor in pending:
+            if tensor not in partition["inputs"] and producers.get(tensor) in left:
+                pending += list(left.pop(producers[tensor])["inputs"])
+    constants = set(range(len(interpreter.get_tensor_details()))) - set(producers)
+    constants -= {detail["index"] for detail in interpreter.get_input_details()}
+    for node in left.values():
+        if node["op_name"] != "DEQUANTIZE" or node["inputs"][0] not in constants:  # those it computes in advance
+            yield node["op_name"]
+
+
 def _gpu(runtime, path, feeds, signature):
     """In float32, for static shapes. What the accelerator declines runs on the CPU."""
     from ai_edge_litert.compiled_model import CompiledModel, GpuOptions, HardwareAccelerator, Options
@@ -102,7 +123,8 @@ def _serve():
     while sys.stdin.buffer.peek(1):
         request = pickle.load(sys.stdin.buffer)
         try:
-            result = list({"openvino": _openvino, "gpu": _gpu}.get(request[0], _litert)(*request))
+            runners = {"openvino": _openvino, "gpu": _gpu, "xnnpack_plan": _xnnpack_plan}
+            result = list(runners.get(request[0], _litert)(*request))
         except Exception:
             result = traceback.format_exc(limit=0)
         pickle.dump(result, replies)
