@@ -60,6 +60,8 @@ def _refused_attributes(operator: Builtin) -> str:
         window = dims.static(inputs[1].shape[1:3]) if code == "TRANSPOSE_CONV" else sides
         if any(stride > size for stride, size in zip(strides, window or ())):
             return "a stride is larger than the window"
+    if code == "BATCH_MATMUL" and inputs[1].quantization and inputs[1].quantization.zero_point.any():
+        return "the zero point of its second operand is not 0"
     if code == "LEAKY_RELU" and operator.options["alpha"] == 0:
         return "its slope is 0"
     if code in ("ADD", "SUB") and y.quantization:
