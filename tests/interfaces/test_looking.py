@@ -122,3 +122,13 @@ def test_graphviz_draws_every_stage(toco, folder):
     loop = Case(lambda x: tf.while_loop(lambda x: x[0] < 9, lambda x: [x * 2], [x]), floats(2))
     loop.convert(output_format="GRAPHVIZ_DOT").save("loop.dot")
     assert any(text.startswith("body of") for text in texts("loop.dot"))
+
+
+@pytest.mark.parametrize("output_format", ["TFLITE", "OPENVINO"])
+def test_layer_sizes_count_constants_as_they_are_stored(output_format):
+    weights = floats(64, 64)
+    case = Case(lambda x: tf.tanh(x @ weights) @ (weights * 1e6), floats(1, 64))  # the second overflows float16
+    sizes = [
+        x["bytes"] for x in case.convert(output_format=output_format, quantize_to_float16=True).report["layer_sizes"]
+    ]
+    assert [round(size / weights.size) for size in sizes[:2]] == [4, 2]
