@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from typing import BinaryIO
@@ -72,7 +73,7 @@ class _Writer:
         if attributes:
             text += "<data" + "".join([f' {k}="{markup.attribute(v)}"' for k, v in attributes.items()]) + "/>"
         if sources:
-            text += "<input>" + "".join([f'<port id="{port}"/>' for port in range(len(sources))]) + "</input>"
+            text += _input_ports(len(sources))
         if outputs:
             text += "<output>"
             for port, y in enumerate(outputs, len(sources)):
@@ -124,6 +125,11 @@ class _Writer:
             for name, x in {name: x for x, name in self.named if x in self.signature.channels_first}.items()
         ]
         return f"<rt_info><tensorflow_layouts>{''.join(entries)}</tensorflow_layouts></rt_info>\n"
+
+
+@functools.cache
+def _input_ports(count: int) -> str:
+    return "<input>" + "".join(f'<port id="{port}"/>' for port in range(count)) + "</input>"
 
 
 def _port_map(layer: Layer, body: Body) -> str:

@@ -57,6 +57,9 @@ class _Copier(Editor):
             op = While(_Copier(op.condition, ()).run(), _Copier(op.body, op.body.inputs, is_loop_body=True).run())
         elif op.subgraphs:
             op = op.with_subgraphs(insert_copies)
+        elif inputs is operator.inputs and self._copies.keys().isdisjoint(inputs):
+            self._operators.append(operator)  # most graphs need no copy, so what is unchanged is shared
+            return ()
         return self.add(op, inputs, operator.outputs)
 
     def visit_outputs(self, outputs: Sequence[Array]) -> Sequence[Array]:
