@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from toco_py.analysis.bounds import value_bounds
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array
@@ -20,7 +21,6 @@ from toco_py.ops import (
 from toco_py.ops.elementwise import Cast
 from toco_py.passes.editor import RuleEditor, constant
 from toco_py.passes.rewriter import Rules
-from toco_py.targets.tflite.workarounds.value_bounds import bounds
 
 TINY = 1e-37  # XNNPACK takes a denormal for zero
 MAX_EPSILON = 0.01
@@ -48,13 +48,13 @@ def cast_out_of_range(e: RuleEditor, op: Cast, x: Array) -> Array | None:
 @guards(elementwise.Log)
 def log_of_infinity(e: RuleEditor, op: Op, x: Array) -> Array | None:
     """XNNPACK gives about 88 for infinity and for NaN."""
-    return None if x.quantization or bounds(x)[1] < math.inf else _if_below(e, op, x, x, math.inf, x)
+    return None if x.quantization or value_bounds(x)[1] < math.inf else _if_below(e, op, x, x, math.inf, x)
 
 
 @guards(elementwise.Rsqrt)
 def rsqrt_of_zero(e: RuleEditor, op: Op, x: Array) -> Array | None:
     """XNNPACK gives NaN for zero."""
-    if x.quantization or bounds(x)[0] > TINY or _has_epsilon(x):
+    if x.quantization or value_bounds(x)[0] > TINY or _has_epsilon(x):
         return None
     return e.emit(elementwise.Div(), constant(1, float32), e.emit(elementwise.Sqrt(), x), like=e.outputs[0])
 

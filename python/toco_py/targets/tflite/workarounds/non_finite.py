@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
 
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import FLOAT32_MAX
-from toco_py.ir.model import Array, Model, Type
+from toco_py.ir.model import Array, Model
 from toco_py.ir.op import Op
 from toco_py.ops import image, reductions, segments
 from toco_py.ops.builder import Builder
-from toco_py.ops.elementwise import Add, Div, Exp, Maximum, Minimum, Mul, Pow, Rsqrt, Sub
+from toco_py.ops.elementwise import Add, Div, Exp, Log, Maximum, Minimum, Mul, Pow, Rsqrt, Sub
 from toco_py.ops.linear import Layer
 from toco_py.passes.keep_nan import keep_nan, upstream_of_tests
-from toco_py.passes.rewriter import Rewriter, Rules, each_graph
+from toco_py.passes.rewriter import NodeRewriter, each_graph
 
 EXTREMES = (reductions.Max, reductions.Min)
-LOSING_NAN = (Exp, Maximum, Minimum, *EXTREMES, segments.SegmentMax, segments.SegmentMin, image.AvgPool)
+LOSING_NAN = (Exp, Log, Maximum, Minimum, *EXTREMES, segments.SegmentMax, segments.SegmentMin, image.AvgPool)
 CLAMPING = (Add, Sub, Mul, Div, Pow, Rsqrt, Layer, image.Pool, *EXTREMES)  # the plain kernels stop at FLOAT32_MAX
 
 
@@ -27,30 +26,14 @@ def keep_non_finite(model: Model) -> Model:
     # The search ends at a layer: a guard after each would keep a whole network out of XNNPACK.
     tested = upstream_of_tests([each for each in operators if not isinstance(each.op, Layer)])
     nodes = {each.source for each in operators if tested and not tested.isdisjoint(each.outputs)}
-    return each_graph(model, lambda graph: _InfinityRestorer(nodes).sweep(graph)) if nodes else model
+    return each_graph(model, lambda graph: NodeRewriter(nodes, _restore_infinity).sweep(graph)) if nodes else model
 
 
-class _InfinityRestorer(Rewriter):
-    def __init__(self, nodes: Collection[str]) -> None:
-        super().__init__(Rules())
-        self.nodes = nodes
-        self.is_guarding = False
-
-    def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
-        outputs = super().place(op, inputs, types)
-        if self.is_guarding or self.source not in self.nodes or not isinstance(op, CLAMPING):
-            return outputs
-        if outputs[0].dtype != dtypes.float32:
-            return outputs
-        self.is_guarding = True
-        restored = _restored(self, op, inputs, outputs[0])
-        self.is_guarding = False
-        return self.checked(restored, types, op)
-
-
-def _restored(b: Builder, op: Op, inputs: Sequence[Array], y: Array) -> Array:
+def _restore_infinity(b: Builder, op: Op, *inputs: Array) -> Array | None:
     """Masks are often made of FLOAT32_MAX itself, so a result of that size need not have been clamped."""
-    x = inputs[0]
+    if not isinstance(op, CLAMPING) or op.output_types(*inputs)[0][0] != dtypes.float32:
+        return None
+    x, y = inputs[0], b.emit(op, *inputs)
     if isinstance(op, EXTREMES):
         nothing = op.identity(x.dtype)
         return y if x.is_static else b.select(b.all(b.equal(x, nothing), op.axes, op.keep_dims), nothing, y)
