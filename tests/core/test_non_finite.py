@@ -9,6 +9,7 @@ from oracle import Case, check, floats, op_names
 WEIGHTS = np.abs(floats(1, 1, 4, 4)) / 8
 FUNCTIONS = {
     "exp": tf.exp,
+    "log of a bounded value": lambda x: tf.math.log(tf.sin(x) * 0.5 + 2),
     "relu of a layer": lambda x: tf.nn.relu(tf.nn.conv2d(x, WEIGHTS, 1, "SAME")),
     "dense": lambda x: tf.reshape(x, [-1, 4]) @ WEIGHTS[0, 0],
     "extremes of two": lambda x: [tf.maximum(x, x[..., ::-1]), tf.minimum(x, x[..., ::-1])],

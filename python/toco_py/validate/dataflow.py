@@ -6,6 +6,7 @@ import collections
 import enum
 from collections.abc import Callable, Iterable
 
+from toco_py.analysis.dataflow import descendants
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.control import If
@@ -60,10 +61,10 @@ class OutputKind(enum.Enum):
 
 
 def output_kinds(graph: Graph) -> list[OutputKind]:
-    noisy = _downstream(graph, lambda operator: isinstance(operator.op, Layer | MatMul) or bool(operator.op.subgraphs))
-    chosen = _downstream(graph, lambda operator: _contains(operator, _picks) and not noisy.isdisjoint(operator.outputs))
-    selected = _downstream(graph, lambda operator: _contains(operator, _selects) and operator.outputs[0] in noisy)
-    counted = _downstream(
+    noisy = _following(graph, lambda operator: isinstance(operator.op, Layer | MatMul) or bool(operator.op.subgraphs))
+    chosen = _following(graph, lambda operator: _contains(operator, _picks) and not noisy.isdisjoint(operator.outputs))
+    selected = _following(graph, lambda operator: _contains(operator, _selects) and operator.outputs[0] in noisy)
+    counted = _following(
         graph, lambda operator: isinstance(operator.op, Shape | Sum) and operator.inputs[0] in selected
     )
 
@@ -92,9 +93,8 @@ def _contains(operator: Operator, test: Callable[[Operator], bool]) -> bool:
     return bool(operator.outputs) and any(test(each) for each in inner or [operator] if not each.op.subgraphs)
 
 
-def _downstream(graph: Graph, starts: Callable[[Operator], bool]) -> set[Array]:
-    reached: set[Array] = set()
-    for operator in graph.operators:
-        if starts(operator) or not (isinstance(operator.op, Shape) or reached.isdisjoint(operator.inputs)):
-            reached.update(operator.outputs)
-    return reached
+def _following(graph: Graph, starts: Callable[[Operator], bool]) -> set[Array]:
+    """The outputs of the operators that `starts` picks, and what is computed from their values."""
+    first = [y for operator in graph.operators if starts(operator) for y in operator.outputs]
+    later = descendants(graph, first, lambda operator: operator.op.reads_values)
+    return {*first, *(y for operator in later for y in operator.outputs)}

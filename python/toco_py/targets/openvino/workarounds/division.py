@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from toco_py.analysis.dataflow import upstream
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array, Graph, Model, Operator, Type
+from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ir.op import Op
 from toco_py.ops import elementwise, reductions
 from toco_py.ops.activations import Clamp
-from toco_py.passes.rewriter import Rewriter, Rules, each_graph
+from toco_py.ops.builder import Builder
+from toco_py.passes.rewriter import NodeRewriter, each_graph
 from toco_py.targets.openvino.workarounds.floats import is_rough_divisor, rounded_quotient
 
 _STEPS = (elementwise.Comparison, elementwise.Floor, elementwise.Ceil, elementwise.Round, elementwise.FloorMod)
@@ -30,7 +31,7 @@ def _corrected(graph: Graph) -> Graph:
     stepped = [x for each in operators if _is_step(each) for x in each.inputs] if divisions else []
     sensitive = upstream(stepped, operators, _keeps_last_bit)
     nodes = {each.source for each in divisions if each.outputs[0] in sensitive}
-    return _Corrector(nodes).sweep(graph) if nodes else graph
+    return NodeRewriter(nodes, _correct).sweep(graph) if nodes else graph
 
 
 def _is_rough_division(op: Op, inputs: Sequence[Array]) -> bool:
@@ -52,15 +53,5 @@ def _keeps_last_bit(operator: Operator, x: Array) -> bool:
     return dtypes.is_float(x.dtype) and bool(is_exact or is_rescaling)
 
 
-class _Corrector(Rewriter):
-    def __init__(self, nodes: Collection[str]) -> None:
-        super().__init__(Rules())
-        self.nodes, self.is_correcting = nodes, False
-
-    def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
-        if self.is_correcting or self.source not in self.nodes or not _is_rough_division(op, inputs):
-            return super().place(op, inputs, types)
-        self.is_correcting = True
-        quotient = rounded_quotient(self, *inputs)
-        self.is_correcting = False
-        return self.checked(quotient, types, rounded_quotient)
+def _correct(b: Builder, op: Op, *inputs: Array) -> Array | None:
+    return rounded_quotient(b, *inputs) if _is_rough_division(op, inputs) else None

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from toco_py.analysis.bounds import value_bounds
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
@@ -24,15 +25,10 @@ EXACT = 1 << 23  # below this, float32 holds every integer, and a quotient never
 MAX_AXIS_SIZE = EXACT - 1  # assumed of one open axis of an array
 
 
-def _bound(x: Array) -> float:
-    """No element's magnitude is larger."""
-    if x.constant is not None:
-        return max(int(x.value.max(initial=0)), -int(x.value.min(initial=0)))
-    if (cast := x.made_by(elementwise.Cast)) and cast.inputs[0].dtype.kind in "biu":
-        return 1 if cast.inputs[0].dtype.kind == "b" else 256 ** cast.inputs[0].dtype.itemsize
-    if (top := x.made_by(reductions.TopK)) and x is top.outputs[1] and type(size := top.inputs[0].shape[-1]) is int:
-        return size
-    return MAX_AXIS_SIZE if x.known is not None and all(map(_is_about_one_axis, x.elements())) else math.inf
+def _max_magnitude(x: Array) -> float:
+    low, high = value_bounds(x, max_depth=1 if x.made_by((elementwise.Cast, reductions.TopK)) else 0)
+    is_size = x.constant is None and x.known is not None and all(map(_is_about_one_axis, x.elements()))
+    return min(max(-low, high), MAX_AXIS_SIZE if is_size else math.inf)
 
 
 def _is_about_one_axis(size: dims.Dim | None) -> bool:
@@ -59,7 +55,7 @@ def _floor_div(b: Builder, x: Array, y: Array) -> Array:
 def divide_exactly(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
     if x.dtype not in INTEGERS:
         return None
-    if max(_bound(x), _bound(y)) < EXACT:
+    if max(_max_magnitude(x), _max_magnitude(y)) < EXACT:
         return None
     divisor = int(y.splat or 0)
     if divisor.bit_count() == 1 and divisor > 0 and op.infer(x, y)[1] == x.shape:
@@ -92,7 +88,7 @@ def _is_nonnegative(x: Array) -> bool:
 def power_by_squaring(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
     if x.dtype not in INTEGERS:
         return None
-    bits = int(min(_bound(y), dtypes.INT32_MAX)).bit_length()
+    bits = int(min(_max_magnitude(y), dtypes.INT32_MAX)).bit_length()
     result, squares = b.constant(1, x.dtype), [x]
     while len(squares) < bits:
         squares.append(squares[-1] * squares[-1])
@@ -109,7 +105,7 @@ def reduce_exactly(b: Builder, op: reductions.Reduce, x: Array) -> Array | None:
         return None
     count, is_sum = dims.product(x.shape[axis] for axis in op.axes), isinstance(op, reductions.Sum)
     is_filled = type(count) is int and count > 0
-    if type(count) is int and is_filled and _bound(x) * (count if is_sum else 1) < EXACT:
+    if type(count) is int and is_filled and _max_magnitude(x) * (count if is_sum else 1) < EXACT:
         return None
     kept = [axis for axis in range(x.rank) if axis not in op.axes]
     sizes = [b.dim(x, axis) for axis in kept]

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-
 from toco_py.analysis.dataflow import downstream
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import float32, int32, int64, uint32, uint64
-from toco_py.ir.model import Array, Graph, Model, Operator, Type
+from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ir.op import Op
 from toco_py.ops import elementwise, reductions, segments
 from toco_py.ops.bitwise import BitwiseOr, LeftShift
@@ -18,7 +16,7 @@ from toco_py.ops.linear import MatMul
 from toco_py.ops.shapes import Reshaping
 from toco_py.ops.slicing import Slice
 from toco_py.ops.state import RandomUniform
-from toco_py.passes.rewriter import Rewriter, Rules, each_graph
+from toco_py.passes.rewriter import NodeRewriter, Rewriter, Rules, each_graph
 from toco_py.targets.openvino.ops import Checked, native
 
 SMALL_STEP = 1 << 16  # adding no more than this to an index cannot overflow
@@ -60,7 +58,7 @@ def _with_checked_extremes(graph: Graph) -> Graph:
     casts = {each.source for each in operators if type(each.op) is Cast and each.inputs[0] in suspects}
     if not casts and suspects.isdisjoint(graph.outputs):
         return graph
-    with _CastChecker(casts) as b:
+    with NodeRewriter(casts, _check_cast_of_extreme) as b:
         outputs = b.inline(graph, graph.inputs)
         for at, y in enumerate(graph.outputs):
             if y in suspects:
@@ -86,16 +84,8 @@ def _below_extremes(b: Builder, x: Array) -> Array:
     return _checked(b, x, b.abs(b.cast(_bits(b, x), float32)) > 2.0**31 - SMALL_STEP)
 
 
-class _CastChecker(Builder):
-    def __init__(self, nodes: Collection[str]) -> None:
-        super().__init__()
-        self.nodes = nodes
-
-    def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
-        if type(op) is Cast and inputs[0].dtype == int64 and self.source in self.nodes:
-            nodes, self.nodes = self.nodes, ()  # the check has casts of its own
-            inputs, self.nodes = [_below_extremes(self, inputs[0])], nodes
-        return super().place(op, inputs, types)
+def _check_cast_of_extreme(b: Builder, op: Op, *inputs: Array) -> Array | None:
+    return b.emit(op, _below_extremes(b, inputs[0])) if type(op) is Cast and inputs[0].dtype == int64 else None
 
 
 def _may_overflow(operator: Operator) -> bool:
