@@ -33,7 +33,7 @@ def sequence_rnn(w: Selection, op: SequenceRnn, *operands: Array) -> Builtin:
 @emits(SequenceLstm, dtypes=FLOAT)
 def sequence_lstm(w: Selection, op: SequenceLstm, *operands: Array) -> Builtin:
     slots = op.filled(operands)
-    inputs = [*slots[:18], *(_state(w, initial) for initial in slots[18:])]
+    inputs = [*slots[:18], *(_state(w, initial) for initial in slots[18:] if initial)]
     options = {"time_major": True, "fused_activation_function": TANH}
     return Builtin("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, "UnidirectionalSequenceLSTMOptions", **options)
 

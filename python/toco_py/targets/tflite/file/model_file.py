@@ -10,11 +10,11 @@ from typing import BinaryIO
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array
 from toco_py.targets.target import Fallback
+from toco_py.targets.tflite.accelerator import Accelerator
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.file import versions, writer
 from toco_py.targets.tflite.file.buffers import first_copies
 from toco_py.targets.tflite.file.min_runtime import Requirements
-from toco_py.targets.tflite.profiles.profile import Accelerator
 from toco_py.targets.tflite.subgraph import Subgraph
 
 

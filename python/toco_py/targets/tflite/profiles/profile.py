@@ -5,20 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from toco_py.ir.model import Array, Model
+from toco_py.ir.model import Model
 from toco_py.passes.profile import Profile
-from toco_py.targets.tflite.builtin import Builtin
+from toco_py.targets.tflite.accelerator import Accelerator
 from toco_py.targets.tflite.subgraph import FilePass
 
 ModelPass: TypeAlias = "Callable[[Model], Model]"
-
-
-class Accelerator(NamedTuple):
-    """What takes operators over from the runtime's plain kernels."""
-
-    name: str
-    # Why it leaves an operator to them, or "". It is also given the tensors that count as constants.
-    refusal: Callable[[Builtin, set[Array]], str]
 
 
 class TFLiteProfile(NamedTuple):

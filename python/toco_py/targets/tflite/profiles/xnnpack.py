@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
+from toco_py.targets.tflite.accelerator import Accelerator
 from toco_py.targets.tflite.builtin import Builtin
-from toco_py.targets.tflite.profiles.profile import Accelerator
+from toco_py.targets.tflite.tuning.xnnpack import MAX_CONCATENATED
 
-MAX_RANK, MAX_CONCATENATED = 6, 5
+MAX_RANK = 6
 MIN_SCALE_RATIO, MAX_SCALE_RATIO = 2.0**-10, 2.0**8
 
 QUANTIZED = frozenset(

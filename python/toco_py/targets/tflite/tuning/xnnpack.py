@@ -12,7 +12,8 @@ from toco_py.ops import (
 )
 from toco_py.ops.builder import Builder
 from toco_py.passes.rewriter import Rules
-from toco_py.targets.tflite.profiles.xnnpack import MAX_CONCATENATED
+
+MAX_CONCATENATED = 5
 
 lowerings = Rules()
 
