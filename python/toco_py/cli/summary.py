@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from toco_py.api.conversion import Conversion
+from toco_py.errors import listed
 from toco_py.ir.model import Array
 from toco_py.ir.op_names import kind_of
 from toco_py.support.formatting import counted, file_size, tally
+from toco_py.targets.target import Fallback
 
 MAX_LISTED = 8
 
@@ -20,6 +22,8 @@ def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator
     yield from _inputs_and_outputs(result, None if verbose else MAX_LISTED)
     if result.options.inference_type != "FLOAT":
         yield from _left_in_float(result)
+    if result.options.device != "CPU" and (fallbacks := result.file.fallbacks()) is not None:
+        yield from _left_on_cpu(fallbacks, result.options.device, None if verbose else MAX_LISTED)
     facts = [counted(result.file.operator_counts().total(), "operator")]
     if all(map(os.path.isfile, paths)):
         facts.append(file_size(sum(map(os.path.getsize, paths))))
@@ -37,6 +41,18 @@ def _inputs_and_outputs(result: Conversion, limit: int | None) -> Iterator[str]:
             yield from [f"{side}  {name.ljust(width)}  {_type_text(x)}" for name, x in zip(names[:limit], arrays)]
             if limit and len(names) > limit:
                 yield f"{side}  and {len(names) - limit} more (--verbose lists them)"
+
+
+def _left_on_cpu(fallbacks: Sequence[Fallback], device: str, limit: int | None) -> Iterator[str]:
+    from toco_py.reports.delegates import grouped
+
+    groups = grouped(fallbacks)
+    yield f"On the CPU: {counted(len(fallbacks), 'operator')}" if groups else f"Every operator runs on the {device}."
+    for group in groups[:limit]:
+        nodes = f" ({listed(group['nodes'], 2)})" if group["nodes"] else ""
+        yield f"  {group['count']} {group['operator']}{nodes}: {group['reason']}"
+    if limit and len(groups) > limit:
+        yield f"  and {len(groups) - limit} more kinds (--verbose lists them)"
 
 
 def _type_text(x: Array) -> str:

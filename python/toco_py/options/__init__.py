@@ -84,6 +84,13 @@ class Options(Table):
     output_format: Option[Literal["TFLITE", "OPENVINO", "GRAPHVIZ_DOT"], str] = Option(
         values.output_format, "TFLITE", OUTPUT, "FORMAT", "TFLITE (default), OPENVINO or GRAPHVIZ_DOT"
     )
+    device: Option[Literal["CPU", "GPU", "MICRO", "ETHOS_U"], str] = Option(
+        values.choice("CPU GPU MICRO ETHOS_U"),
+        "CPU",
+        OUTPUT,
+        "DEVICE",
+        "what the TFLite file is made for: CPU (default), GPU, MICRO (TensorFlow Lite Micro) or ETHOS_U",
+    )
     layout: Option[Literal["NHWC", "NCHW"], str] = Option(
         values.choice("NHWC NCHW"),
         "NHWC",

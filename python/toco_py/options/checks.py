@@ -95,10 +95,14 @@ def _format_problems(o: Options) -> Iterator[str]:
     if o.output_format == "OPENVINO":
         for name in _chosen(o, *FOR_TFLITE):
             yield f"{name} applies to TFLite files, not to OpenVINO IR. Leave it out."
+        if o.device != "CPU":
+            yield f"--device {o.device} applies to TFLite files; OpenVINO chooses its device at run time. Leave it out."
         if o.post_training_quantize and not o.quantize_to_float16:
             yield "OpenVINO IR is not written with int8 weights. Use --quantize_to_float16, or NNCF on the float model."
     elif o.layout != "NHWC":
         yield "--layout NCHW applies to OpenVINO IR; TFLite's operators are channels last. Leave it out."
+    for name in _chosen(o, "enable_select_tf_ops", "force_select_tf_ops") if o.device in ("MICRO", "ETHOS_U") else ():
+        yield f"{name} writes Flex operators, which --device {o.device} cannot run. Leave one out."
     if o.force_select_tf_ops and (o.quantizes or o.fuse_detection):
         yield "--force_select_tf_ops writes only TensorFlow's operators, which cannot be quantised or fused."
 

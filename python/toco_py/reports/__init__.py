@@ -53,11 +53,13 @@ class Report(dict[str, Json]):
 
 def make_report(stages: Stages, validation: Validation | None) -> Report:
     file = stages.file
-    fallbacks = file.fallbacks()
+    device, fallbacks = stages.options.device, file.fallbacks()
+    left = None if fallbacks is None else delegates.grouped(fallbacks)
     checked = None if validation is None else {"passed": validation.passed, **dataclasses.asdict(validation)}
     return Report(
         source=stages.label,
         format=stages.options.output_format,
+        device=device,
         bytes=_byte_count(file, len(stages.target.paths(stages.target.runtime.file_name))),
         oldest_runtime=file.oldest_runtime(),
         signatures=[
@@ -71,7 +73,8 @@ def make_report(stages: Stages, validation: Validation | None) -> Report:
         layer_sizes=_layer_sizes(stages),
         layer_errors=_layer_errors(stages, validation),
         dynamic_tensors=delegates.dynamic_tensors(stages.model),
-        not_in_xnnpack=None if fallbacks is None else delegates.not_in_xnnpack(fallbacks),
+        not_in_xnnpack=left if device == "CPU" else None,
+        left_on_cpu=None if device == "CPU" else left,
         validation=checked and _finite({key: value for key, value in checked.items() if key != "layers"}),
     )
 

@@ -25,8 +25,8 @@ def dynamic_tensors(model: Model) -> list[dict[str, Any]]:
     ]
 
 
-def not_in_xnnpack(fallbacks: Sequence[Fallback]) -> list[dict[str, Any]]:
-    """Operators that run on LiteRT's plain kernels, grouped by kind and reason, the commonest first."""
+def grouped(fallbacks: Sequence[Fallback]) -> list[dict[str, Any]]:
+    """The operators by kind and reason, the commonest first."""
     groups: dict[tuple[str, str], list[str]] = {}
     for fallback in fallbacks:
         groups.setdefault((fallback.operator, fallback.reason), []).append(fallback.node)

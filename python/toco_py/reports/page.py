@@ -168,9 +168,10 @@ def _delegates(report: Mapping[str, Json]) -> Iterator[str]:
         yield _table(["Node", "Operator", "Shape"], [(x["node"], x["operator"], x["shape"]) for x in dynamic])
     else:
         yield _tag("p", "None: every size follows from the inputs' shapes.", kind="good")
-    if (refused := report["not_in_xnnpack"]) is None:
+    is_for_cpu = report["device"] == "CPU"
+    if (refused := report["not_in_xnnpack" if is_for_cpu else "left_on_cpu"]) is None:
         return
-    yield _tag("h3", "Operators that XNNPACK will not take")
+    yield _tag("h3", "Operators that XNNPACK will not take" if is_for_cpu else "Operators that stay on the CPU")
     if refused:
         rows = [(f"{x['operator']}: {x['reason']}", x["count"], "".join(x["nodes"][:1])) for x in refused]
         yield _table(["Operator and reason", "Count", "First node"], rows)

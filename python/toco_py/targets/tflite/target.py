@@ -8,20 +8,17 @@ from toco_py.passes.float64 import lower_float64
 from toco_py.passes.legalize import legalize
 from toco_py.passes.rewriter import each_graph, rewrite
 from toco_py.passes.rules.quantization import for_integers, reorderings
-from toco_py.targets.target import Runtime
-from toco_py.targets.tflite import runtime
 from toco_py.targets.tflite.emit.selection import select_builtins
 from toco_py.targets.tflite.file.min_runtime import check_min_runtime
 from toco_py.targets.tflite.file.model_file import TFLiteFile
-from toco_py.targets.tflite.profiles.litert import litert_profile
+from toco_py.targets.tflite.profiles import profile_for
 from toco_py.targets.tflite.tuning.activation_fusion import fuse_activations
 
 
 class TFLiteTarget:
-    runtime = Runtime("LiteRT", "ai_edge_litert", "model.tflite", runtime.run)
-
     def __init__(self, options: Options) -> None:
-        self.options, self.profile = options, litert_profile(options)
+        self.options, self.profile = options, profile_for(options)
+        self.runtime = self.profile.runtime
 
     def fuse_detection(self, model: Model) -> Model:
         from toco_py.targets.tflite.fused_detection import fuse_detection

@@ -51,13 +51,12 @@ def input_arrays(
         for name, tensor in inputs.items()
     }
     if unranked := [name for name, (_, shape) in found.items() if shape is None]:
-        suggestion = ":".join(
-            "SHAPE" if shape is None else _show(shape)[1:-1].replace(" ", "") for _, shape in found.values()
-        )
         problem = f"the graph does not give the rank of input {listed(unranked)}"
-        advice = f"Pass --input_arrays {','.join(inputs)} --input_shapes '{suggestion}'"
+        advice = _shapes_advice(found)
         example = "with sizes such as 1,224,224,3 for SHAPE (? for an open size, nothing for a scalar)"
         raise ConversionError(f"{problem}. {advice}, {example}.", [inputs[name][0] for name in unranked])
+    if options.device != "CPU":
+        found = _with_static_shapes(found, inputs, options.device)
     arrays = []
     for name, (dtype, shape) in found.items():
         if dtype is None:
@@ -65,6 +64,26 @@ def input_arrays(
             raise ConversionError(message, [inputs[name][0]])
         arrays.append(_array(dtype, shape or (), name))
     return arrays
+
+
+def _shapes_advice(found: Mapping[str, Description]) -> str:
+    shapes = ["SHAPE" if shape is None else _show(shape)[1:-1].replace(" ", "") for _, shape in found.values()]
+    return f"Pass --input_arrays {','.join(found)} --input_shapes '{':'.join(shapes)}'"
+
+
+def _with_static_shapes(
+    found: Mapping[str, Description], inputs: Mapping[str, Tensor], device: str
+) -> dict[str, Description]:
+    """An open batch becomes 1. Any other open size is for the user to choose."""
+    fixed = {
+        name: Description(dtype, (1, *shape[1:]) if shape and shape[0] is None else shape)
+        for name, (dtype, shape) in found.items()
+    }
+    if still_open := [name for name, (_, shape) in fixed.items() if None in (shape or ())]:
+        problem = f"--device {device} needs every size, but input {listed(still_open)} has an open one"
+        advice = f"{_shapes_advice(fixed)}, with a number for each ?"
+        raise ConversionError(f"{problem}. {advice}.", [inputs[name][0] for name in still_open])
+    return fixed
 
 
 def _complete(

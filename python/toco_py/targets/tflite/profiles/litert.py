@@ -14,6 +14,8 @@ from toco_py.options import Options
 from toco_py.passes.editor import edit
 from toco_py.passes.profile import Kernel, Profile
 from toco_py.passes.rewriter import Rules
+from toco_py.targets.target import Runtime
+from toco_py.targets.tflite import runtime
 from toco_py.targets.tflite.emit.layers import is_plain_convolution
 from toco_py.targets.tflite.emit.registry import FLOAT, emits
 from toco_py.targets.tflite.file.versions import Release, first_runtime, parse_release
@@ -32,7 +34,7 @@ from toco_py.targets.tflite.workarounds.non_finite import keep_non_finite
 from toco_py.targets.tflite.workarounds.readable_outputs import separate_outputs
 
 
-def litert_profile(options: Options) -> TFLiteProfile:
+def profile(options: Options) -> TFLiteProfile:
     """Users turn the GPU on without converting again, so its wrong results are worked around here too."""
     oldest = parse_release(options.min_runtime) if options.min_runtime else None
     kernels = _kernels_of(oldest) if oldest else dict(emits.kernels)
@@ -62,6 +64,7 @@ def litert_profile(options: Options) -> TFLiteProfile:
             each_subgraph(protect_shared_tensors),
         ],
         accelerator=XNNPACK,
+        runtime=Runtime("LiteRT", "ai_edge_litert", "model.tflite", runtime.run),
     )
 
 

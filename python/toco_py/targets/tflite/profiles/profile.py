@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from toco_py.ir.model import Model
 from toco_py.passes.profile import Profile
+from toco_py.targets.target import Runtime
 from toco_py.targets.tflite.accelerator import Accelerator
 from toco_py.targets.tflite.subgraph import FilePass
 
@@ -21,3 +22,4 @@ class TFLiteProfile(NamedTuple):
     late_passes: Sequence[ModelPass]  # on the quantised model
     file_passes: Sequence[FilePass]  # on builtin operators
     accelerator: Accelerator | None
+    runtime: Runtime  # for validation
