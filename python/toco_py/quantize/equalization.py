@@ -115,10 +115,10 @@ class _ChannelScaler(Editor):
 
 def _channel_peaks(value: np.ndarray) -> np.ndarray:
     """One leading axis at a time, since NumPy is slow to reduce over short rows."""
-    value = np.abs(value)
-    while value.ndim > 1:
-        value = value[0] if len(value) == 1 else value.max(0, initial=0)
-    return value
+    peaks: np.ndarray = np.abs(value)
+    while peaks.ndim > 1:
+        peaks = peaks[0] if len(peaks) == 1 else peaks.max(0, initial=0)
+    return peaks
 
 
 def per_input_channel(layer: Operator, values: np.ndarray) -> np.ndarray:

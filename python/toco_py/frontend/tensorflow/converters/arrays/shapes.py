@@ -51,8 +51,8 @@ def ConvertExpandDimsOperator(b: Builder, node: Node, x: Array, axis: Array) -> 
 @converts("Transpose")
 def ConvertTransposeOperator(b: Builder, node: Node, x: Array, perm: Array) -> Array:
     order = vector_elements(perm, x.rank, "the permutation")
-    if dims.is_static(order):
-        return b.transpose(x, [normalize_axis(axis, x.rank) for axis in order])
+    if (known := dims.static(order)) is not None:
+        return b.transpose(x, [normalize_axis(axis, x.rank) for axis in known])
     # Only the run knows the order, so each element is gathered from its offset.
     sizes, axes = b.dims(x), b.reshape(b.vector(perm), [x.rank]) % x.rank
     strides = b.gather(b.vector([math.prod(sizes[axis + 1 :]) for axis in range(x.rank)]), axes)
