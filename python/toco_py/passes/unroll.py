@@ -35,7 +35,7 @@ def unroll(b: Builder, op: While, *operands: Array) -> Sequence[Array] | None:
         for y in operator.outputs:
             y.name = ""
     count = len(op.body.outputs)
-    variables, captures = operands[:count], operands[count:]
+    variables, captures = list(operands[:count]), operands[count:]
     for _ in range(trips):
         variables = b.inline(op.body, [*variables, *captures])
     return [_joined_rows(b, x) for x in variables]

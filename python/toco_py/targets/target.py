@@ -31,6 +31,8 @@ class Runtime(NamedTuple):
     package: str
     file_name: str  # any name that it takes
     run: Callable[[str, Sequence[SignatureNames], Sequence[Call]], list[list[np.ndarray]]]  # for a child process
+    stand_in: Runtime | None = None  # takes its place on a machine where it does not work
+    probe: Callable[[], None] | None = None  # for a child process: raises if it is installed, but does not work
 
 
 class Fallback(NamedTuple):

@@ -27,6 +27,7 @@ from toco_py.validate.model_runner import ModelRunner
 from toco_py.validate.reference import Reference
 from toco_py.validate.results import OutputCheck, Validation
 from toco_py.validate.rounding import Rounding
+from toco_py.validate.runtimes import usable_runtime
 from toco_py.validate.stability import OutputIndex
 from toco_py.validate.tensorflow_child import Values
 from toco_py.validate.time_limit import TimedOut
@@ -107,11 +108,12 @@ class Checker:
 
     def run(self) -> list[Values] | None:
         """The subject's results, in its runtime if possible; None if it fails."""
-        subject, validation, runtime = self.subject, self.validation, self.stages.target.runtime
+        subject, validation = self.subject, self.validation
+        runtime, note = usable_runtime(self.stages.target.runtime)
+        if note:
+            self.note(note)
         try:
-            if not child_process.installed(runtime.package):
-                self.note(f"The file itself was not run: {runtime.package.replace('_', '-')} is not installed.")
-            else:
+            if runtime:
                 validation.subject = f"the file in {runtime.name}"
                 try:
                     results = subject.run_file(self.calls, self.stages.file)

@@ -14,6 +14,7 @@ from toco_py.ir.model import Array, Model
 from toco_py.support import atomic_write
 from toco_py.targets.target import Call, ModelFile, SignatureNames, Target
 from toco_py.validate.metrics import real_value, stored_value
+from toco_py.validate.runtimes import usable_runtime
 from toco_py.validate.tensorflow_child import Values
 from toco_py.validate.time_limit import TimedInterpreter, call_in_child
 
@@ -53,7 +54,8 @@ class ModelRunner:
     def run_file(self, calls: Sequence[Call], file: ModelFile | None = None) -> list[Values]:
         """Raises ChildError if the runtime refuses the file or dies. `file` is this model, if already lowered."""
         assert self.target
-        runtime = self.target.runtime
+        runtime = usable_runtime(self.target.runtime)[0]
+        assert runtime
         names = [SignatureNames(s.key, s.input_names, s.output_names) for s in self.model]
         with tempfile.TemporaryDirectory(prefix="toco-py-") as folder:
             path = os.path.join(folder, runtime.file_name)
