@@ -64,3 +64,10 @@ def _shift_words(b: Builder, low: Array, high: Array, count: Array) -> Array:
     """The low word of high:low >> count. What `high` brings in replaces the sign that `low` spreads."""
     incoming = (high - shift_right(b, low, 31)) * 2 * _power_of_two(b, 31 - count, int32)
     return shift_right(b, low, count) + incoming
+
+
+def population_count(b: Builder, x: Array) -> Array:
+    """The number of bits that are set, as int32."""
+    shifts = b.constant(np.arange(0, 8 * x.dtype.itemsize, 4), x.dtype)
+    nibbles = b.emit(BitwiseAnd(), shift_right(b, b.expand_dims(x, -1), shifts), b.constant(15, x.dtype))
+    return b.sum(b.gather(b.vector([nibble.bit_count() for nibble in range(16)]), b.cast(nibbles, int32)), [-1])

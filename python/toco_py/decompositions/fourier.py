@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -125,3 +126,9 @@ def _radix2(b: Builder, z: Pair) -> Pair:
     shapes = [(z.real.shape[0], dims.fresh(), dims.fresh())] * 2
     done = while_loop(b, lambda real, imag: b.less(1, b.dim(real, 2)), butterflies, initial, shapes)
     return Pair(*done).map(b.reshape, [count, length])
+
+
+def along_axes(b: Builder, transform: Callable[[Builder, Pair], Pair], z: Pair, axes: Sequence[int]) -> Pair:
+    for axis in axes:
+        z = transform(b, z.map(b.move_axis, axis, -1)).map(b.move_axis, -1, axis)
+    return z

@@ -42,16 +42,23 @@ def _each_column(b: Builder, size: Size, step: Callable[..., Sequence[Array]], *
     return while_loop(b, lambda at, *_: at < size, lambda at, *now: [at + 1, *step(at, *now)], initial, shapes)[1:]
 
 
+def _swap_in_pivot(b: Builder, x: Array, at: Array) -> tuple[Array, Array]:
+    """Swaps row `at` with the row, from there on, that is largest in column `at`. Also gives that row's index."""
+    places, batch_rank = b.range(0, b.dim(x, -2)), x.rank - 2
+    candidates = b.select(places >= at, magnitude(b, b.gather(x, at, -1)), -1)
+    best = b.expand_dims(b.emit(reductions.ArgMax(batch_rank, dtypes.int32), candidates), -1)
+    order = b.select(b.equal(places, at), best, b.select(b.equal(places, best), at, places))
+    return b.gather(x, order, -2, batch_rank), best
+
+
 def _eliminate(b: Builder, system: Array) -> Sequence[Array]:
     """Gauss-Jordan with partial pivoting: the reduced system, and pivots whose product is the determinant."""
-    size, batch_rank = b.dim(system, -2), system.rank - 2
+    size = b.dim(system, -2)
     places = b.range(0, size)
 
     def step(at: Array, system: Array, pivots: Array) -> list[Array]:
-        candidates = b.select(places >= at, magnitude(b, b.gather(system, at, -1)), -1)
-        best = b.expand_dims(b.emit(reductions.ArgMax(batch_rank, dtypes.int32), candidates), -1)
+        system, best = _swap_in_pivot(b, system, at)
         is_here = b.equal(places, at)
-        system = b.gather(system, b.select(is_here, best, b.select(b.equal(places, best), at, places)), -2, batch_rank)
         column = b.narrow(system, -1, at, 1)
         pivot = b.narrow(column, -2, at, 1)
         row = b.narrow(system, -2, at, 1) / b.select(b.equal(pivot, 0), 1, pivot)
@@ -85,3 +92,39 @@ def cholesky(b: Builder, op: Cholesky, matrices: Array) -> Array:
 
     factor = band_part(b, _each_column(b, size, step, matrices)[0], -1, 0)
     return band_part(b, b.select(b.all(b.equal(factor, factor), [-2, -1], True), factor, np.nan), -1, 0)
+
+
+def lu_factors(b: Builder, matrices: Array) -> Sequence[Array]:
+    """With partial pivoting, as LAPACK gives them: both factors in one matrix, and the row swapped with each row."""
+    *batch, height, width = b.dims(matrices)
+    count = min(height, width) if isinstance(height, int) and isinstance(width, int) else b.minimum(height, width)
+    rows, columns = b.expand_dims(b.range(0, height), 1), b.range(0, width)
+
+    def step(at: Array, x: Array, swaps: Array) -> list[Array]:
+        x, best = _swap_in_pivot(b, x, at)
+        column = b.narrow(x, -1, at, 1)
+        pivot = b.narrow(column, -2, at, 1)
+        factors = column / b.select(b.equal(pivot, 0), 1, pivot)
+        reduced = b.select(b.equal(columns, at), factors, x - factors * b.narrow(x, -2, at, 1))
+        return [
+            b.select((rows > at) & (columns >= at), reduced, x),
+            b.select(b.equal(b.range(0, count), at), best, swaps),
+        ]
+
+    return _each_column(b, count, step, matrices, b.full([*batch, count], 0, dtypes.int32))
+
+
+def triangular_solve(b: Builder, matrices: Array, right: Array, is_lower: bool) -> Array:
+    """By substitution. The operands have the same batch shape, and the other triangle is zero."""
+    size = b.dim(matrices, -1)
+    rows = b.expand_dims(b.range(0, size), 1)
+
+    def step(done: Array, rest: Array) -> list[Array]:
+        at = done if is_lower else size - 1 - done
+        column = b.narrow(matrices, -1, at, 1)
+        row = b.narrow(rest, -2, at, 1) / b.narrow(column, -2, at, 1)
+        return [
+            b.select(b.equal(rows, at), row, b.select(rows > at if is_lower else rows < at, rest - column * row, rest))
+        ]
+
+    return _each_column(b, size, step, right)[0]

@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 
 from toco_py.decompositions import decomposes
+from toco_py.ir import dtypes
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array
 from toco_py.ops.activations import Elu, LeakyRelu
@@ -206,3 +207,11 @@ def atanh(b: Builder, op: Atanh, x: Array) -> Array:
     size = b.abs(x)
     inside = 0.5 * b.emit(Log1p(), (size + size) / (1 - size))
     return with_sign_of(b, x, b.select(size < 1, inside, b.select(b.equal(size, 1), math.inf, math.nan)))
+
+
+def truncated_remainder(b: Builder, x: Array, y: Array) -> Array:
+    """The remainder has the sign of x."""
+    if dtypes.is_float(x.dtype):
+        return with_sign_of(b, x, b.abs(x) % b.abs(y))
+    floored = x % y
+    return b.select(b.not_equal(floored, 0) & b.not_equal(x < 0, y < 0), floored - y, floored)

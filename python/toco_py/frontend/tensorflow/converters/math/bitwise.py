@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from toco_py.decompositions.bitwise import population_count
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dtypes
@@ -29,9 +30,4 @@ def ConvertInvertOperator(b: Builder, node: Node, x: Array) -> Array:
 
 @converts("PopulationCount")
 def ConvertPopulationCountOperator(b: Builder, node: Node, x: Array) -> Array:
-    shifts = b.constant(np.arange(0, 8 * x.dtype.itemsize, 4), x.dtype)
-    nibbles = b.emit(
-        bitwise.BitwiseAnd(), bitwise.shift_right(b, b.expand_dims(x, -1), shifts), b.constant(15, x.dtype)
-    )
-    counts = b.gather(b.vector([nibble.bit_count() for nibble in range(16)]), b.cast(nibbles, dtypes.int32))
-    return b.cast(b.sum(counts, [-1]), dtypes.uint8)
+    return b.cast(population_count(b, x), dtypes.uint8)

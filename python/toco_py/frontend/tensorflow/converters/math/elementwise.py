@@ -6,7 +6,7 @@ import math
 
 from toco_py.decompositions.complex_numbers import conjugate
 from toco_py.decompositions.integer_math import integer_sqrt
-from toco_py.decompositions.math_functions import truncate, with_sign_of
+from toco_py.decompositions.math_functions import truncate, truncated_remainder
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
 from toco_py.ir import dtypes
@@ -59,11 +59,7 @@ def ConvertTruncateDivOperator(b: Builder, node: Node, x: Array, y: Array) -> Ar
 
 @converts("TruncateMod", "Mod")
 def ConvertTruncateModOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
-    """The remainder has the sign of x."""
-    if dtypes.is_float(x.dtype):
-        return with_sign_of(b, x, b.abs(x) % b.abs(y))
-    floored = x % y
-    return b.select(b.not_equal(floored, 0) & b.not_equal(x < 0, y < 0), floored - y, floored)
+    return truncated_remainder(b, x, y)
 
 
 @converts("ClipByValue")

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-
 from toco_py.decompositions.complex_numbers import Pair
-from toco_py.decompositions.fourier import fft, inverse_fft, inverse_real_fft
+from toco_py.decompositions.fourier import along_axes, fft, inverse_fft, inverse_real_fft
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir.model import Array, Size
@@ -19,12 +17,6 @@ def _axes(node: Node, x: Array) -> range:
     count = int(node.op[-2]) if node.op.endswith("D") else 1
     require(x.rank >= count, f"the signal must have rank {count} or more, not {x}")
     return range(x.rank - count, x.rank)
-
-
-def _along(b: Builder, transform: Callable[[Builder, Pair], Pair], z: Pair, axes: Sequence[int]) -> Pair:
-    for axis in axes:
-        z = transform(b, z.map(b.move_axis, axis, -1)).map(b.move_axis, -1, axis)
-    return z
 
 
 def _lengths(b: Builder, lengths: Array, axes: range) -> list[Size]:
@@ -45,14 +37,14 @@ def _cropped(b: Builder, x: Array, sizes: list[Size]) -> Array:
 @converts("FFT", "FFT2D", "FFT3D", "IFFT", "IFFT2D", "IFFT3D")
 def ConvertFftOperator(b: Builder, node: Node, z: Array) -> Array:
     transform = inverse_fft if node.op.startswith("I") else fft
-    return _along(b, transform, Pair.of(b, z), _axes(node, z)).joined(b)
+    return along_axes(b, transform, Pair.of(b, z), _axes(node, z)).joined(b)
 
 
 @converts("RFFT", "RFFT2D", "RFFT3D")
 def ConvertRealFftOperator(b: Builder, node: Node, x: Array, lengths: Array) -> Array:
     axes = _axes(node, x)
     signal = b.cast(_cropped(b, x, _lengths(b, lengths, axes)), part_dtype(node.dtype("Tcomplex")))
-    return _along(b, fft, Pair(*b.apply(complex_numbers.RealFft(), [signal])), axes[:-1]).joined(b)
+    return along_axes(b, fft, Pair(*b.apply(complex_numbers.RealFft(), [signal])), axes[:-1]).joined(b)
 
 
 @converts("IRFFT", "IRFFT2D", "IRFFT3D")
@@ -60,5 +52,5 @@ def ConvertInverseRealFftOperator(b: Builder, node: Node, z: Array, lengths: Arr
     axes = _axes(node, z)
     *outer, length = _lengths(b, lengths, axes)
     half = Pair.of(b, z).map(lambda part: _cropped(b, part, [*outer, length // 2 + 1]))
-    signal = inverse_real_fft(b, _along(b, inverse_fft, half, axes[:-1]), length)
+    signal = inverse_real_fft(b, along_axes(b, inverse_fft, half, axes[:-1]), length)
     return b.cast(signal, node.dtype("Treal"))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from toco_py.decompositions.complex_numbers import conjugate
+from toco_py.decompositions.einsum import contract
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dtypes
@@ -46,7 +46,7 @@ def ConvertEinsumOperator(b: Builder, node: Node, *operands: Array) -> Array:
         needed = result + "".join(terms[:index] + terms[index + 1 :])
         x = b.sum(x, [axis for axis, label in enumerate(labels) if label not in needed])
         reduced.append((x, "".join(label for label in labels if label in needed)))
-    x, labels = reduced[0] if len(operands) == 1 else _contract(b, *reduced[0], *reduced[1], result=result)
+    x, labels = reduced[0] if len(operands) == 1 else contract(b, *reduced[0], *reduced[1], result=result)
     return b.transpose(x, map(labels.index, result))
 
 
@@ -70,29 +70,3 @@ def _take_diagonals(b: Builder, x: Array, labels: str) -> tuple[Array, str]:
         x = b.gather_nd(b.transpose(x, pair + others), b.stack([steps, steps], 1))
         labels = repeated + "".join(labels[axis] for axis in others)
     return x, labels
-
-
-def _contract(b: Builder, x: Array, left: str, y: Array, right: str, *, result: str) -> tuple[Array, str]:
-    """The product as one MatMul, and its labels."""
-    batch = [label for label in result if label in left and label in right]
-    rows, columns = (
-        [c for c in result if c in own and c not in other] for own, other in ((left, right), (right, left))
-    )
-    if rows and columns and result.index(columns[-1]) < result.index(rows[0]):
-        return _contract(b, y, right, x, left, result=result)
-    inner = [label for label in left if label not in result]
-
-    def grouped(operand: Array, labels: str, groups: list[list[str]]) -> Array:
-        ordered = b.transpose(operand, [labels.index(label) for group in groups for label in group])
-        if all(len(group) == 1 for group in groups):
-            return ordered
-        return b.reshape(ordered, [math.prod(b.dim(operand, labels.index(c)) for c in group) for group in groups])
-
-    # Without batch axes, the rows need not merge: a matrix product broadcasts over them.
-    row_groups = [rows] if batch or not rows else [[label] for label in rows]
-    leading = [[label] for label in batch]
-    product = b.matmul(grouped(x, left, [*leading, *row_groups, inner]), grouped(y, right, [*leading, inner, columns]))
-    if any(len(group) != 1 for group in [*row_groups, columns]):
-        sizes = [b.dim(x, left.index(label)) for label in rows] + [b.dim(y, right.index(label)) for label in columns]
-        product = b.reshape(product, b.dims(product)[: len(batch)] + sizes)
-    return product, "".join(batch + rows + columns)
