@@ -41,6 +41,13 @@ def resolve(padding: Padding, sizes: Sequence[Dim], extents: Sequence[Dim], stri
     return cast(Pairs, _amounts(padding, cast("Sequence[int]", sizes), cast("Sequence[int]", extents), strides, max))
 
 
+def simplest_padding(amounts: Pairs, sizes: Sequence[Dim], extents: Sequence[Dim], strides: Sequence[int]) -> Padding:
+    """SAME, if that means these amounts."""
+    deciding = [1 if stride == 1 else size for size, stride in zip(sizes, strides)]  # at a stride of 1, no size does
+    is_same = dims.is_static([*deciding, *extents]) and resolve(SAME, deciding, extents, strides) == amounts
+    return SAME if is_same else amounts
+
+
 def amounts(
     b: Builder, padding: Padding, sizes: Sequence[Size], extents: Sequence[Size], strides: Sequence[int]
 ) -> Sequence[tuple[Size, Size]]:

@@ -9,10 +9,12 @@ from toco_py.passes.rules import (
     arithmetic,
     complex_pairs,
     dropout,
+    error_function,
     layers,
     movement,
     normalization,
     quantization,
+    reductions,
     upsampling,
 )
 from toco_py.passes.tied_weights import tie_weights
@@ -22,6 +24,8 @@ SIMPLIFICATIONS = Rules(
     activations.rewrites,
     arithmetic.rewrites,
     dropout.rewrites,
+    error_function.rewrites,
+    reductions.rewrites,  # before a divisor is folded into a layer
     layers.rewrites,
     movement.rewrites,
     normalization.rewrites,

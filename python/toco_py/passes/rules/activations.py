@@ -9,12 +9,26 @@ import numpy as np
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
-from toco_py.ops.activations import Clamp, Gelu, HardSwish, LeakyRelu, PRelu, Tanh
+from toco_py.ops.activations import Clamp, Elu, Gelu, HardSwish, LeakyRelu, PRelu, Tanh
 from toco_py.ops.builder import Builder
-from toco_py.ops.elementwise import Abs, Add, Maximum, Minimum, Mul, Neg, Sub
-from toco_py.ops.math_functions import Erf, Erfc
+from toco_py.ops.elementwise import (
+    Abs,
+    Add,
+    Div,
+    Exp,
+    Less,
+    LessEqual,
+    Maximum,
+    Minimum,
+    Mul,
+    Neg,
+    NotEqual,
+    Select,
+    Sub,
+)
+from toco_py.ops.math_functions import Erf, Erfc, Expm1, Log1p, Softplus
 from toco_py.passes.rewriter import Rules
-from toco_py.passes.rules.patterns import is_polynomial, scaled, with_constant
+from toco_py.passes.rules.patterns import is_polynomial, operand_of, scaled, small_value, with_constant
 
 rewrites = Rules()
 
@@ -104,9 +118,45 @@ def recognise_prelu(b: Builder, op: Op, positive: Array, negative: Array) -> Arr
     factor = _times_negative_part(part, x)
     if factor is None or x.dtype != dtypes.float32 or dims.broadcast(x.shape, negative.shape) != x.shape:
         return None
-    slope = np.asarray(scale * factor * (-1 if isinstance(op, Sub) else 1), np.float32)
+    return _with_negative_slope(b, x, np.asarray(scale * factor * (-1 if isinstance(op, Sub) else 1), np.float32))
+
+
+def _with_negative_slope(b: Builder, x: Array, slope: np.ndarray) -> Array:
     if slope.size == 1:
         return b.emit(LeakyRelu(slope.item()), x)
-    if slope.size == slope.shape[-1]:
-        slope = slope.ravel()
-    return b.emit(PRelu(), x, b.constant(slope))
+    return b.emit(PRelu(), x, b.constant(slope.ravel() if slope.size == slope.shape[-1] else slope))
+
+
+@rewrites(Select)
+def recognise_rectifier(b: Builder, op: Select, condition: Array, x: Array, negative: Array) -> Array | None:
+    """select(x > 0, x, ...) with a multiple of x, or with expm1(x)."""
+    test = condition.made_by((Less, LessEqual))
+    if test is None or test.inputs[1] is not x or test.inputs[0].splat != 0 or x.dtype != dtypes.float32:
+        return None
+    if op.infer(condition, x, negative) != x.type:
+        return None
+    if slope := with_constant(negative, Mul):
+        value = small_value(slope[1]) if slope[0] is x else None
+        return _with_negative_slope(b, x, value) if value is not None and value.all() else None
+    exponent = operand_of(negative, Expm1)
+    guard = exponent.made_by(Select) if exponent else None  # keeps the unused branch from overflowing
+    is_elu = exponent is x or (guard and guard.inputs[0] is condition and guard.inputs[2] is x)
+    return b.emit(Elu(), x) if is_elu else None
+
+
+@rewrites(Select)
+def recognise_softplus(b: Builder, op: Select, is_nan: Array, x: Array, y: Array) -> Array | None:
+    """logaddexp(x, 0). Its test for NaN would make every operator before it keep NaN."""
+    test, total = is_nan.made_by(NotEqual), y.made_by(Add)
+    if not test or not total or any(each is not x for each in test.inputs) or y.type != x.type:
+        return None
+    relu, tail = total.inputs[0].made_by(Clamp), operand_of(total.inputs[1], Log1p, Exp, Neg, Abs)
+    return b.emit(Softplus(), x) if relu and relu.op == RELU and relu.inputs[0] is x and tail is x else None
+
+
+@rewrites(Div)
+def recognise_sigmoid(b: Builder, op: Div, one: Array, y: Array) -> Array | None:
+    """1 / (1 + exp(-x))"""
+    total = with_constant(y, Add) if one.splat == 1 and y.dtype == dtypes.float32 else None
+    x = operand_of(total[0], Exp, Neg) if total and total[1].splat == 1 else None
+    return b.sigmoid(x) if x and op.infer(one, y) == x.type else None

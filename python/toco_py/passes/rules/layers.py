@@ -135,11 +135,8 @@ def clamp_next_to_its_layer(b: Builder, op: Clamp, y: Array) -> Array | None:
 
 def _padded_by(op: Conv, x: Array, weights: Array, amounts: windows.Pairs) -> Conv:
     """The convolution with that padding, called SAME if it is."""
-    # With a stride of 1, SAME does not depend on the size.
-    sizes = [1 if stride == 1 else size for size, stride in zip(x.shape[1:-1], op.strides)]
     extents = windows.dilated(weights.shape[:-2], op.dilations)
-    is_same = dims.is_static(sizes + extents) and windows.resolve(windows.SAME, sizes, extents, op.strides) == amounts
-    return op.replace(padding=windows.SAME if is_same else amounts)
+    return op.replace(padding=windows.simplest_padding(amounts, x.shape[1:-1], extents, op.strides))
 
 
 @rewrites(Conv)

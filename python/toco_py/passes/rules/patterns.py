@@ -6,6 +6,7 @@ import numpy as np
 
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
+from toco_py.ir.op import Op
 from toco_py.ops.elementwise import Add, Div, Mul, Neg, Pow, Square, Sub
 
 MAX_SEARCH_DEPTH = 6
@@ -29,6 +30,16 @@ def with_constant(y: Array, kind: type[Add] | type[Mul]) -> tuple[Array, Array] 
         return None
     x, c = producer.inputs
     return (x, c) if c.constant else (c, x) if x.constant else None
+
+
+def operand_of(y: Array, *kinds: type[Op]) -> Array | None:
+    """x, if y = f(g(...(x))) for ops of these kinds, the outermost first."""
+    for kind in kinds:
+        producer = y.made_by(kind)
+        if producer is None:
+            return None
+        y = producer.inputs[0]
+    return y
 
 
 def scaled(y: Array) -> tuple[float | np.ndarray, Array]:
