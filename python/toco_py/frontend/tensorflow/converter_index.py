@@ -551,6 +551,7 @@ MODULES = {
     "Where": "arrays.indexing",
     "While": "graph.control_flow",
     "Xdivy": "math.elementwise",
+    "XlaCallModule": "graph.xla_call_module",
     "XlaDynamicSlice": "arrays.xla_dynamic_slice",
     "XlaDynamicUpdateSlice": "arrays.xla_dynamic_slice",
     "Xlog1py": "math.elementwise",

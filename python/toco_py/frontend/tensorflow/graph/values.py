@@ -83,10 +83,6 @@ class Failure(Exception):
         advice = "Cut them off with --input_arrays or --output_arrays, or pass --allow_custom_ops."
         if unknown.keys() & (FILE_READS | FILE_WRITES):
             advice = "Only TensorFlow's own kernels use files: pass --enable_select_tf_ops, or convert without them."
-        if "XlaCallModule" in unknown:
-            advice = (
-                "XlaCallModule holds a program that JAX compiled; export the model with Keras's TensorFlow backend."
-            )
         return ConversionError(
             f"unsupported operators: {named}. {advice}", [name for names in unknown.values() for name in names]
         )

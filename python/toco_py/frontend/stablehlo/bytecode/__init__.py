@@ -1,0 +1,1 @@
+"""MLIR bytecode in the VHLO dialect, which is how StableHLO is stored."""

@@ -1,0 +1,1 @@
+"""What each StableHLO op means in core ops, one file a family."""
