@@ -1,16 +1,18 @@
-"""Has TensorFlow export a model into a temporary folder."""
+"""Has TensorFlow export a model into a temporary folder, or JAX into a GraphDef."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import sys
 import tempfile
 import threading
 import weakref
+from collections.abc import Iterator
 
 from toco_py.errors import ConversionError, UsageError
-from toco_py.frontend.tensorflow.tf_export import keras_files, tracing
+from toco_py.frontend.tensorflow.tf_export import jax_models, keras_files, tracing
 from toco_py.options import Options
 from toco_py.support import child_process
 
@@ -20,13 +22,23 @@ _tracing = threading.Lock()  # two threads must not trace one object at once
 def exported(model: tracing.TFObject, options: Options, owner: object) -> tuple[str | bytes, Options]:
     if isinstance(model, str) and not keras_files.holds_model(model):
         return model, options  # the frontend says what it is
+    if jax_models.is_jax_model(model):
+        with _explained("JAX", model):
+            graph, names = jax_models.export(model)
+        return graph, _in_order(names, options)
     if not isinstance(model, str) and "tensorflow" not in sys.modules:
         raise UsageError(tracing.not_a_model(model))
     if hasattr(model, "as_graph_def"):
         return model.as_graph_def(add_shapes=True).SerializeToString(), options
     folder = tempfile.mkdtemp(prefix="toco-py-")
     weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
-    names = _export_file(model, folder) if isinstance(model, str) else _export_object(model, folder)
+    if isinstance(model, str):
+        return folder, _in_order(_export_file(model, folder), options)
+    with _explained("TensorFlow", model):
+        return folder, _in_order(tracing.export(model, folder), options)
+
+
+def _in_order(names: tracing.SavedNames, options: Options) -> Options:
     if names.outputs:  # a signature does not keep the order of arguments and results
         inputs = [name for name in names.inputs if name not in (options.freeze or ())]
         options = options._replace(
@@ -35,7 +47,7 @@ def exported(model: tracing.TFObject, options: Options, owner: object) -> tuple[
         )
     if len(names.keys) > 1:
         options = options._replace(saved_model_signature_key=options.saved_model_signature_key or names.keys)
-    return folder, options
+    return options
 
 
 def _export_file(path: str, folder: str) -> tracing.SavedNames:
@@ -53,13 +65,14 @@ def _export_file(path: str, folder: str) -> tracing.SavedNames:
         ) from None
 
 
-def _export_object(model: tracing.TFObject, folder: str) -> tracing.SavedNames:
+@contextlib.contextmanager
+def _explained(framework: str, model: object) -> Iterator[None]:
     try:
         with _tracing:
-            return tracing.export(model, folder)
+            yield
     except ConversionError:
         raise
     except Exception as error:
         raise ConversionError(
-            f"TensorFlow cannot export the {type(model).__name__}: {child_process.gist(error)}."
+            f"{framework} cannot export the {type(model).__name__}: {child_process.gist(error)}."
         ) from error

@@ -6,6 +6,7 @@ import builtins
 import io
 import json
 import mmap
+import os
 import zipfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -47,6 +48,7 @@ def export(path: str, folder: str) -> tracing.SavedNames:
     with h5py.File(weights if is_archive else path, "r") as stored:
         stored.visititems_links(lambda name, link: _check_inside(stored, name, link))
         check_config(json.loads(config if is_archive else stored.attrs["model_config"]))
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # a file is the same whichever backend saved it
     import keras
 
     copy = shutil.copyfile(path, "model.keras" if is_archive else "model.h5")  # Keras goes by the name

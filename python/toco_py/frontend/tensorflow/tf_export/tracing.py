@@ -31,7 +31,7 @@ class SavedNames(NamedTuple):
 def not_a_model(model: object) -> str:
     return (
         f"cannot convert an object of type {type(model).__name__}. Pass a path, bytes, a GraphDef, a Keras model,"
-        " a tf.function or a tf.Module."
+        " a tf.function, a tf.Module or the result of jax.export."
     )
 
 
@@ -64,7 +64,7 @@ def _export_functions(model: Functions, folder: str) -> SavedNames:
     concrete = [_concrete(function) for function in model.functions]
     if not concrete:
         raise UsageError("there is no function to convert.")
-    keys = [DEFAULT_KEY] if len(concrete) == 1 else _distinct([f.graph.name for f in concrete], "function")
+    keys = [DEFAULT_KEY] if len(concrete) == 1 else distinct_names([f.graph.name for f in concrete], "function")
     root = tf.Module()
     root.holder, root.captured = model.holder, [variable for function in concrete for variable in function.variables]
     flat = [_flattened(function) for function in concrete]
@@ -135,7 +135,7 @@ class _FlatFunction:
     ) -> None:
         import tensorflow as tf
 
-        self.inputs = _distinct([spec.name for spec in specs], "input")
+        self.inputs = distinct_names([spec.name for spec in specs], "input")
         self.outputs: list[str] = []
 
         def serve(*values: TFObject) -> dict[str, TFObject]:
@@ -145,7 +145,7 @@ class _FlatFunction:
             labels = (
                 list(map(str, result)) if is_named else names if len(names) == len(results) else [""] * len(results)
             )
-            self.outputs = _distinct(labels, "output")
+            self.outputs = distinct_names(labels, "output")
             return dict(zip(self.outputs, results))
 
         signature = [tf.TensorSpec(spec.shape, spec.dtype, name) for spec, name in zip(specs, self.inputs)]
@@ -153,6 +153,6 @@ class _FlatFunction:
         self.traced = self.function.get_concrete_function()
 
 
-def _distinct(names: Sequence[str | None], stem: str) -> list[str]:
+def distinct_names(names: Sequence[str | None], stem: str) -> list[str]:
     plain = [re.sub(r"[^\w.-]", "_", (name or "").removesuffix(":0")) for name in names]
     return [name if name and plain.count(name) == 1 else f"{name or stem}_{at}" for at, name in enumerate(plain)]
