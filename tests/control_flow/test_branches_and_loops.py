@@ -238,3 +238,12 @@ def test_a_branch_returns_a_constant_too_large_to_fold():
         return large[-2:]
 
     Case(function, floats(1, 4, seed=1), True).check([floats(1, 4, seed=1), False], [floats(1, 4), True])
+
+
+@each_form
+def test_a_loop_may_fill_a_string_variable_from_an_input(form):
+    def function(trips, text):
+        return tf.while_loop(lambda i, _: i < trips, lambda i, _: (i + 1, text), [0, tf.constant([b"", b"none"])])[1]
+
+    text = np.array([b"first", b"second"], object)
+    case_in(form, function, np.int32(2), text).check([np.int32(0), text], [np.int32(3), text])
