@@ -8,6 +8,7 @@ from toco_py.errors import ConversionError, UsageError, ValidationError
 __all__ = [
     "Conversion",
     "ConversionError",
+    "ImageFolder",
     "OpsSet",
     "Optimize",
     "RepresentativeDataset",
@@ -22,7 +23,7 @@ __all__ = [
 
 # Imported on first use, so that the command line can read its flags before NumPy starts.
 _MODULES = {"Conversion": "api.conversion", "convert": "api.conversion"}
-_MODULES |= {"register_converter": "frontend.tensorflow.converter_map"}
+_MODULES |= {"register_converter": "frontend.tensorflow.converter_map", "ImageFolder": "options.image_folder"}
 _MODULES |= dict.fromkeys(
     ["OpsSet", "Optimize", "RepresentativeDataset", "TFLiteConverter", "TargetSpec"], "api.tflite_converter"
 )
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from toco_py.api.conversion import Conversion, convert
     from toco_py.api.tflite_converter import OpsSet, Optimize, RepresentativeDataset, TargetSpec, TFLiteConverter
     from toco_py.frontend.tensorflow.converter_map import register_converter
+    from toco_py.options.image_folder import ImageFolder
 else:
 
     def __getattr__(name: str) -> object:

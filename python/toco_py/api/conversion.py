@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ParamSpec, Protocol
 from toco_py.errors import UsageError, ValidationError
 from toco_py.options import FORMATS_BY_ENDING, Options, values
 from toco_py.options.checks import make_options
+from toco_py.options.image_folder import ImageFolder, as_images
 from toco_py.options.table import read
 from toco_py.options.values import Path, SampleData
 from toco_py.stages import Stages
@@ -79,6 +80,10 @@ class Conversion(Stages):
 
         self._require_model("validated")
         data = None if validation_data is None else read("validation_data", values.samples, validation_data)
+        scale = self.options.mean_values, self.options.std_values
+        if isinstance(images := self.options.calibration_data, ImageFolder) and images.is_scaled:
+            scale = images.means, images.deviations
+        data = as_images(data, *scale) or data
         tolerance = None if tolerance is None else read("validation_tolerance", values.positive, tolerance)
         timeout = None if timeout is None else read("validation_timeout", values.positive, timeout)
         with self.timed("validate", pause_collector=False), self.reading_source():

@@ -11,6 +11,7 @@ from toco_py.cli.parser import parse
 from toco_py.errors import UsageError
 from toco_py.options import FORMATS_BY_ENDING, Options, values
 from toco_py.options.checks import make_options
+from toco_py.options.image_folder import ImageFolder, as_images
 from toco_py.options.table import GENERAL, INPUT, read
 from toco_py.options.values import UserValue
 
@@ -27,7 +28,7 @@ class Request(NamedTuple):
     input_file: str = ""
     output_file: str = ""
     validate: bool = False
-    validation_data: str | None = None
+    validation_data: str | ImageFolder | None = None
     validation_tolerance: float | None = None
     validation_timeout: float | None = None
     report: str | None = None
@@ -56,6 +57,7 @@ def read_request(arguments: Sequence[str]) -> Request:
         raise UsageError("--output_file is required, unless you only --inspect the input.")
     given |= {name: read(name, values.path, given[name]) for name in PATHS if name in given}
     _choose_format(given)
+    _scale_validation_images(given)
     options = make_options({name: given.pop(name) for name in list(given) if name in Options.entries}, notes.append)
     given |= {name: read(name, values.positive, given[name]) for name in VALIDATION_LIMITS if name in given}
     given.setdefault("validate", any(name in given for name in VALIDATION_FLAGS))
@@ -77,6 +79,16 @@ def _choose_format(given: dict[str, UserValue]) -> None:
         chosen = read("output_format", values.output_format, given.setdefault("output_format", implied))
         if chosen != implied:
             raise UsageError(f"an --output_file ending in {ending} means {implied}, but --output_format is {chosen}.")
+
+
+def _scale_validation_images(given: dict[str, UserValue]) -> None:
+    """Where no input is quantised, --mean_values and --std_values are for the images alone."""
+    if images := as_images(given.get("validation_data"), given.get("mean_values"), given.get("std_values")):
+        given["validation_data"] = images
+        types = [given.get(name, "FLOAT") for name in ("inference_type", "inference_input_type")]
+        if all(name.upper().startswith("FLOAT") for name in types) and "input_data_types" not in given:
+            given.pop("mean_values", None)
+            given.pop("std_values", None)
 
 
 def _check(request: Request) -> None:

@@ -128,7 +128,7 @@ class Options(Table):
         None,
         QUANTIZATION,
         "PATH",
-        "samples that give the ranges: a .npz file, a .npy file or a folder of them",
+        "samples that give the ranges: a .npz file, a .npy file, or a folder of them or of images",
     )
     integer_only: Switch = _switch(QUANTIZATION, "")  # --target_ops TFLITE_BUILTINS_INT8
     inference_input_type: Option[InferenceType, str | None] = Option(
@@ -147,7 +147,7 @@ class Options(Table):
         None,
         QUANTIZATION,
         "M,...",
-        "for each quantised input: real = (stored - mean) / std",
+        "for each quantised input, or each channel of sample images: real = (stored - mean) / std",
         aliases="mean_value",
     )
     std_values: Numbers = Option(

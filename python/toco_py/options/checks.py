@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from toco_py.errors import UsageError
 from toco_py.options import Options, flag
+from toco_py.options.image_folder import ImageFolder, as_images
 from toco_py.options.values import UserValue
 
 FOR_INTEGER_MODELS = ("calibration_data", "integer_only", "inference_output_type")
@@ -26,11 +27,21 @@ def _warn(text: str) -> None:
 def make_options(keywords: Mapping[str, UserValue], note: Callable[[str], None] = _warn) -> Options:
     """None stands for an option's default. `note` is told of options that have no effect."""
     options = _with_quantized_inputs(_with_operator_sets(Options(**keywords)))
+    if images := as_images(options.calibration_data, options.mean_values, options.std_values):
+        options = _scaled_as(images, options)._replace(calibration_data=images)
     if options.output_format != "OPENVINO":  # whose own converter does apply means to float inputs
         options = _without_flags_that_toco_ignored(options, note)
     for problem in _problems(options):
         raise UsageError(problem)
     return options
+
+
+def _scaled_as(images: ImageFolder, options: Options) -> Options:
+    """The means of images fix a quantised input's scale too, so that it takes pixels, unless channels differ."""
+    is_uniform = len({*images.means}) == len({*images.deviations}) == 1 and 0 <= images.means[0] <= 255
+    if images.is_scaled and is_uniform and options.inference_type in ("INT8", "UINT8"):
+        return options._replace(mean_values=images.means[:1], std_values=images.deviations[:1])
+    return options._replace(mean_values=None, std_values=None)
 
 
 def _with_operator_sets(options: Options) -> Options:

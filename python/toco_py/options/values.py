@@ -171,10 +171,12 @@ def rnn_states(value: UserValue) -> tuple[RnnState, ...]:
 
 
 def samples(value: UserValue) -> SampleData:
+    from toco_py.options.image_folder import ImageFolder
+
     if isinstance(value, str | os.PathLike):
-        return path(value)
+        return value if isinstance(value, ImageFolder) else path(value)
     if isinstance(value, bytes) or not (isinstance(value, Iterable) or callable(value)):
-        raise ValueError("a .npz file, a .npy file, a folder of them, or an iterable of samples")
+        raise ValueError("a .npz file, a .npy file, a folder of them or of images, or an iterable of samples")
     return repeatable(value)
 
 

@@ -9,6 +9,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Signature
 from toco_py.options import Options
+from toco_py.options.image_folder import ImageFolder
 from toco_py.quantize import regions
 from toco_py.quantize.scales import QuantParams
 
@@ -28,8 +29,9 @@ def input_params(signature: Signature, dtype: DType, options: Options) -> dict[A
             if (mean, deviation) != (0, 1):
                 raise UsageError(f"the input {name!r} is not float, so its mean must be 0 and its deviation 1.")
             continue
-        # A mean that int8 cannot hold describes pixels of 0 to 255, which int8 stores less 128.
-        zero_point = int(np.floor(mean + 0.5)) + (128 if dtype == dtypes.int8 and mean <= 127 else 0)
+        # A mean that int8 cannot hold, or that of images, describes pixels of 0 to 255, which int8 stores less 128.
+        is_of_pixels = mean > 127 or isinstance(options.calibration_data, ImageFolder)
+        zero_point = int(np.floor(mean + 0.5)) + (128 if dtype == dtypes.int8 and not is_of_pixels else 0)
         if not 0 <= zero_point <= 255:
             raise UsageError(f"the mean {mean} of the input {name!r} is outside what {dtype} can store.")
         params[x] = QuantParams(float(np.float32(1 / deviation)), zero_point)

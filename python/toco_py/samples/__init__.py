@@ -12,7 +12,9 @@ import numpy as np
 from toco_py.errors import ConversionError, did_you_mean, listed
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Graph, Model, Signature
+from toco_py.options.image_folder import ImageFolder, array_files
 from toco_py.options.values import SampleData, UserValue, repeatable
+from toco_py.samples.images import ImageReader
 
 Sample = list[np.ndarray]  # a value for each input, in order
 UNREADABLE = (OSError, ValueError, EOFError, SyntaxError, NotImplementedError, zipfile.BadZipFile, zlib.error)
@@ -21,18 +23,19 @@ UNREADABLE = (OSError, ValueError, EOFError, SyntaxError, NotImplementedError, z
 class Samples:
     """`data` is a .npz or .npy file, a folder of them, a dict or array like one, an iterable, or a function giving one.
 
-    An iterable's item is a dict by name, a list in order, a lone array, or (signature key, dict). An item, or a
-    file of a folder, that fits the inputs as it stands is one sample.
+    It may also be an ImageFolder. An iterable's item is a dict by name, a list in order, a lone array, or (signature
+    key, dict). An item, or a file of a folder, that fits the inputs as it stands is one sample.
     """
 
     def __init__(self, data: SampleData, model: Model, flag: str, finite: bool = True) -> None:
         self.model, self.flag, self.finite = model, flag, finite
         self.data = repeatable(data)
+        self._images = ImageReader(data, flag, needs_scale=finite) if isinstance(data, ImageFolder) else None
 
     def of(self, signature: Signature) -> Iterator[Sample]:
         """One sample at a time, at least one, with the inputs' types and shapes. May be called again."""
         empty = True
-        for label, item, is_one_of_many in self._items():
+        for label, item, is_one_of_many in self._items(signature):
             try:
                 for sample in self._split(item, signature, is_one_of_many):
                     empty = False
@@ -42,11 +45,15 @@ class Samples:
         if empty:
             raise ConversionError(f"{self.flag} holds no samples for the inputs {listed(signature.input_names)}.")
 
-    def _items(self) -> Iterator[tuple[str, UserValue, bool]]:
+    def _items(self, signature: Signature) -> Iterator[tuple[str, UserValue, bool]]:
         """Each with a label, and whether it is one item of a folder or an iterable."""
         data = self.data() if callable(self.data) else self.data
-        if isinstance(data, str | os.PathLike):
-            yield from ((f" {path}", self._load(path), os.path.isdir(data)) for path in _files(os.fspath(data)))
+        if self._images:
+            yield from ((f" {data}", [value], True) for value in self._images.of(signature))
+        elif isinstance(data, str | os.PathLike):
+            is_folder = os.path.isdir(data)
+            paths = array_files(os.fspath(data)) if is_folder else [os.fspath(data)]
+            yield from ((f" {path}", self._load(path), is_folder) for path in paths)
         elif isinstance(data, Mapping) or hasattr(data, "__array__"):
             yield "", data, False
         elif isinstance(data, Iterable):
@@ -124,13 +131,6 @@ class Samples:
 
 class _SampleMismatch(Exception):
     pass
-
-
-def _files(path: str) -> list[str]:
-    if not os.path.isdir(path):
-        return [path]
-    names = [name for name in os.listdir(path) if name.lower().endswith((".npz", ".npy")) and name[0] != "."]
-    return [os.path.join(path, name) for name in sorted(names)]
 
 
 def _kind(dtype: dtypes.DType) -> str:
