@@ -246,3 +246,11 @@ def test_validation_shows_what_the_flag_loses():
     assert case.convert().validate([case.inputs]).passed
     with pytest.raises(toco_py.ValidationError, match="--float64_as_float32"):
         case.convert(float64_as_float32=True).validate([case.inputs])
+
+
+def test_the_padding_of_space_to_batch_is_zero_among_quotients():
+    def function(x, y):
+        padded = tf.space_to_batch(wide(x) / wide(y), [2], [[1, 1]])
+        return [*whole(padded), padded < 0.5]
+
+    check_each_element(function, ints(1, 4, 3), ints(1, 4, 3, low=1, seed=1))

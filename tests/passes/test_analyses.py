@@ -9,6 +9,7 @@ from toco_py.analysis.dynamic_sizes import data_dependent_sizes
 from toco_py.ir import dims
 from toco_py.ir.dtypes import float32, int32, uint8
 from toco_py.ir.model import Array, Signature
+from toco_py.ops.blocks import SpaceToBatch
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import while_loop
 
@@ -26,6 +27,7 @@ INF = math.inf
         (lambda b, x, n: b.sum(b.cast(n, int32)), (0, 4 * 255)),
         (lambda b, x, n: b.cast(n, int32) * 2**24, (-(2**31), 2**31 - 1)),  # int32 wraps
         (lambda b, x, n: b.concat([b.sigmoid(x), b.constant([5], float32)], 0), (0, 5)),
+        (lambda b, x, n: b.emit(SpaceToBatch((2,)), b.with_rank(b.sigmoid(x), 2) + 1, b.vector([[1, 1]])), (0, 2)),
         (lambda b, x, n: b.top_k(x, 2)[1], (0, 3)),
         (lambda b, x, n: b.max(b.gather_nd(b.sigmoid(x), b.where(x > 0))), (-INF, 1)),  # perhaps of nothing
     ],

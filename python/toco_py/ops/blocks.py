@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from toco_py.ir import dims
 from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array, Type
-from toco_py.ir.op import FIRST, Op
+from toco_py.ir.op import FIRST, Bounds, BoundsOf, Op
 from toco_py.ops.operands import SizeT, require, vector_elements
 from toco_py.ops.shapes import Transpose
 
@@ -72,6 +73,8 @@ class _BatchShuffle(Shuffle):
 
 
 class SpaceToBatch(_BatchShuffle):
+    """Besides moving the data, it pads with zeros that are in no operand."""
+
     def plan(self, shape: list[SizeT]) -> Plan[SizeT]:
         m: int = len(self.block)
         outer: list[SizeT] = [size // k for size, k in zip(shape[1:], self.block)]
@@ -85,6 +88,10 @@ class SpaceToBatch(_BatchShuffle):
 
     def evaluate(self, x: np.ndarray, paddings: np.ndarray) -> np.ndarray:
         return self.shuffled_value(np.pad(x, np.pad(paddings, self.other_axes(x.ndim))))
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        low, high = bounds_of(inputs[0])
+        return [(min(low, 0), max(high, 0))]
 
 
 class BatchToSpace(_BatchShuffle):

@@ -18,6 +18,7 @@ from toco_py.ir.dtypes import DType, float32, int64
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
 from toco_py.ops import elementwise, reductions
+from toco_py.ops.blocks import SpaceToBatch
 from toco_py.ops.builder import Builder
 from toco_py.passes.float64.emulation import count_reduced
 
@@ -160,7 +161,9 @@ class Ratios:
             return self._rearranged(elementwise.Select(), [is_first, *inputs], operands)
         if not op.moves:
             return None
-        denominator = applied([b.broadcast_to(x.denominator, b.shape(x.numerator)) for x in operands])
+        padding = int(isinstance(op, SpaceToBatch))  # its zeros must become 0 / 1, since 0 / 0 is NaN
+        denominator = applied([b.broadcast_to(x.denominator - padding, b.shape(x.numerator)) for x in operands])
+        denominator += padding
         bound, denominator_bound = max(x.bound for x in operands), max(x.denominator_bound for x in operands)
         return Ratio(applied([x.numerator for x in operands]), denominator, bound, denominator_bound, roundings)
 
