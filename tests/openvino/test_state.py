@@ -90,3 +90,18 @@ def test_a_bool_state(tmp_path):
         return before, tf.cast(before, tf.float32), state.assign(before ^ x)
 
     check_calls(tmp_path, [True, False], step, np.array([True, True]))
+
+
+@pytest.mark.parametrize("place", ["branch", "loop"])
+def test_a_state_may_grow_inside(place, tmp_path):
+    def step(state, x):
+        def grow():
+            state.assign(tf.concat([state, x], 0))
+
+        if place == "branch":
+            tf.cond(x[0] > 0, grow, lambda: None)
+        else:
+            tf.while_loop(lambda i: i < x[1], lambda i: [grow(), i + 1][1:], [0.0])
+        return tf.shape(state), state * 2, tf.reduce_mean(state)
+
+    check_calls(tmp_path, np.float32([5, 6, 7]), step, np.float32([1, 2]), shape=[None])

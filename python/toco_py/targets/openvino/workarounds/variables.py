@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from toco_py.errors import ConversionError
-from toco_py.ir.model import Array, Graph, Model, Operator
+from toco_py.ir.model import Array, Graph, Model, Operator, Type
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import If, While
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
@@ -22,6 +22,11 @@ def _variables(
     graphs: Sequence[Graph], kinds: tuple[type[Access], ...] = (ReadVariable, AssignVariable)
 ) -> list[Variable]:
     return list({each.op.variable: None for graph in graphs for each in graph.walk() if isinstance(each.op, kinds)})
+
+
+def _type(variable: Variable) -> Type:
+    """Not that of its first value: the sizes that an assignment may change are open."""
+    return ReadVariable(variable).infer()
 
 
 def _with_outer_access(graph: Graph) -> Graph:
@@ -72,14 +77,14 @@ def _place(b: Builder, operator: Operator, operands: list[Array], values: dict[V
     elif touched:
         op = If(*(_with_variables(branch, touched, len(branch.inputs)) for branch in op.subgraphs))
         operands += [values[variable] for variable in touched]
-    outputs = b.place(op, operands, [y.type for y in operator.outputs] + [each.initial.type for each in touched])
+    outputs = b.place(op, operands, [y.type for y in operator.outputs] + list(map(_type, touched)))
     values.update(zip(touched, outputs[count:]))
     return outputs
 
 
 def _with_variables(graph: Graph, variables: Sequence[Variable], at: int, gives: bool = True) -> Graph:
     """The graph, taking the variables' values as inputs from position `at`, and giving them as further outputs."""
-    b, values = Builder(), {variable: Array(*variable.initial.type) for variable in variables}
+    b, values = Builder(), {variable: Array(*_type(variable)) for variable in variables}
     inputs = [*graph.inputs[:at], *values.values(), *graph.inputs[at:]]
     outputs = _copy(b, graph, values)
     return b.finish(inputs, [*outputs, *values.values()] if gives else outputs)
