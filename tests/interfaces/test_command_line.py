@@ -38,6 +38,7 @@ COMMAND = [sys.executable, "-m", "toco_py", "--input_file", "graph.pb", "--outpu
         ("--target_ops SELECT_TF_OPS", {"enable_select_tf_ops": True, "force_select_tf_ops": True}),
         ("--inference_type int8 --target_ops TFLITE_BUILTINS_INT8", {"inference_type": "INT8", "integer_only": True}),
         ("--input_types=FLOAT,FLOAT", {"inference_input_type": "FLOAT"}),
+        ("--input-types=FLOAT,FLOAT", {"inference_input_type": "FLOAT"}),
         ("--dump_graphviz_dir dots", {"dump_graphviz": "dots"}),
         (
             "--inference_type=QUANTIZED_UINT8 --mean_value 127.5 --std_dev_values 2",

@@ -45,7 +45,8 @@ def _flags(arguments: Sequence[str]) -> Iterator[tuple[str, str, str | bool]]:
                 f"unexpected {word!r}. Every value follows a flag, as in --input_file graph.pb; see --help."
             )
         as_typed, equals, text = word[2:].partition("=")
-        name = _resolve(as_typed.replace("-", "_"))
+        spelling = as_typed.replace("-", "_")
+        name = _resolve(spelling)
         if not equals and words and not words[-1].startswith("--"):
             equals, text = "=", words.pop()
         if not (FIXED.get(name) or FLAGS[name]).metavar:
@@ -53,7 +54,7 @@ def _flags(arguments: Sequence[str]) -> Iterator[tuple[str, str, str | bool]]:
         elif not equals:
             raise UsageError(f"--{as_typed} needs a value: {(FIXED.get(name) or FLAGS[name]).metavar}.")
         else:
-            yield as_typed, name, _one_type(text) if as_typed == "input_types" else text
+            yield as_typed, name, _one_type(text) if spelling == "input_types" else text
 
 
 def _resolve(as_typed: str) -> str:
