@@ -93,14 +93,6 @@ class Node:
         value: str = self.attr(name, default)
         return value
 
-    def ints_attr(self, name: str, default: Sequence[int] = REQUIRED) -> list[int]:
-        value: list[int] = self.attr(name, default)
-        return value
-
-    def floats_attr(self, name: str, default: Sequence[float] = REQUIRED) -> list[float]:
-        value: list[float] = self.attr(name, default)
-        return value
-
     def shape_attr(self, name: str) -> list[int | None] | None:
         """None if the attribute is missing or the rank is unknown, and for each unknown size."""
         shape = self.attr(name, None)

@@ -144,13 +144,6 @@ class Source:
             (message if self.kind == "GraphDef" else self._meta_graph_of(message).graph_def).SerializeToString()
         )
 
-    def meta_graph_bytes(self) -> bytes:
-        message = self._file.whole_message()
-        meta_graph = self._meta_graph_of(message)
-        if self.kind == "GraphDef":
-            meta_graph.graph_def.CopyFrom(message)
-        return bytes(meta_graph.SerializeToString())
-
 
 def load(model: str | os.PathLike[str] | bytes, options: Options) -> Source:
     """Read a file, a pipe, a SavedModel's folder, or the content of a file."""
