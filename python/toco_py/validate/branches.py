@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from toco_py.analysis.liveness import live_operators
 from toco_py.frontend.tensorflow.graph.source import Source
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
@@ -60,12 +61,11 @@ class Branches:
 
     def conditions_only(self) -> Graph:
         """The part of the graph that decides the branches. It is usually far cheaper to run than the whole."""
-        needed, operators = {condition for condition, _ in self.nodes}, []
-        for operator in reversed(self.graph.operators):
-            if operator.op.subgraphs or isinstance(operator.op, Impure) or not needed.isdisjoint(operator.outputs):
-                needed.update(operator.inputs)
-                operators.append(operator)
-        return Graph(self.graph.inputs, [], operators[::-1])
+        conditions = [condition for condition, _ in self.nodes]
+        operators = live_operators(
+            self.graph.operators, conditions, lambda each: bool(each.op.subgraphs) or isinstance(each.op, Impure)
+        )
+        return Graph(self.graph.inputs, [], operators)
 
     def missed_by_size(self, seen: set[Outcome]) -> set[Outcome]:
         return {outcome for outcome in self.nodes.keys() - seen if not self.sources[outcome[0]]}

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from toco_py.analysis.dataflow import reachable
 from toco_py.errors import ConversionError
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor
 from toco_py.frontend.tensorflow.graph.ordering import MERGES, NEXT_ITERATIONS, CycleError, postorder
@@ -144,13 +145,7 @@ class Structure:
 
     def needed(self, roots: Iterable[str]) -> set[str]:
         """The nodes whose values the roots depend on."""
-        found, pending = set(), list(roots)
-        while pending:
-            name = pending.pop()
-            if name not in found:
-                found.add(name)
-                pending += self._operands(self.nodes[name])
-        return found
+        return reachable(roots, lambda name: self._operands(self.nodes[name]))
 
     def reads(self, node: Node) -> list[str]:
         names = self._operands(node)

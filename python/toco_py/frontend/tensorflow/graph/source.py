@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Container, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from toco_py.analysis.dataflow import reachable
 from toco_py.errors import ConversionError
 from toco_py.frontend.tensorflow.files import graph_file, protos
 from toco_py.frontend.tensorflow.files.model_folder import Folder
@@ -114,15 +115,7 @@ class Source:
         following: dict[str, list[str]] = {}
         for (name, _), readers in self.readers.items():
             following.setdefault(name, []).extend(reader.name for reader, _ in readers)
-        found = set(roots)
-        pending = list(found)
-        while pending:
-            name = pending.pop()
-            if self.nodes[name].op not in stop_at:
-                fresh = set(following.get(name, ())) - found
-                found |= fresh
-                pending += fresh
-        return found
+        return reachable(roots, lambda name: () if self.nodes[name].op in stop_at else following.get(name, ()))
 
     def check_unchanged(self) -> None:
         """Any constant may be a view of one of the model's files."""
