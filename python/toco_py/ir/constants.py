@@ -53,6 +53,15 @@ class Constant:
         if data.nbytes > CHUNK_BYTES >> 6:
             self.release()
 
+    def digest(self) -> bytes:
+        """A hash of the bytes."""
+        import hashlib  # slow to import, and few conversions compare constants
+
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(chunk.data)
+        return digest.digest()
+
     def release(self) -> None:
         for file in self.files:
             file.release()

@@ -70,6 +70,13 @@ class Reshaping(Op):
         return b.emit(self, inner.inputs[0], *others) if inner and is_explicit else None
 
 
+def before_reshaping(x: Array) -> Array:
+    """The array that x is a reshaped view of, or else x."""
+    while reshaping := x.made_by(Reshaping):
+        x = reshaping.inputs[0]
+    return x
+
+
 def constant_shape(shape: dims.Shape) -> list[int] | None:
     """The shape as a Reshape's constant, if -1 can stand for what is open."""
     sizes = [size if type(size) is int else -1 for size in shape]

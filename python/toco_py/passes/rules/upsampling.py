@@ -9,21 +9,15 @@ from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.image import ResizeNearest
 from toco_py.ops.indexing import Gather
-from toco_py.ops.shapes import BroadcastTo, Reshape, Reshaping, Tile
+from toco_py.ops.shapes import BroadcastTo, Reshape, Tile, before_reshaping
 from toco_py.passes.rewriter import Rules
 
 rewrites = Rules()
 
 
-def _before_reshaping(x: Array) -> Array:
-    while reshaping := x.made_by(Reshaping):
-        x = reshaping.inputs[0]
-    return x
-
-
 def _repeated(y: Array, axis: int) -> tuple[Array, int] | None:
     """The array of rank 5 whose `axis` of size 1 was repeated to make y's elements, and how often."""
-    copies = _before_reshaping(y).made_by((Tile, BroadcastTo))
+    copies = before_reshaping(y).made_by((Tile, BroadcastTo))
     if copies is None or copies.inputs[0].rank != 5:
         return None
     (x, _), shape = copies.inputs, copies.outputs[0].shape
@@ -41,7 +35,7 @@ def repeat_as_resize(b: Builder, op: Reshape, y: Array, shape: Array) -> Array |
     wanted = (batch, height * down, width * across, channels)
     if tall.shape != (batch, height * down, width, 1, channels) or op.infer(y, shape)[1] != wanted or 0 in wanted:
         return None
-    x = _before_reshaping(spread)
+    x = before_reshaping(spread)
     x = x if x.shape == (batch, height, width, channels) else b.squeeze(spread, [2])
     return _enlarged(b, x, down, across)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from toco_py.ir import dims
 from toco_py.ir.model import Array
+from toco_py.ops.shapes import constant_shape
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.subgraph import Subgraph
 
@@ -17,8 +18,8 @@ def like(x: Array, shape: dims.Shape) -> Array:
 
 def reshape(w: Subgraph, x: Array, result: Array) -> bool:
     """Write x to `result` with one RESHAPE, if a constant can state its shape."""
-    sizes = [size if type(size) is int else -1 for size in result.shape]
-    if sizes.count(-1) > 1 or (-1 in sizes and 0 in sizes):
+    sizes = constant_shape(result.shape)
+    if sizes is None:
         return False
     w.add(Builtin("RESHAPE", [x, w.ints(sizes)]), result)
     return True

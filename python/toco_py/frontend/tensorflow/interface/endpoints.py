@@ -25,6 +25,7 @@ from toco_py.ops.builder import Builder
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 from toco_py.options import Options, RnnState
 from toco_py.passes.dead_state import without_unseen_state
+from toco_py.support.formatting import counted
 
 __all__ = ["Endpoints", "choose", "import_model"]
 T = TypeVar("T")
@@ -62,7 +63,7 @@ def _by_name(
         return {}
     if not isinstance(given, Mapping):
         if len(given) != len(names):
-            count = f"{len(given)} given, for {len(names)} input{'s' * (len(names) != 1)} ({listed(names, 10)})"
+            count = f"{len(given)} given, for {counted(len(names), 'input')} ({listed(names, 10)})"
             raise UsageError(f"{flag} needs one for each input: {count}. An empty shape is a scalar.")
         return dict(zip(names, given))
     found: dict[str, T] = {}

@@ -60,8 +60,8 @@ class Weights:
         if earlier is constant:
             return None
         if earlier is not None:
-            self._offsets[_digest(earlier)], self._sampled[sample] = self._offsets[earlier], None
-        offset = self._offsets.setdefault(_digest(constant), self._aligned(ALIGNMENT))
+            self._offsets[earlier.digest()], self._sampled[sample] = self._offsets[earlier], None
+        offset = self._offsets.setdefault(constant.digest(), self._aligned(ALIGNMENT))
         return offset if offset < self.end else None
 
     def _aligned(self, alignment: int) -> int:
@@ -72,15 +72,6 @@ class Weights:
         self.file.write(bytes(offset - self.end))
         self.end = offset + size
         return offset
-
-
-def _digest(constant: Constant) -> bytes:
-    import hashlib
-
-    digest = hashlib.sha256()
-    for chunk in constant.chunks():
-        digest.update(chunk.data)
-    return digest.digest()
 
 
 def _string_buffer(strings: list[bytes]) -> bytes:

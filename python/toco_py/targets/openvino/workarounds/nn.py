@@ -30,11 +30,10 @@ def crop_at_run_time(
 ) -> Array | None:
     if transposed_conv_margins(op, x.shape[1:-1], weights, sizes) is not None or not weights.is_static:
         return None
-    extents, wanted = windows.dilated(weights.static_shape[:-2], op.dilations), b.unstack(sizes)
+    extents = windows.dilated(weights.static_shape[:-2], op.dilations)
     largest = [count * stride + (extent - 1) for count, stride, extent in zip(b.dims(x)[1:], op.strides, extents)]
     whole = b.emit(op.replace(padding=windows.no_padding(x.rank - 2)), x, weights, bias, b.vector(largest))
-    starts = [before for before, _ in windows.amounts(b, op.padding, wanted, extents, op.strides)]
-    return b.slice(whole, [0, *starts, 0], [-1, *wanted, -1])
+    return op.cropped(b, whole, weights, sizes)
 
 
 @lowers(image.MaxPool, image.AvgPool)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
@@ -24,7 +23,11 @@ def first_copies(arrays: Iterable[Array]) -> dict[Constant, Array]:
     """
     large = {x.constant: x for x in arrays if x.constant and x.dtype != dtypes.string and byte_size(x) > SMALL_BYTES}
     groups = [list(large)]
-    keys: list[Callable[[Constant], Hashable]] = [lambda c: (byte_size(large[c]), _origin(c)), _first_bytes, _digest]
+    keys: list[Callable[[Constant], Hashable]] = [
+        lambda c: (byte_size(large[c]), _origin(c)),
+        _first_bytes,
+        Constant.digest,
+    ]
     for key in keys:
         split: dict[Hashable, list[Constant]] = defaultdict(list)
         for at, group in enumerate(groups):
@@ -53,10 +56,3 @@ def _first_bytes(constant: Constant) -> bytes:
     head = next(constant.chunks())[:64].tobytes()
     constant.release()
     return head
-
-
-def _digest(constant: Constant) -> bytes:
-    digest = hashlib.sha256()
-    for chunk in constant.chunks():
-        digest.update(chunk.data)
-    return digest.digest()

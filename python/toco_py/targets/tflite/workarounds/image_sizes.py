@@ -58,7 +58,7 @@ def _min_sizes(operators: Sequence[Operator]) -> dict[dims.Dim, int]:
         if isinstance(op, Pool):
             extents: list[dims.Dim] = list(op.window)
         elif isinstance(op, Conv):
-            extents = [(size - 1) * step + 1 for size, step in zip(operator.inputs[1].shape, op.dilations)]
+            extents = windows.dilated(operator.inputs[1].shape[:-2], op.dilations)
         else:
             continue
         sizes, counts = operator.inputs[0].shape[1:-1], operator.outputs[0].shape[1:-1]
