@@ -23,7 +23,7 @@ void collect_in_two(const Byte* source, const Size* offsets, Size count, Size wi
   }
 }
 
-// Runs too short for the processor to find by itself are fetched a few turns ahead.
+// These runs are too short for the hardware prefetcher, so each is prefetched a few iterations ahead.
 TOCO_INLINE void collect_lines(const Byte* source, const Size* offsets, Size count, Size width, Byte* out) {
   using Half = Vector<Byte, kCacheLineBytes / 2>;
   const Size lead = 1 + 2048 / width;

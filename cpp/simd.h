@@ -14,7 +14,7 @@
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the kernels take the first byte of a word as its lowest");
 
-// Promises that the turns of the next loop are independent.
+// Promises that the iterations of the next loop are independent.
 #ifdef __clang__
 #define TOCO_NO_OVERLAP _Pragma("clang loop vectorize(assume_safety)")
 #else

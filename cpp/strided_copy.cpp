@@ -13,7 +13,7 @@ namespace {
 constexpr Size kWideEnoughBytes = 256;  // columns beyond this leave further axes to the rows
 constexpr Size kBatchStep = 64;         // matrices whose offsets are listed at a time
 
-// How much a tile reads or writes in one stretch: long enough for the prefetcher, short enough for the second cache.
+// How much a tile reads or writes in one stretch: long enough for the prefetcher, short enough for the L2 cache.
 constexpr Size kSourceRunBytes = 1024;
 constexpr Size kOutRunBytes = 512;
 constexpr Size kPlaneRunBytes = 8192;

@@ -53,9 +53,9 @@ Byte* scratch(Size bytes) {
 // Output rows that lie a power of two apart evict each other from the cache before they are full. So a large tile goes
 // through scratch rows an odd number of cache lines apart, and memory sees only long reads and long writes.
 void through_scratch(CopyTile copy, const Tile& tile) {
-  constexpr Size kFitsFirstCache = 20 << 10;
+  constexpr Size kFitsL1Cache = 20 << 10;
   const Size row_bytes = tile.columns * tile.width;
-  if (tile.rows * row_bytes <= kFitsFirstCache || row_bytes < 2 * kCacheLineBytes) return copy(tile);
+  if (tile.rows * row_bytes <= kFitsL1Cache || row_bytes < 2 * kCacheLineBytes) return copy(tile);
   const Size pitch = (ceil_div(row_bytes, kCacheLineBytes) | 1) * kCacheLineBytes;
   Tile staged = tile;
   staged.out = scratch(tile.rows * pitch);

@@ -39,7 +39,7 @@ class _Strict:
     """Only the attributes that the class declares can be set."""
 
     def __setattr__(self, name: str, value: UserValue) -> None:
-        known = [name for cls in type(self).__mro__ for name in inspect.get_annotations(cls)]
+        known = [field for cls in type(self).__mro__ for field in inspect.get_annotations(cls)]
         if name not in known:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.{did_you_mean(name, known)}")
         object.__setattr__(self, name, value)

@@ -12,7 +12,7 @@ from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 from toco_py.passes.rewriter import each_graph
 
 
-def without_unseen_state(model: Model) -> Model:
+def without_dead_state(model: Model) -> Model:
     """An assignment outside loops and branches stays only if a live operator, in any signature, reads its variable."""
     roots: list[Operator | Variable] = [x for signature in model for x in _producers(signature.graph.outputs)]
     assignments: dict[Variable, list[Operator]] = defaultdict(list)

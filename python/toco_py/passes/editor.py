@@ -26,7 +26,7 @@ class Editor:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.source = ""  # the TensorFlow node that new operators are put down to
+        self.source = ""  # the TensorFlow node that new operators record as their source
         self._operators: list[Operator] = []
         self._copies: dict[Array, Array] = {}
         self._readers: Counter[Array] | None = None
@@ -80,7 +80,7 @@ class RuleEditor(Editor):
     def __init__(self, graph: Graph, rules: Rules) -> None:
         super().__init__(graph)
         self.rules = rules
-        self.outputs: Sequence[Array] = ()  # of the operator on offer
+        self.outputs: Sequence[Array] = ()  # of the operator that the rules are being tried on
 
     def visit(self, operator: Operator) -> Sequence[Array]:
         self.outputs = operator.outputs

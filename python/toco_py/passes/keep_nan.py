@@ -28,7 +28,7 @@ from toco_py.passes.rewriter import Sweep, each_graph
 def keep_nan(model: Model, losing: Kinds) -> Model:
     """`losing` lists the ops whose kernels do not give NaN where TensorFlow does.
 
-    Elementwise ops, reductions, average pools and softmaxes get their NaNs put back. Any other op is expanded.
+    Elementwise ops, reductions, average pools and softmaxes get their NaNs put back. Any other op is decomposed.
     """
     operators = [operator for signature in model for operator in signature.graph.walk()]
     tested = upstream_of_tests(operators)

@@ -42,13 +42,14 @@ class Legalizer(Rewriter):
         """The rules that may make the op acceptable, or None if it is."""
         kernel = self.profile.kernels.get(type(op))
         if kernel is None or (kernel.accepts and not kernel.accepts(op, *inputs)):
-            rounds_once = isinstance(op, Elementwise) and not isinstance(op, Cast)  # not after each step
-            return [type_lowerings.in_float32, _expand] if rounds_once else [_expand]
+            # A 16-bit elementwise op is widened before it is decomposed, so that it rounds once and not at each step.
+            rounds_once = isinstance(op, Elementwise) and not isinstance(op, Cast)
+            return [type_lowerings.in_float32, decompose] if rounds_once else [decompose]
         if kernel.dtypes is not None and inputs[op.data][0].dtype not in kernel.dtypes:
-            return [type_lowerings.in_other_type(kernel.dtypes), _expand]
+            return [type_lowerings.in_other_type(kernel.dtypes), decompose]
         limit = kernel.max_rank
         if limit is not None and (any(x.rank > limit for x in inputs) or (types and len(types[0][1]) > limit)):
-            return [rank_lowerings.in_lower_rank(limit), _expand]
+            return [rank_lowerings.in_lower_rank(limit), decompose]
         return None
 
 
@@ -66,10 +67,6 @@ def once(rule: Rule) -> Rule:
             b.running.remove(rule)
 
     return guarded
-
-
-def _expand(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
-    return decompose(b, op, *inputs)
 
 
 def legalize(model: Model, profile: Profile) -> Model:

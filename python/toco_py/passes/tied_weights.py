@@ -47,7 +47,7 @@ def unfold(x: Array) -> View:
     if fold.op == FLIP:
         view = unfold(source)
         return View(view.table, not view.is_transposed, tuple(factor.T for factor in view.factors))
-    if isinstance(fold.op, Transpose | Sum | Slice) and source.shape == x.shape:  # Einsum makes such idle steps
+    if isinstance(fold.op, Transpose | Sum | Slice) and source.shape == x.shape:  # Einsum makes such no-op steps
         return unfold(source)
     if isinstance(fold.op, Reshaping):
         while isinstance(source.constant, Fold) and isinstance(source.constant.op, Reshaping):

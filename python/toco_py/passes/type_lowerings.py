@@ -48,7 +48,7 @@ def in_other_type(available: Collection[DType]) -> Rule:
             if as_bits is not None:
                 return as_bits
         if dtype == dtypes.float64 and op.moves and has_decomposition(op) and dtypes.int64 not in available:
-            return None  # its expansion can keep every bit
+            return None  # its decomposition can keep every bit
         if dtypes.is_float(dtype):
             return in_float32(b, op, *inputs) if dtypes.float32 in available else None
         for wide in (dtypes.int32, dtypes.int64):

@@ -44,7 +44,7 @@ class Subgraph:
         self.operators.append(operator)
 
     def following(self, old: Subgraph) -> Iterator[Builtin]:
-        """The operators of `old`. What is added meanwhile is put down to the origin of each."""
+        """The operators of `old`. Operators added while one is current get its origin."""
         for operator in old.operators:
             self.origin = operator.origin
             yield operator

@@ -24,7 +24,7 @@ from toco_py.ir.model import Array, Model, Signature
 from toco_py.ops.builder import Builder
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 from toco_py.options import Options, RnnState
-from toco_py.passes.dead_state import without_unseen_state
+from toco_py.passes.dead_state import without_dead_state
 from toco_py.support.formatting import counted
 
 __all__ = ["Endpoints", "choose", "import_model"]
@@ -48,7 +48,7 @@ def import_model(source: Source, options: Options, flex_nodes: frozenset[str] = 
     model = resources.until_stable(
         lambda: [_signature(graph, options, flex_nodes, *pair) for pair in zip(chosen, inputs)]
     )
-    return without_unseen_state(model) if any(variable.state for variable in resources.variables()) else model
+    return without_dead_state(model) if any(variable.state for variable in resources.variables()) else model
 
 
 def _by_name(

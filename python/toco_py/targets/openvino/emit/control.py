@@ -12,9 +12,7 @@ from toco_py.ops.elementwise import Cast
 from toco_py.passes.profile import Emitters
 from toco_py.targets.openvino.emit.network import Network
 from toco_py.targets.openvino.layers import Body, Layer
-from toco_py.targets.openvino.ops import (
-    Checked,
-)
+from toco_py.targets.openvino.ops import Checked
 
 emits: Emitters[Layer | None] = Emitters()
 

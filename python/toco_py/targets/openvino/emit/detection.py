@@ -9,9 +9,7 @@ from toco_py.ops.detection import DetectionOutput
 from toco_py.passes.profile import Emitters
 from toco_py.targets.openvino.emit.network import Network
 from toco_py.targets.openvino.layers import Layer
-from toco_py.targets.openvino.ops import (
-    SuppressionRows,
-)
+from toco_py.targets.openvino.ops import SuppressionRows
 
 emits: Emitters[Layer | None] = Emitters()
 

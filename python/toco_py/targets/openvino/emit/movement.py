@@ -10,9 +10,7 @@ from toco_py.passes.profile import Emitters
 from toco_py.targets.openvino.dtypes import MOVABLE, NUMBERS
 from toco_py.targets.openvino.emit.network import Network, direct
 from toco_py.targets.openvino.layers import Layer
-from toco_py.targets.openvino.ops import (
-    Copy,
-)
+from toco_py.targets.openvino.ops import Copy
 
 emits: Emitters[Layer | None] = Emitters()
 

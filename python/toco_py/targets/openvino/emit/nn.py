@@ -14,9 +14,7 @@ from toco_py.passes.profile import Emitters
 from toco_py.targets.openvino.dtypes import FLOAT
 from toco_py.targets.openvino.emit.network import Network
 from toco_py.targets.openvino.layers import Attribute, Layer
-from toco_py.targets.openvino.ops import (
-    Standardize,
-)
+from toco_py.targets.openvino.ops import Standardize
 
 emits: Emitters[Layer | None] = Emitters()
 

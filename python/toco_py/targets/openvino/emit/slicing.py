@@ -13,9 +13,7 @@ from toco_py.passes.profile import Emitters
 from toco_py.targets.openvino.dtypes import MOVABLE
 from toco_py.targets.openvino.emit.network import Network
 from toco_py.targets.openvino.layers import Layer
-from toco_py.targets.openvino.ops import (
-    UpdateRows,
-)
+from toco_py.targets.openvino.ops import UpdateRows
 
 emits: Emitters[Layer | None] = Emitters()
 

@@ -20,9 +20,7 @@ from toco_py.ops.shapes import Bitcast, BroadcastTo
 from toco_py.ops.slicing import Concat, Pad
 from toco_py.passes.rewriter import Rules
 from toco_py.passes.type_lowerings import in_float32
-from toco_py.targets.openvino.ops import (
-    native,
-)
+from toco_py.targets.openvino.ops import native
 from toco_py.targets.openvino.workarounds.floats import is_signed
 
 lowers = Rules()

@@ -9,9 +9,7 @@ from toco_py.ir.op import Op
 from toco_py.ops import detection, image
 from toco_py.ops.builder import Builder
 from toco_py.passes.rewriter import Rules
-from toco_py.targets.openvino.ops import (
-    SuppressionRows,
-)
+from toco_py.targets.openvino.ops import SuppressionRows
 
 lowers = Rules()
 

@@ -13,9 +13,7 @@ from toco_py.ops.builder import Builder
 from toco_py.ops.math_functions import Atan, Erf
 from toco_py.passes.rewriter import Rules
 from toco_py.targets.openvino.dtypes import FLOAT
-from toco_py.targets.openvino.ops import (
-    native,
-)
+from toco_py.targets.openvino.ops import native
 
 lowers = Rules()
 
@@ -59,7 +57,7 @@ def _with_exact_division(b: Builder, value: Array) -> Array | None:
 
 @lowers(elementwise.Floor, elementwise.Ceil, elementwise.Round, elementwise.Cast)
 def divide_exactly_before_a_step(b: Builder, op: Op, x: Array) -> Array | None:
-    """For the quotients that expansions make; `correct_quotients` has seen to the graph's own."""
+    """For the quotients that decompositions make; `correct_quotients` handles the graph's own."""
     if isinstance(op, elementwise.Cast) and not dtypes.is_integer(op.dtype):
         return None
     exact = _with_exact_division(b, x)

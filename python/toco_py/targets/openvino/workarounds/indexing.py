@@ -12,12 +12,7 @@ from toco_py.ops.builder import Builder
 from toco_py.ops.indexing import CheckIndex
 from toco_py.passes.rewriter import Rules
 from toco_py.targets.openvino.dtypes import MOVABLE
-from toco_py.targets.openvino.ops import (
-    Checked,
-    ScatterRows,
-    UniquePlaces,
-    UpdateRows,
-)
+from toco_py.targets.openvino.ops import Checked, ScatterRows, UniquePlaces, UpdateRows
 
 lowers = Rules()
 

@@ -15,9 +15,7 @@ from toco_py.ops.bitwise import shift_right
 from toco_py.ops.builder import Builder
 from toco_py.passes.rewriter import Rules
 from toco_py.targets.openvino.dtypes import INTEGERS
-from toco_py.targets.openvino.ops import (
-    native,
-)
+from toco_py.targets.openvino.ops import native
 
 lowers = Rules()
 

@@ -10,10 +10,7 @@ from toco_py.ops import elementwise, reductions, shapes, slicing
 from toco_py.ops.builder import Builder
 from toco_py.passes.rewriter import Rules
 from toco_py.targets.openvino.dtypes import BOOL
-from toco_py.targets.openvino.ops import (
-    UpdateRows,
-    native,
-)
+from toco_py.targets.openvino.ops import UpdateRows, native
 
 lowers = Rules()
 

@@ -1,4 +1,4 @@
-"""Complex numbers at the ends of a graph, and Fourier transforms."""
+"""Complex inputs and outputs, and Fourier transforms."""
 
 from __future__ import annotations
 

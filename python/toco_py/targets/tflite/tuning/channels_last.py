@@ -1,4 +1,4 @@
-"""A channels-first graph is imported with Transposes around every layer. TFLite needs them only at its ends."""
+"""A channels-first graph is imported with Transposes around every layer. Only those at inputs and outputs must stay."""
 
 from __future__ import annotations
 

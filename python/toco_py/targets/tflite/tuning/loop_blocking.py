@@ -30,7 +30,7 @@ def write_in_blocks(model: Model) -> Model:
     return rewrite(model, blocking) if any(map(_row_writes, loops)) else model
 
 
-def _fewest_rows(rows: Array) -> int:
+def _min_block_rows(rows: Array) -> int:
     row_bytes = rows.dtype.itemsize * math.prod(size for size in rows.shape[1:] if type(size) is int)
     return max(2, min(BLOCK_ROWS, BLOCK_BYTES // (row_bytes or 1)))
 
@@ -64,7 +64,7 @@ def _row_writes(op: While) -> tuple[int, dict[int, Operator]] | None:
             continue
         count, counter = rows.shape[0], _row_index(write.inputs[2])
         if (
-            (type(count) is int and count <= 2 * _fewest_rows(rows))
+            (type(count) is int and count <= 2 * _min_block_rows(rows))
             or counter is None
             or _stride(body, counter) not in (1, -1)
         ):
@@ -86,9 +86,9 @@ def split_into_blocks(b: Builder, op: While, *operands: Array) -> Sequence[Array
     initial, captures = operands[:count], operands[count:]
     outputs = [writes[at].inputs[1] if at in writes else y for at, y in enumerate(op.body.outputs)]
     step = Graph(op.body.inputs, outputs, [o for o in op.body.operators if o not in writes.values()])
-    fewest = min(_fewest_rows(initial[at]) for at in writes)
+    min_rows = min(_min_block_rows(initial[at]) for at in writes)
     total = b.array(b.dim(initial[next(iter(writes))], 0), dtypes.int32)
-    trips = b.maximum(b.cast(b.sqrt(b.cast(total, dtypes.float32)), dtypes.int32), fewest)
+    trips = b.maximum(b.cast(b.sqrt(b.cast(total, dtypes.float32)), dtypes.int32), min_rows)
     size = b.minimum(trips, total)
     ascends = _stride(op.body, op.body.inputs[counter]) == 1
 
