@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import toco_py
 from oracle import Case, floats
-from toco_py.api import conversion
+from toco_py import stages
 from toco_py.passes.simplify import simplify
 
 
@@ -51,7 +51,7 @@ def test_converting_leaves_earlier_graphs_alone(function, options, monkeypatch, 
         seen.append((simplified, described(simplified)))
         return simplified
 
-    monkeypatch.setattr(conversion, "simplify", recording_simplify)
+    monkeypatch.setattr(stages, "simplify", recording_simplify)
     graph_def = Case(function, floats(1, 8, 8, 4)).graph.as_graph_def()
     result = toco_py.convert(graph_def, **options)
     result.save(tmp_path / ("model.xml" if "output_format" in options else "model.tflite"))
