@@ -94,12 +94,17 @@ def test_layer_normalisation_is_one_layer(tmp_path):
         centred = x - tf.reduce_mean(x, -1, keepdims=True)
         return centred / tf.sqrt(tf.reduce_mean(centred * centred, -1, keepdims=True) + 1e-3)
 
+    def in_one_pass(x):
+        mean = tf.reduce_mean(x, -1, keepdims=True)
+        variance = tf.maximum(tf.reduce_mean(x * x, -1, keepdims=True) - tf.square(mean), 0)
+        return (x - mean) * tf.math.rsqrt(variance + 1e-3)
+
     def function(x):
         x = tf.nn.batch_normalization(x, *tf.nn.moments(x, [2], keepdims=True), floats(6), floats(6, seed=1), 1e-5)
-        return spelled_out(x)
+        return in_one_pass(spelled_out(x))
 
     types = layer_types(check(function, floats(2, 3, 6), shapes=[[None, None, 6]], on=ON), tmp_path)
-    assert types.count("MVN") == 2 and "ReduceMean" not in types
+    assert types.count("MVN") == 3 and "ReduceMean" not in types
 
 
 def test_the_name_must_end_in_xml(tmp_path):

@@ -33,7 +33,7 @@ def _root_of_square(y: Array) -> Array | None:
 
 
 def _is_variance(y: Array, x: Array, mean: Array, average: Op) -> bool:
-    """The mean square of the deviations; or that of the deviations or of x, less the square of their mean."""
+    """The mean square of the deviations, which tf.nn.moments centres a second time."""
 
     def averaged(z: Array | None) -> Array | None:
         return z.producer.inputs[0] if z and z.producer and z.producer.op == average else None
@@ -43,13 +43,12 @@ def _is_variance(y: Array, x: Array, mean: Array, average: Op) -> bool:
 
     if (clamp := y.made_by(Clamp)) and clamp.op == RELU:
         y = clamp.inputs[0]
-    if squares := averaged(y):
-        return set(_operands(squares, SquaredDifference)) == {x, mean} or is_deviation(_root_of_square(squares))
-    terms = _operands(y, Sub)
-    if not terms or not (squares := averaged(terms[0])):
+    if not (squares := averaged(y)):
         return False
-    samples = averaged(_root_of_square(terms[1]))
-    return samples is _root_of_square(squares) and (samples is x or is_deviation(samples))
+    if not (pair := _operands(squares, SquaredDifference)):
+        return is_deviation(_root_of_square(squares))
+    samples, centre = pair
+    return {samples, centre} == {x, mean} or (averaged(centre) is samples and (samples is x or is_deviation(samples)))
 
 
 def _standardizer(root: Array, kind: type[Op], x: Array, mean: Array) -> Standardize | None:
