@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(__file__).parent.parent / "third_party"
-TFLITE_ENUMS = ["BuiltinOperator", "TensorType"]
+TFLITE_ENUMS = ["BuiltinOperator", "TensorType", "QuantizationDetails"]
 TFLITE_TABLES = ["Model", "SubGraph", "Tensor", "Operator", "OperatorCode", "Buffer", "QuantizationParameters"]
-TFLITE_TABLES += ["SignatureDef", "TensorMap", "Metadata"]
+TFLITE_TABLES += ["SignatureDef", "TensorMap", "Metadata", "BlockwiseQuantization"]
 STRUCT_CODES = {"Bool": "?", "Int8": "b", "Uint8": "B", "Int32": "i", "Uint32": "I", "Int64": "q", "Uint64": "Q"}
 STRUCT_CODES |= {"Float32": "f", "UOffsetTRelative": "offset"}
 

@@ -3,9 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from toco_py.errors import ConversionError, UsageError, ValidationError
+from toco_py.errors import AccuracyError, ConversionError, UsageError, ValidationError
 
 __all__ = [
+    "AccuracyError",
     "Conversion",
     "ConversionError",
     "ImageFolder",

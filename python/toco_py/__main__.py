@@ -15,9 +15,8 @@ from toco_py.cli.request import Request
 def _prepare(request: Request) -> None:
     if not request.runs_model:
         gc.disable()  # imports and the model make cycles that live to the end, so collecting finds nothing
-    if request.options.calibration_data is None:
-        # Starting its threads takes longer than a small conversion, and on a busy machine they slow --validate down.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Starting its threads takes longer than a small conversion, and on a busy machine they slow everything down.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def run() -> None:

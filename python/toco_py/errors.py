@@ -33,6 +33,12 @@ class ValidationError(ConversionError):
     validation: Any  # a validate.results.Validation, which lies above this module
 
 
+class AccuracyError(ValidationError):
+    """Quantising leaves more noise on the calibration samples than --min_snr allows."""
+
+    validation = None
+
+
 def unexpected(error: Exception) -> ConversionError:
     """What a user is told of an exception that nothing foresaw."""
     if isinstance(error, MemoryError):

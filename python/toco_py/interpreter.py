@@ -10,8 +10,11 @@ from toco_py.analysis.liveness import last_readers
 from toco_py.errors import ConversionError, Invalid
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
+from toco_py.ops.activations import core_op
 from toco_py.ops.builder_core import evaluate
 from toco_py.ops.control import If, While
+from toco_py.ops.linear import Layer
+from toco_py.ops.quantization import rounded_dynamically
 from toco_py.ops.state import AssignVariable, ReadVariable, Stateful, Variable
 
 
@@ -22,6 +25,7 @@ class Interpreter:
         self.observe = observe
         self.variables: dict[Variable, np.ndarray] = {}
         self._constants: dict[Array, np.ndarray] = {}
+        self._real_constants: dict[Array, np.ndarray] = {}
 
     def constant(self, x: Array) -> np.ndarray:
         """Computed once for all runs. Data in a file may be unaligned, which NumPy is slow on."""
@@ -73,9 +77,20 @@ class Interpreter:
             return outputs
         if not any(x.quantization for x in (*operator.inputs, *operator.outputs)):
             return evaluate(op, operands, [y.dtype for y in operator.outputs])
-        reals = [x.quantization.real(value) if x.quantization else value for x, value in zip(operator.inputs, operands)]
+        reals = list(map(self._real, operator.inputs, operands))
+        if isinstance(layer := core_op(operator), Layer) and operator.inputs[0].dtype == dtypes.float32:
+            reals[0] = rounded_dynamically(layer, reals[0])
         results = evaluate(op, reals, [dtypes.float32 if y.quantization else y.dtype for y in operator.outputs])
         return [
             np.asarray(y.quantization.stored(value, y.dtype)) if y.quantization else value
             for y, value in zip(operator.outputs, results)
         ]
+
+    def _real(self, x: Array, value: np.ndarray) -> np.ndarray:
+        if x.quantization is None:
+            return value
+        if not x.constant:
+            return x.quantization.real(value)
+        if x not in self._real_constants:
+            self._real_constants[x] = x.quantization.real(value)
+        return self._real_constants[x]

@@ -78,6 +78,16 @@ class Stages:
             self._file = self.target.lower(self.model)
         return self._file
 
+    @property
+    def snr_db(self) -> dict[str, float]:
+        """Each output's signal-to-noise ratio on the calibration samples. Empty if there were none."""
+        is_single = len(self.model) == 1
+        return {
+            name if is_single else f"{signature.key}/{name}": snr
+            for signature in self.model
+            for name, snr in (signature.snr_db or {}).items()
+        }
+
     @contextlib.contextmanager
     def timed(self, name: str, pause_collector: bool = True) -> Iterator[None]:
         started = time.perf_counter()

@@ -189,7 +189,7 @@ INTEGER_OUTPUTS = {
 @pytest.mark.parametrize("name", INTEGER_OUTPUTS)
 def test_integer_outputs_of_a_quantised_model_are_judged(interpreter_only, name):
     case, data = Case(lambda x: INTEGER_OUTPUTS[name](x @ WEIGHTS), floats(64, 8)), floats(4, 64, 8)
-    options = {"inference_type": "INT8", "inference_input_type": "FLOAT"}
+    options = {"inference_type": "INT8"}
     assert case.convert(calibration_data=data, **options).validate(data).outputs[0].equal_share is not None
     with pytest.raises(toco_py.ValidationError, match="out0: "):
         case.convert(calibration_data=data * 3000, **options).validate(data)

@@ -123,7 +123,7 @@ def test_mean_and_deviation_set_the_input(kind, mean, zero_point):
     case = Case(lambda x: fake_quant(x * 2 + x, -3, 3), X / 8)
     ranges = {"default_ranges_min": -2, "default_ranges_max": 2}
     result = case.convert(inference_type=kind, mean_values=[mean], std_values=[127.5], **ranges)
-    scale, zero, _ = result.model[0].graph.inputs[0].quantization
+    scale, zero, *_ = result.model[0].graph.inputs[0].quantization
     assert (scale[0], zero[0]) == (np.float32(1 / 127.5), zero_point)
     assert steps_off(case, result) < 1.01
 

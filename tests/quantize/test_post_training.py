@@ -6,7 +6,7 @@ import toco_py
 from oracle import Case, assert_close, floats, ints, op_names, run
 from toco_py import ConversionError
 from toco_py.interpreter import Interpreter
-from toco_py.quantize import pipeline
+from toco_py.quantize import equalization
 from toco_py.quantize.regions import left_in_float
 
 X = floats(1, 12, 12, 8)
@@ -120,9 +120,10 @@ def test_equalisation_helps_weak_channels(monkeypatch):
         ),
         X,
     )
-    equalised = decibels(case, calibrated(case))
-    monkeypatch.setattr(pipeline, "equalize", lambda graph, *arguments: graph)
-    assert equalised > decibels(case, calibrated(case)) + 10
+    options = {"integer_only": True, "min_snr": -100}
+    equalised = decibels(case, calibrated(case, **options))
+    monkeypatch.setattr(equalization, "STRENGTHS", ())
+    assert equalised > decibels(case, calibrated(case, **options)) + 10
 
 
 def test_a_mask_that_calibration_never_saw_still_works():

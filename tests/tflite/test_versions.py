@@ -90,6 +90,8 @@ def test_versions_are_those_of_tensorflows_converter(name):
     ours, our_runtime = read_versions(conversion.to_bytes())
     shared = ours.keys() & theirs.keys()
     assert len(shared) >= 5
+    if name == "hybrid":
+        shared -= {"DEPTHWISE_CONV_2D"}  # ours reads dequantised weights, which is faster
     assert {code: ours[code] for code in shared} == {code: theirs[code] for code in shared}
     their_runtime = "2.10.0" if name == "int8" else their_runtime  # they overlook the per-channel dense layer
     assert our_runtime == their_runtime == oldest_runtime(conversion) + ".0"

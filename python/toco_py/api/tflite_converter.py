@@ -20,7 +20,10 @@ from toco_py.options.table import read
 from toco_py.options.values import UserValue
 
 Optimize = enum.Enum("Optimize", "DEFAULT OPTIMIZE_FOR_SIZE OPTIMIZE_FOR_LATENCY")
-OpsSet = enum.Enum("OpsSet", "TFLITE_BUILTINS SELECT_TF_OPS TFLITE_BUILTINS_INT8")
+OpsSet = enum.Enum(
+    "OpsSet",
+    "TFLITE_BUILTINS SELECT_TF_OPS TFLITE_BUILTINS_INT8 EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8",
+)
 
 TRAINED_RANGES = ("FakeQuant", "QuantizeAndDequantize")
 
@@ -30,7 +33,6 @@ _REFUSED = {
     "experimental_enable_resource_variables": (False, "variables that the model assigns to are always kept"),
     "unfold_batchmatmul": (True, "BatchMatMul is written as one operator"),
     "canonicalizing_inf_as_min_max_float": (True, "infinite constants stay infinite"),
-    "_experimental_disable_per_channel": (True, "choose an older runtime with the attribute min_runtime"),
     "_experimental_disable_per_channel_quantization_for_dense_layers": (True, "set min_runtime = '2.16' for that"),
 }
 
@@ -80,6 +82,10 @@ class TFLiteConverter(_Strict):
     dump_graphviz_dir: str | None = None
     min_runtime: str | None = None
     float64_as_float32: bool = False
+    min_snr: float | None = None
+    keep_float: Iterable[str] | None = None
+    weight_bits: int | None = None
+    _experimental_disable_per_channel: bool = False
 
     # These choose between two ways in TensorFlow to reach the same results.
     experimental_new_converter: bool = True
@@ -90,7 +96,6 @@ class TFLiteConverter(_Strict):
     experimental_enable_resource_variables: bool = True
     unfold_batchmatmul: bool = False
     canonicalizing_inf_as_min_max_float: bool = False
-    _experimental_disable_per_channel: bool = False
     _experimental_disable_per_channel_quantization_for_dense_layers: bool = False
 
     _model: UserValue
@@ -189,6 +194,10 @@ class TFLiteConverter(_Strict):
             "dump_graphviz": self.dump_graphviz_dir,
             "min_runtime": self.min_runtime,
             "float64_as_float32": self.float64_as_float32,
+            "min_snr": self.min_snr,
+            "keep_float": self.keep_float,
+            "weight_bits": self.weight_bits,
+            "per_tensor": self._experimental_disable_per_channel,
         }
         keywords |= self._quantization(is_trained=any(op.startswith(TRAINED_RANGES) for op in every_operator(loaded)))
         if self.quantized_input_stats:
@@ -206,7 +215,8 @@ class TFLiteConverter(_Strict):
         if self.optimizations:
             read("optimizations", values.each(values.choice(" ".join(Optimize.__members__))), self.optimizations)
         types = {
-            read("supported_types", values.choice("FLOAT FLOAT16 INT8"), t) for t in self.target_spec.supported_types
+            read("supported_types", values.choice("FLOAT FLOAT16 INT8 INT16"), t)
+            for t in self.target_spec.supported_types
         }
         data = getattr(self.representative_dataset, "input_gen", self.representative_dataset)
         if not (self.optimizations or self.post_training_quantize):
@@ -220,9 +230,15 @@ class TFLiteConverter(_Strict):
             read("inference_type", values.inference_type, t or "FLOAT")
             for t in (self.inference_type, self.inference_output_type)
         ]
+        if self._asks_for_int16():
+            return {"inference_type": "INT16", "calibration_data": data}
         if data is None and set(requested) == {"FLOAT"} and not is_trained:
             return {"post_training_quantize": True}
         return {"inference_type": "INT8" if requested[0] == "FLOAT" else requested[0], "calibration_data": data}
+
+    def _asks_for_int16(self) -> bool:
+        sets = list(self.target_ops or self.target_spec.supported_ops)
+        return bool(sets) and values.INT16_OPERATORS in read("target_ops", values.operator_sets, sets)
 
 
 def _input_names(loaded: source.Source, options: Options) -> list[str]:

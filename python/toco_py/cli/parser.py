@@ -26,7 +26,7 @@ def parse(arguments: Sequence[str]) -> tuple[dict[str, UserValue], list[str]]:
             if str(value).lower() not in FIXED[name].accepted.split():
                 raise UsageError(f"--{name}={value} is not supported: {FIXED[name].reason}.")
             notes.append(f"--{name} is not needed: {FIXED[name].reason}.")
-        elif name == "freeze" and name in given:
+        elif name in ("freeze", "keep_float") and name in given:
             given[name] = f"{given[name]},{value}"
         elif given.setdefault(name, value) != value:
             raise UsageError(

@@ -20,8 +20,11 @@ def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator
     if verbose:
         yield from _details(result)
     yield from _inputs_and_outputs(result, None if verbose else MAX_LISTED)
-    if result.options.inference_type != "FLOAT":
-        yield from _left_in_float(result)
+    if result.options.quantizes:
+        yield from _schemes(result)
+    if snr := result.snr_db:
+        shown = ", ".join(f"{name} {snr[name]:.1f} dB" for name in sorted(snr, key=snr.__getitem__)[:MAX_LISTED])
+        yield f"Signal-to-noise ratio on the calibration samples: {shown}"
     if result.options.device != "CPU" and (fallbacks := result.file.fallbacks()) is not None:
         yield from _left_on_cpu(fallbacks, result.options.device, None if verbose else MAX_LISTED)
     facts = [counted(result.file.operator_counts().total(), "operator")]
@@ -70,8 +73,12 @@ def _details(result: Conversion) -> Iterator[str]:
         yield f"{title}:\n{tally(Counter(map(kind_of, operators)))}"
 
 
-def _left_in_float(result: Conversion) -> Iterator[str]:
-    from toco_py.quantize.regions import left_in_float
+def _schemes(result: Conversion) -> Iterator[str]:
+    from toco_py.quantize.schemes import Scheme, operators_by_scheme
 
-    if operators := left_in_float(result.model):
-        yield f"Left in float, from node {operators[0].source!r} on:\n{tally(Counter(map(kind_of, operators)))}"
+    for label, operators in operators_by_scheme(result.model).items():
+        kinds = tally(Counter(map(kind_of, operators)))
+        if label != Scheme.FLOAT.value:
+            yield f"With {label}:\n{kinds}"
+        elif result.options.inference_type != "FLOAT":
+            yield f"Left in float, from node {operators[0].source!r} on:\n{kinds}"

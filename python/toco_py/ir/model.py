@@ -37,24 +37,46 @@ active_builder: ContextVar[Builder] = ContextVar("active_builder")  # the one th
 
 
 class Quantization(NamedTuple):
-    """real = scale * (stored - zero_point), with one entry, or one for each index of `axis`."""
+    """real = scale * (stored - zero_point), with one entry, or one for each index of `axis`.
+
+    With a block size, the array is a matrix, and `scale` is one too: it has an entry for each block across `axis`.
+    """
 
     scale: np.ndarray
     zero_point: np.ndarray
     axis: int | None = None
+    bits: int = 8  # 4 for an int8 array that is written as int4
+    block_size: int = 0
 
     def stored(self, real: np.ndarray, dtype: DType) -> np.ndarray:
-        scale, zero_point = self._broadcasting(real.ndim)
-        limits = np.iinfo(dtype)
-        return np.asarray((np.rint(real / scale) + zero_point).clip(limits.min, limits.max).astype(dtype))
+        scale, zero_point = self.broadcasting(real.ndim)
+        limits = (-8, 7) if self.bits == 4 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        levels = np.asarray(real / scale)
+        np.rint(levels, levels)
+        levels += zero_point
+        return levels.clip(*limits, levels).astype(dtype)
 
     def real(self, stored: np.ndarray) -> np.ndarray:
-        scale, zero_point = self._broadcasting(stored.ndim)
-        return np.asarray((stored.astype(np.float32) - zero_point) * scale)
+        scale, zero_point = self.broadcasting(stored.ndim)
+        result = np.array(stored, np.float32)
+        result -= zero_point
+        result *= scale
+        return result
 
-    def _broadcasting(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    def transposed(self, perm: tuple[int, ...]) -> Quantization:
+        if self.axis is None:
+            return self
+        return self._replace(
+            scale=self.scale.transpose(perm) if self.block_size else self.scale, axis=perm.index(self.axis)
+        )
+
+    def broadcasting(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
+        """The scale and the zero point, shaped to broadcast against the array."""
+        zero_point = self.zero_point.astype(np.float32)
+        if self.block_size:
+            return self.scale.repeat(self.block_size, 0 if self.axis else 1), zero_point
         shape = [] if self.axis is None else [-1] + [1] * (rank - 1 - self.axis)
-        return self.scale.reshape(shape), self.zero_point.astype(np.float32).reshape(shape)
+        return self.scale.reshape(shape), zero_point.reshape(shape)
 
 
 class Array:
@@ -102,6 +124,10 @@ class Array:
         """The shape, for callers that know it to be static."""
         assert self.is_static, f"{self} has an open dimension"
         return cast("tuple[int, ...]", self.shape)
+
+    @property
+    def is_int4(self) -> bool:
+        return self.quantization is not None and self.quantization.bits == 4
 
     @property
     def is_constant(self) -> bool:
@@ -290,6 +316,7 @@ class Signature(NamedTuple):
     graph: Graph
     input_names: list[str]
     output_names: list[str]
+    snr_db: dict[str, float] | None = None  # what the quantiser measured on its samples, by tensor
     images: frozenset[Array] = frozenset()  # the inputs and outputs that are images, if the target labels those
     channels_first: frozenset[Array] = frozenset()  # the images that are NCHW, where TensorFlow's are NHWC
 

@@ -19,7 +19,33 @@ class Erf(Unary):
 
 class Erfc(Unary):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return _each(math.erfc, x)
+        return _single_erfc(x) if x.dtype == np.float32 and x.size > MAX_EXACT_ELEMENTS else _each(math.erfc, x)
+
+
+MAX_EXACT_ELEMENTS = 4096  # calling Python for each element of a layer would take most of calibration's time
+# The well-known Chebyshev fit of log(erfc(z) / t) + z * z in t = 2 / (2 + z), whose relative error is 1.2e-7.
+_ERFC_FIT = (
+    0.17087277,
+    -0.82215223,
+    1.48851587,
+    -1.13520398,
+    0.27886807,
+    -0.18628806,
+    0.09678418,
+    0.37409196,
+    1.00002368,
+)
+
+
+def _single_erfc(x: np.ndarray) -> np.ndarray:
+    t = 2 / (2 + np.abs(x))
+    exponent = np.zeros_like(t)
+    for coefficient in _ERFC_FIT:
+        exponent += coefficient
+        exponent *= t
+    exponent -= x * x + 1.26551223
+    tail = np.exp(exponent, exponent) * t
+    return np.asarray(np.copysign(tail, x) + np.signbit(x) * np.float32(2))
 
 
 def _each(function: Callable[[float], float], x: np.ndarray) -> np.ndarray:

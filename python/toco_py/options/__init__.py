@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     Switch = Option[bool, bool]
     Names = Option[Iterable[str], Sequence[str] | None]
     Numbers = Option[Sequence[float] | float, Sequence[float] | None]
-    InferenceType = Literal["FLOAT", "INT8", "UINT8", "QUANTIZED_UINT8"]
+    InferenceType = Literal["FLOAT", "INT8", "UINT8", "QUANTIZED_UINT8", "INT16"]
 
 
 def _switch(section: str, help: str, aliases: str = "") -> Switch:
@@ -109,7 +109,7 @@ class Options(Table):
     enable_select_tf_ops: Switch = _switch(OUTPUT, "write operators that have no builtin as Flex operators")
     force_select_tf_ops: Switch = _switch(OUTPUT, "write every operator as a Flex operator")
     target_ops: Option[Iterable[object], Sequence[str] | None] = Option(
-        values.each(values.choice("TFLITE_BUILTINS SELECT_TF_OPS TFLITE_BUILTINS_INT8")),
+        values.operator_sets,
         None,
         OUTPUT,
         "SET,...",
@@ -119,9 +119,15 @@ class Options(Table):
     post_training_quantize: Switch = _switch(
         QUANTIZATION, "int8 weights, float activations", aliases="quantize_weights"
     )
+    weight_bits: Option[Literal[4, 8], int] = Option(
+        values.weight_bits, 8, QUANTIZATION, "4", "the bits of integer weights: 8 (default) or 4"
+    )
+    weight_block_size: Option[int, int | None] = Option(
+        values.block_size, None, QUANTIZATION, "N", "4-bit weights that share a scale (default: 32); 0 for a channel"
+    )
     quantize_to_float16: Switch = _switch(QUANTIZATION, "float16 weights")
     inference_type: Option[InferenceType, str] = Option(
-        values.inference_type, "FLOAT", QUANTIZATION, "TYPE", "FLOAT (default), INT8 or QUANTIZED_UINT8"
+        values.inference_type, "FLOAT", QUANTIZATION, "TYPE", "FLOAT (default), INT8, INT16 or QUANTIZED_UINT8"
     )
     calibration_data: Option[SampleData, SampleData | None] = Option(
         values.samples,
@@ -130,13 +136,20 @@ class Options(Table):
         "PATH",
         "samples that give the ranges: a .npz file, a .npy file, or a folder of them or of images",
     )
+    min_snr: Option[float, float | None] = Option(
+        values.number, None, QUANTIZATION, "DB", "refuse a lower signal-to-noise ratio on those samples (default: 10)"
+    )
+    keep_float: Names = Option(
+        values.each(values.name), None, QUANTIZATION, "PATTERN,...", "nodes not to quantise; may be repeated"
+    )
+    per_tensor: Switch = _switch(QUANTIZATION, "one scale for a layer's weights, not one for each channel")
     integer_only: Switch = _switch(QUANTIZATION, "")  # --target_ops TFLITE_BUILTINS_INT8
     inference_input_type: Option[InferenceType, str | None] = Option(
         values.inference_type,
         None,
         QUANTIZATION,
         "TYPE",
-        "FLOAT, INT8 or UINT8, for real-valued inputs",
+        "FLOAT, INT8, UINT8 or INT16, for real-valued inputs",
         aliases="input_type input_types",
     )
     inference_output_type: Option[InferenceType, str | None] = Option(

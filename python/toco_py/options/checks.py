@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator, Mapping
 from toco_py.errors import UsageError
 from toco_py.options import Options, flag
 from toco_py.options.image_folder import ImageFolder, as_images
-from toco_py.options.values import UserValue
+from toco_py.options.values import INT16_OPERATORS, UserValue
 
 FOR_INTEGER_MODELS = ("calibration_data", "integer_only", "inference_output_type")
+FOR_INTEGER_WEIGHTS = ("weight_bits", "weight_block_size", "per_tensor")
 FOR_RANGES = ("default_ranges_min", "default_ranges_max", "change_concat_input_ranges")
 FOR_TFLITE = (
     *FOR_INTEGER_MODELS,
     *FOR_RANGES,
+    *FOR_INTEGER_WEIGHTS,
     *("inference_type", "inference_input_type", "mean_values", "std_values"),
     *("enable_select_tf_ops", "force_select_tf_ops", "min_runtime"),
 )
@@ -47,6 +49,10 @@ def _scaled_as(images: ImageFolder, options: Options) -> Options:
 def _with_operator_sets(options: Options) -> Options:
     """--target_ops is another way to turn three switches on."""
     sets = set(options.target_ops or ())
+    if INT16_OPERATORS in sets:
+        if options.inference_type not in ("FLOAT", "INT16"):
+            raise UsageError(f"--target_ops {INT16_OPERATORS} needs --inference_type INT16. Leave one out.")
+        options, sets = options._replace(inference_type="INT16"), sets | {"TFLITE_BUILTINS_INT8"}
     meaning = {
         "enable_select_tf_ops": "SELECT_TF_OPS" in sets,
         "force_select_tf_ops": sets == {"SELECT_TF_OPS"},
@@ -92,7 +98,7 @@ def _chosen(options: Options, *keywords: str) -> list[str]:
     return [
         flag(keyword)
         for keyword, value in chosen.items()
-        if value is not None and value is not False and not (isinstance(value, str) and value == "FLOAT")
+        if value is not Options.entries[keyword].default and not (isinstance(value, str) and value == "FLOAT")
     ]
 
 
@@ -100,6 +106,7 @@ def _problems(options: Options) -> Iterator[str]:
     yield from _format_problems(options)
     yield from _input_problems(options)
     yield from _quantization_problems(options)
+    yield from _precision_problems(options)
 
 
 def _format_problems(o: Options) -> Iterator[str]:
@@ -135,7 +142,8 @@ def _input_problems(o: Options) -> Iterator[str]:
 def _quantization_problems(o: Options) -> Iterator[str]:
     if o.inference_type == "FLOAT":
         for name in _chosen(o, *FOR_INTEGER_MODELS):
-            yield f"{name} has no meaning for a float model. Add --inference_type INT8, or leave it out."
+            if name != "--calibration_data" or not o.post_training_quantize or o.quantize_to_float16:
+                yield f"{name} has no meaning for a float model. Add --inference_type INT8, or leave it out."
     elif o.quantize_to_float16:
         yield f"--quantize_to_float16 and --inference_type {o.inference_type} contradict each other. Choose one."
     elif o.post_training_quantize and o.calibration_data is None:
@@ -150,3 +158,22 @@ def _quantization_problems(o: Options) -> Iterator[str]:
         yield "--default_ranges_min and --default_ranges_max go together. Give both."
     elif low is not None and high is not None and low >= high:
         yield "--default_ranges_min must be below --default_ranges_max."
+
+
+def _precision_problems(o: Options) -> Iterator[str]:
+    has_integer_weights = o.inference_type != "FLOAT" or (o.post_training_quantize and not o.quantize_to_float16)
+    for name in () if has_integer_weights else _chosen(o, *FOR_INTEGER_WEIGHTS):
+        yield f"{name} applies to integer weights. Use --post_training_quantize or --inference_type INT8 with it."
+    if o.keep_float and not (has_integer_weights or o.quantize_to_float16):
+        yield "--keep_float has no meaning for a float model. Add --inference_type INT8, or leave it out."
+    if o.keep_float and o.integer_only:
+        yield f"--keep_float contradicts {flag('integer_only')}. Add TFLITE_BUILTINS to --target_ops."
+    if o.min_snr is not None and o.calibration_data is None:
+        yield "--min_snr is measured on the samples of --calibration_data. Give those, or leave it out."
+    if o.weight_bits == 4 and o.inference_type == "UINT8":
+        yield "uint8 kernels do not take --weight_bits 4. Use --inference_type INT8."
+    if o.weight_block_size is not None and o.weight_bits != 4:
+        yield "--weight_block_size applies to --weight_bits 4. Add that, or leave it out."
+    if o.weight_block_size and (o.per_tensor or o.inference_type != "FLOAT"):
+        other = "--per_tensor" if o.per_tensor else f"--inference_type {o.inference_type}"
+        yield f"--weight_block_size {o.weight_block_size} contradicts {other}, which has no blocks. Leave one out."

@@ -24,6 +24,7 @@ class RnnState(NamedTuple):
     size: int
 
 
+INT16_OPERATORS = "EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8"
 OPEN_SIZES = ("?", "-1", "none")
 MAX_SIZE = 2**31 - 1
 TYPE_ALIASES = {"FLOAT32": "FLOAT", "QUANTIZED_UINT8": "UINT8", "QUANTIZED_INT8": "INT8", "QUANTIZED_INT16": "INT16"}
@@ -81,6 +82,18 @@ def positive(value: UserValue) -> float:
     return result
 
 
+def weight_bits(value: UserValue) -> int:
+    if str(value) not in ("4", "8"):
+        raise ValueError("4 or 8")
+    return int(value)
+
+
+def block_size(value: UserValue) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", str(value)) or int(value) % 32:
+        raise ValueError("a multiple of 32, or 0 for a scale a channel")
+    return int(value)
+
+
 def version(value: UserValue) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){1,2}", value):
         raise ValueError("a version such as '2.10'")
@@ -100,7 +113,8 @@ def choice(words: str) -> Reader[str]:
     return read
 
 
-inference_type = choice("FLOAT INT8 UINT8")
+inference_type = choice("FLOAT INT8 UINT8 INT16")
+operator_sets = each(choice(f"TFLITE_BUILTINS SELECT_TF_OPS TFLITE_BUILTINS_INT8 {INT16_OPERATORS}"))
 output_format = choice("TFLITE OPENVINO GRAPHVIZ_DOT")
 
 

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from toco_py.interpreter import Interpreter
-from toco_py.ir.model import Array, Graph, Model, Signature
+from toco_py.ir.model import Array, Graph, Operator, Signature
 from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 from toco_py.quantize.formulas import all_whole
-from toco_py.samples import Samples
+from toco_py.quantize.kernels import Sizes
+from toco_py.quantize.rounding import InputMoments
+from toco_py.samples import Sample, Samples
 
 # A bin is a float32's sign, exponent and five leading bits, so one pass needs no range beforehand.
 DROPPED_BITS = 18
@@ -21,31 +25,69 @@ MAX_BINNED = 1 << 15  # of a larger tensor, an even sample is counted; its extre
 CLIPPING_WEIGHT = 4
 SHRINKAGES = 2 ** (-np.arange(33) / 8)
 
+INT16_HEADROOM = 2  # 16 bits have enough to spare for values that calibration did not see
+MAX_CHECKED = 32
+
+T = TypeVar("T")
 Call = tuple[Graph, Sequence[np.ndarray]]
 
 
-def sample_runs(signature: Signature, model: Model, samples: Samples) -> Iterator[Iterator[Call]]:
-    """The signature's own samples; then the same, in turns with each other signature that assigns what it reads."""
+class SampleSet:
+    """A signature's samples. The `checked` ones are spread evenly, or come first where the model has state."""
 
-    def calls(of: Signature) -> Iterator[Call]:
-        return ((of.graph, sample) for sample in (samples.of(of) if of.graph.inputs else [[]]))
+    def __init__(self, samples: Samples, signature: Signature, shows_progress: bool) -> None:
+        self.samples, self.signature, self.shows_progress = samples, signature, shows_progress
+        self.checked: list[Sample] = []
+        self.count, self._stride = 0, 1
+        has_state = any(operator.op.has_effects for operator in signature.graph.walk())
+        for sample in self._of(signature):
+            if self.count % self._stride == 0 and not (has_state and len(self.checked) == MAX_CHECKED):
+                self.checked.append(sample)
+            if len(self.checked) > MAX_CHECKED:
+                self.checked, self._stride = self.checked[::2], self._stride * 2
+            self.count += 1
 
-    def variables(of: Signature, kind: type[AssignVariable | ReadVariable]) -> set[Variable]:
-        return {operator.op.variable for operator in of.graph.find(kind)}
+    def is_held_out(self, index: int) -> bool:
+        """Whether fitting the weights must leave a sample out, so that checking on it is fair."""
+        return self._stride > 1 and index % self._stride == 0
 
-    yield calls(signature)
-    for other in model:
-        if other is not signature and variables(other, AssignVariable) & variables(signature, ReadVariable):
-            turns = itertools.zip_longest(calls(other), calls(signature))
-            yield filter(None, itertools.chain.from_iterable(turns))
+    def checking(self, label: str) -> Iterable[Sample]:
+        return self.progress(self.checked, label)
 
+    def checking_calls(self, graph: Graph, label: str) -> Iterator[Call]:
+        for sample in self.checking(label):
+            yield graph, sample
 
-def run_calls(calls: Iterable[Call], observe: Callable[[Array, np.ndarray], None], label: str) -> None:
-    """With a progress bar on a terminal, if there is a label."""
-    if label:
+    def runs(self, graph: Graph) -> Iterator[Iterable[Call]]:
+        """All samples on `graph`; then the same, in turns with each other signature that assigns what it reads."""
+
+        def calls(of: Signature) -> Iterator[Call]:
+            return ((graph if of.key == self.signature.key else of.graph, sample) for sample in self._of(of))
+
+        def variables(of: Signature, kind: type[AssignVariable | ReadVariable]) -> set[Variable]:
+            return {operator.op.variable for operator in of.graph.find(kind)}
+
+        yield self.progress(calls(self.signature), "calibrating", total=self.count)
+        read = variables(self.signature, ReadVariable)
+        for other in self.samples.model:
+            if other.key != self.signature.key and variables(other, AssignVariable) & read:
+                turns = itertools.zip_longest(calls(other), calls(self.signature))
+                yield filter(None, itertools.chain.from_iterable(turns))
+
+    def progress(self, items: Iterable[T], label: str, unit: str = " samples", total: int | None = None) -> Iterable[T]:
+        """With a bar on a terminal."""
+        if not self.shows_progress:
+            return items
         from tqdm import tqdm
 
-        calls = tqdm(calls, label, unit=" samples", leave=False, disable=None)
+        bar: Iterable[T] = tqdm(items, label, total, unit=unit, leave=False, disable=None)
+        return bar
+
+    def _of(self, signature: Signature) -> Iterable[Sample]:
+        return self.samples.of(signature) if signature.graph.inputs else [[]]
+
+
+def run_calls(calls: Iterable[Call], observe: Callable[[Array, np.ndarray], None]) -> None:
     interpreter = Interpreter(observe)
     for graph, sample in calls:
         interpreter.run(graph, sample)
@@ -57,11 +99,9 @@ class Statistics:
     def __init__(self) -> None:
         self.low = self.high = 0.0
         self.counts = np.zeros(BIN_COUNT, np.float32)
-        self.channel_sums: np.ndarray | float = 0.0
-        self.rows = 0
         self.is_whole = True
 
-    def add(self, value: np.ndarray, by_channel: bool) -> None:
+    def add(self, value: np.ndarray) -> None:
         flat = value.reshape(-1)
         self.low, self.high = float(flat.min(initial=self.low)), float(flat.max(initial=self.high))
         self.is_whole = self.is_whole and all_whole(flat)
@@ -70,13 +110,6 @@ class Statistics:
         while np.gcd(stride, channels) > 1 and flat.size:  # else only some channels would be seen
             stride += 1
         self.counts += np.bincount(flat[::stride].view(np.uint32) >> DROPPED_BITS, minlength=BIN_COUNT) * stride
-        if by_channel and flat.size:
-            rows = flat.reshape(-1, channels)
-            self.channel_sums = self.channel_sums + np.ones(len(rows), np.float32) @ rows
-            self.rows += len(rows)
-
-    def channel_means(self) -> np.ndarray | None:
-        return np.asarray(self.channel_sums) / self.rows if self.rows else None
 
     @property
     def magnitude(self) -> float:
@@ -88,6 +121,9 @@ class Statistics:
         values, counts = _centres(bins).clip(self.low, self.high).astype(np.float64), self.counts[bins]
         errors = np.rint(values.clip(low, high) / step) * step - values
         return float(np.square(errors) @ counts / max(np.square(values) @ counts, 1e-60))
+
+    def range_for(self, bits: int) -> tuple[float, float]:
+        return (self.low * INT16_HEADROOM, self.high * INT16_HEADROOM) if bits == 16 else self.best_range()
 
     def best_range(self) -> tuple[float, float]:
         """The range that gives the least error from rounding and clipping together."""
@@ -108,15 +144,24 @@ def _centres(bins: np.ndarray) -> np.ndarray:
 
 
 def collect(
-    runs: Iterable[Iterable[Call]], arrays: Iterable[Array], by_channel: set[Array], show: bool
-) -> dict[Array, Statistics]:
-    """Each of the runs starts from the initial state."""
-    found = {x: Statistics() for x in arrays}
+    samples: SampleSet, graph: Graph, arrays: Iterable[Array], moments: Mapping[Operator, InputMoments]
+) -> tuple[dict[Array, Statistics], Sizes]:
+    """Fills the moments too. Each of the runs starts from the initial state."""
+    found, sizes = {x: Statistics() for x in arrays}, dict[Array, int]()
+    fitted: dict[Array, list[InputMoments]] = defaultdict(list)
+    for layer, each in moments.items():
+        fitted[layer.inputs[0]].append(each)
 
     def observe(x: Array, value: np.ndarray) -> None:
+        sizes[x] = max(value.size, sizes.get(x, 0))
         if x in found:
-            found[x].add(value, x in by_channel)
+            found[x].add(value)
+        if x in fitted and not samples.is_held_out(index):
+            for each in fitted[x]:
+                each.add(value)
 
-    for calls in runs:
-        run_calls(calls, observe, "calibrating" if show else "")
-    return found
+    for calls in samples.runs(graph):
+        interpreter = Interpreter(observe)
+        for index, call in enumerate(calls):  # noqa: B007 (`observe` reads it)
+            interpreter.run(*call)
+    return found, lambda x: x.static_size() if x.constant else sizes.get(x, 0)

@@ -1,133 +1,182 @@
-"""Cross-layer equalisation: weak channels are scaled up by one layer and down by the next, to use more of 8 bits."""
+"""Gives each channel of a tensor a scale of its own, by folding factors into the constants around it.
+
+Weak channels are scaled up by one layer and down by the next. That moves outliers from the activations into the
+weights, as far as the two errors together get smaller.
+"""
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from toco_py.ir.constants import Constant
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
-from toco_py.ops.activations import Clamp, LeakyRelu, PRelu, core_op
+from toco_py.ops import windows
+from toco_py.ops.activations import Activated, Clamp, HardSwish, core_op
 from toco_py.ops.builder_core import deferred
-from toco_py.ops.elementwise import Add, Mul, Sub
-from toco_py.ops.image import Pool, Resize
+from toco_py.ops.elementwise import Mul
 from toco_py.ops.linear import Conv, Layer
-from toco_py.ops.reductions import Mean
-from toco_py.ops.slicing import Pad
-from toco_py.passes.editor import Editor
-from toco_py.quantize.calibration import run_calls
+from toco_py.passes.editor import Editor, constant
+from toco_py.quantize.calibration import Call, run_calls
+from toco_py.quantize.channel_groups import Group, channel_constant, find_groups, gates_of
 from toco_py.quantize.kernels import clamp_of
 
-# A channel goes halfway, in ratio, to the strongest one: the other half is room for data that calibration did not see.
-STRENGTH = 0.5
-MAX_FACTOR = 8.0
-MAX_SAMPLES = 8  # it takes a pass of its own
+# How far, in ratio, a channel goes towards the strongest one. The rest is room for data that calibration did not see.
+STRENGTHS = (0.25, 0.5, 0.75, 0.9)
+MAX_CLAMPED_STRENGTH = 0.5  # ReLU6 does not scale, so a channel that outgrows its room is cut
+MIN_SHARE = 1 / 64  # of the strongest channel's peak
 MIN_POSITIONS = 1024  # a channel seen fewer times may be quiet by chance, as one that detects a class is
+MIN_GAIN, MIN_GATED_GAIN = 1.1, 1.5  # in noise; scaling through a gate takes one more operator
+HARD_SWISH_FLOOR, SILU_FLOOR = -3.0, -7.0  # below these inputs the result is zero, or nearly
 
 
-def _scaled_operands(operator: Operator) -> Sequence[Array]:
-    """The operands whose channels, scaled by positive factors, scale the output's alike."""
-    op, x = core_op(operator), operator.inputs[0]
-    if isinstance(op, Add | Sub):
-        y = operator.inputs[1]
-        return [x, y] if x.shape[-1:] == y.shape[-1:] and not x.constant and not y.constant else []
-    if isinstance(op, Pad):
-        return [x] if operator.inputs[2].splat == 0 and operator.outputs[0].shape[-1] == x.shape[-1] else []
-    if isinstance(op, Mean):
-        return [] if x.rank - 1 in op.axes else [x]
-    return [x] if isinstance(op, Pool | Resize | Clamp | LeakyRelu | PRelu) else []
+class Equalized(NamedTuple):
+    graph: Graph
+    origins: dict[Operator, Operator]  # for each operator, the one of the old graph that it stands for
+    gates: list[Operator]  # the new depthwise convolutions that unscale the input of a gate
+    floors: dict[Array, float]  # values below which a tensor's readers see no difference
 
 
-def _groups(graph: Graph, integer: set[Operator]) -> list[list[Array]]:
-    """Tensors that must be scaled together, and that only layers write and finally read."""
-    group_of: dict[Array, list[Array]] = {}
-    fixed = set(graph.outputs)
+class _Channels:
+    """Of one tensor over the samples."""
+
+    def __init__(self) -> None:
+        self.low = self.high = self.squares = np.zeros((), np.float32)
+        self.positions = 0
+
+    def add(self, value: np.ndarray) -> None:
+        if not value.size:
+            return
+        low = high = value
+        while low.ndim > 1:  # one axis at a time, since NumPy is slow to reduce over short rows
+            low, high = (low[0], high[0]) if len(low) == 1 else (low.min(0), high.max(0))
+        self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
+        rows = value.reshape(-1, value.shape[-1])
+        self.squares = self.squares + np.einsum("rc,rc->c", rows, rows)
+        self.positions += len(rows)
+
+
+def equalize(
+    graph: Graph,
+    layers: Collection[Operator],
+    gates: Collection[Operator],
+    calls: Iterable[Call],
+    weight_bits: int,
+) -> Equalized:
+    """Only the weights of `layers` change, and scales pass through `gates`."""
+    groups, all_gates = find_groups(graph, layers, gates), gates_of(graph)
+    floors = {o.inputs[0]: HARD_SWISH_FLOOR if isinstance(o.op, HardSwish) else SILU_FLOOR for o in all_gates}
+    readers: dict[Array, list[Operator]] = defaultdict(list)
     for operator in graph.operators:
-        is_layer = operator in integer and isinstance(core_op(operator), Layer)
-        scaled = _scaled_operands(operator) if operator in integer else []
-        fixed.update(x for at, x in enumerate(operator.inputs) if x not in scaled and not (is_layer and at == 0))
-        if not is_layer and not scaled:
-            continue
-        y, clamp = operator.outputs[0], clamp_of(operator)
-        if any(x not in group_of for x in scaled) or (clamp and clamp.low != 0) or not isinstance(y.shape[-1], int):
-            fixed.update(scaled)
-            continue
-        parts = sorted([[y], *{id(group_of[x]): group_of[x] for x in scaled}.values()], key=len)
-        group = parts.pop()
-        for part in parts:
-            group += part
-            group_of.update(dict.fromkeys(part, group))
-        group_of[y] = group
-    return [group for group in {id(g): g for g in group_of.values()}.values() if fixed.isdisjoint(group)]
-
-
-def equalize(graph: Graph, integer: set[Operator], samples: Iterable[Sequence[np.ndarray]], show: bool) -> Graph:
-    """The result has the same operators in the same order."""
-    groups = _groups(graph, integer)
-    peaks = {x: np.zeros((), np.float32) for group in groups for x in group}
-    positions = dict.fromkeys(peaks, 0)
-
-    def observe(x: Array, value: np.ndarray) -> None:
-        if x in peaks:
-            peaks[x] = np.maximum(peaks[x], _channel_peaks(value))
-            positions[x] += math.prod(value.shape[:-1])
-
-    if groups:
-        calls = ((graph, sample) for sample in itertools.islice(samples, MAX_SAMPLES))
-        run_calls(calls, observe, "equalising" if show else "")
-    scaled: dict[Array, np.ndarray] = {}
+        for x in operator.inputs:
+            readers[x].append(operator)
+    floors = {x: floor for x, floor in floors.items() if len(readers[x]) == 1 + (floor == SILU_FLOOR)}
+    floors = {x: floor for x, floor in floors.items() if x not in graph.outputs}
+    channels = {x: _Channels() for group in groups for x in group}
+    run_calls(calls if groups else (), lambda x, value: channels[x].add(value) if x in channels else None)
+    factors: dict[Array, np.ndarray] = {}
     for group in groups:
-        if max(positions[x] for x in group) < MIN_POSITIONS:
-            continue
+        for x in floors.keys() & group:
+            channels[x].low = np.maximum(channels[x].low, floors[x])
+        group_readers = [o for x in group for o in readers[x]]
+        own_gates = [o for o in group_readers if o in gates]
+        min_gain = MIN_GATED_GAIN if own_gates else MIN_GAIN
         with np.errstate(all="ignore"):
-            shares = np.max([peaks[x] / max(peaks[x].max(), 1e-30) for x in group], 0)
-            factors = np.where(shares > 0, np.minimum(shares**-STRENGTH, MAX_FACTOR), 1).astype(np.float32)
-        # ReLU6 does not scale, but no channel rises past the strongest, so none is cut where it was not before.
-        if not math.isfinite(shares.sum()) or factors.max() < 1.05:
-            continue
-        scaled.update(dict.fromkeys(group, factors))
-    return _ChannelScaler(graph, scaled).run() if scaled else graph
+            found = _best_factors(group, channels, [o for o in group_readers if o in layers], weight_bits, min_gain)
+        if found is None and any(isinstance(gate.op, HardSwish) for gate in own_gates):  # its parts are faster
+            found = np.ones_like(channels[own_gates[0].inputs[0]].high)
+        if found is not None:
+            factors |= {x: found * np.float32(gain) for x, gain in group.items()}
+            floors |= {x: float((factors[x] * channels[x].low).min()) for x in floors.keys() & group}
+    scaler = _ChannelScaler(graph, factors, gates)
+    return Equalized(scaler.run(), scaler.origins, scaler.added, {scaler.copy_of(x): v for x, v in floors.items()})
+
+
+def _best_factors(
+    group: Group, channels: Mapping[Array, _Channels], layers: Sequence[Operator], weight_bits: int, min_gain: float
+) -> np.ndarray | None:
+    positions = max(channels[x].positions for x in group)
+    if positions < MIN_POSITIONS or not layers or not all(channels[x].positions for x in group):
+        return None
+    peaks = [np.maximum(channels[x].high, -channels[x].low) for x in group if channels[x].positions >= MIN_POSITIONS]
+    shares = np.max([peak / max(peak.max(), 1e-30) for peak in peaks], 0)
+    shares = np.where(shares > 0, np.maximum(shares, MIN_SHARE), 1).astype(np.float32)
+    clamps = filter(None, (clamp_of(x.producer) for x in group if x.producer))
+    max_strength = MAX_CLAMPED_STRENGTH if any(clamp.high < math.inf for clamp in clamps) else 1
+    trials = [shares**-strength for strength in (0, *STRENGTHS) if strength <= max_strength]
+    noise = np.sum([_noise(layer, channels[layer.inputs[0]], trials, weight_bits) for layer in layers], 0)
+    return trials[noise.argmin()] if noise.min() * min_gain < noise[0] else None
+
+
+def _noise(layer: Operator, data: _Channels, trials: Sequence[np.ndarray], weight_bits: int) -> list[float]:
+    """For each set of factors, what rounding a layer's data and weights adds to its result, up to a constant."""
+    weights = layer.inputs[1].value
+    taps = weights.reshape(-1, *weights.shape[-2:])
+    energies, magnitudes = np.square(taps).sum(0), np.abs(taps).max(0)
+    result = []
+    for factors in trials:
+        inverse = per_input_channel(layer, 1 / factors)
+        data_step = ((data.high * factors).max() - (data.low * factors).min()) / 255
+        weight_steps = (magnitudes * inverse).max(0) / (2 ** (weight_bits - 1) - 1)
+        powers = per_input_channel(layer, data.squares * factors**2 / data.positions).sum(0) * len(taps)
+        result.append(float(data_step**2 * (energies * inverse**2).sum() + (weight_steps**2 * powers).sum()))
+    return result
 
 
 class _ChannelScaler(Editor):
-    """Scales tensors by changing the weights of the layers that write and read them."""
-
-    def __init__(self, graph: Graph, factors: Mapping[Array, np.ndarray]) -> None:
+    def __init__(self, graph: Graph, factors: Mapping[Array, np.ndarray], gates: Collection[Operator]) -> None:
         super().__init__(graph)
-        self.factors = factors
+        self.factors, self.gates = factors, gates
+        self.origins: dict[Operator, Operator] = {}
+        self.added: list[Operator] = []
 
     def visit(self, operator: Operator) -> Sequence[Array]:
-        inputs = list(operator.inputs)
-        if isinstance(core_op(operator), Layer):
-            if (factors := self.factors.get(inputs[0])) is not None:
-                inputs[1] = _times(inputs[1], per_input_channel(operator, 1 / factors))
-            if (factors := self.factors.get(operator.outputs[0])) is not None:
-                inputs[1:3] = _times(inputs[1], factors), _times(inputs[2], factors)
-        outputs = self.add(operator.op, inputs, operator.outputs)
-        for y, copy in zip(operator.outputs, outputs):
-            if y in self.factors:
-                copy.name = ""  # it no longer equals TensorFlow's tensor
+        op, inputs = operator.op, list(operator.inputs)
+        before = self.factors.get(inputs[0]) if inputs else None
+        after = self.factors.get(operator.outputs[0]) if operator.outputs else None
+        if operator in self.gates and before is not None:
+            gate = self.unscaled(operator, before)
+            op, inputs = (Mul(), [inputs[0], gate]) if isinstance(op, HardSwish) else (op, [gate])
+        elif isinstance(core_op(operator), Layer):
+            if before is not None:
+                inputs[1] = _times(inputs[1], per_input_channel(operator, 1 / before))
+            if after is not None:
+                inputs[1:3] = _times(inputs[1], after), _times(inputs[2], after)
+        elif after is not None and (at := channel_constant(operator)) is not None:
+            inputs[at] = _times(inputs[at], after)
+        outputs = self.add(op, inputs, operator.outputs)
+        for y in outputs:
+            assert y.producer is not None
+            self.origins[y.producer] = operator
+            y.name = y.name if after is None else ""  # a scaled tensor no longer equals TensorFlow's
         return outputs
 
-
-def _channel_peaks(value: np.ndarray) -> np.ndarray:
-    """One leading axis at a time, since NumPy is slow to reduce over short rows."""
-    peaks: np.ndarray = np.abs(value)
-    while peaks.ndim > 1:
-        peaks = peaks[0] if len(peaks) == 1 else peaks.max(0, initial=0)
-    return peaks
+    def unscaled(self, gate: Operator, factors: np.ndarray) -> Array:
+        """By a depthwise convolution, whose weights have a scale each. For HardSwish it computes the gate too."""
+        x, is_hard = gate.inputs[0], isinstance(gate.op, HardSwish)
+        conv = Conv((1, 1), (1, 1), windows.no_padding(2), len(factors))
+        weights = constant((1 / factors).reshape(1, 1, 1, -1), dtypes.float32)
+        bias = constant(np.full(len(factors), 3 * is_hard), dtypes.float32)
+        result = self.emit(Activated(conv, Clamp(0.0, 6.0)) if is_hard else conv, x, weights, bias, like=Array(*x.type))
+        assert result.producer is not None
+        self.origins[result.producer] = gate
+        self.added.append(result.producer)
+        return result
 
 
 def per_input_channel(layer: Operator, values: np.ndarray) -> np.ndarray:
     """A value for each channel of a layer's data, arranged to broadcast against its weights."""
     op = core_op(layer)
     groups = op.groups if isinstance(op, Conv) else 1
-    by_group = values.reshape(groups, -1).T
-    return np.repeat(by_group, 1 if groups == 1 else layer.inputs[1].static_shape[-1] // groups, 1)
+    by_group: np.ndarray = values.reshape(groups, -1).T
+    return by_group if groups == 1 else by_group.repeat(layer.inputs[1].static_shape[-1] // groups, 1)
 
 
 def _times(x: Array, factors: np.ndarray) -> Array:
-    return deferred(Mul(), [x, Array(x.dtype, factors.shape, Constant(factors))])
+    result = deferred(Mul(), [x, constant(factors, dtypes.float32)])
+    result.name = x.name
+    return result

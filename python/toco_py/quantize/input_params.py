@@ -22,15 +22,21 @@ def input_params(signature: Signature, dtype: DType, options: Options) -> dict[A
     count = len(options.mean_values or options.std_values or inputs)
     if count != len(inputs):
         raise UsageError(f"--mean_values and --std_values need one number for each of the inputs {listed(names)}.")
-    params = {}
+    params: dict[Array, QuantParams] = {}
     means = options.mean_values or [0] * count
     for x, name, mean, deviation in zip(inputs, names, means, options.std_values or [1] * count):
         if not regions.is_real(x):
             if (mean, deviation) != (0, 1):
                 raise UsageError(f"the input {name!r} is not float, so its mean must be 0 and its deviation 1.")
             continue
+        are_images = isinstance(options.calibration_data, ImageFolder)
+        if dtype == dtypes.int16:  # it has no zero point, so images get the range that calibration finds
+            if mean and not are_images:
+                raise UsageError(f"int16 has no zero point, so the mean of the input {name!r} must be 0.")
+            params |= {} if mean else {x: QuantParams.symmetric16(1 / deviation)}
+            continue
         # A mean that int8 cannot hold, or that of images, describes pixels of 0 to 255, which int8 stores less 128.
-        is_of_pixels = mean > 127 or isinstance(options.calibration_data, ImageFolder)
+        is_of_pixels = mean > 127 or are_images
         zero_point = int(np.floor(mean + 0.5)) + (128 if dtype == dtypes.int8 and not is_of_pixels else 0)
         if not 0 <= zero_point <= 255:
             raise UsageError(f"the mean {mean} of the input {name!r} is outside what {dtype} can store.")

@@ -6,21 +6,20 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from toco_py.errors import ConversionError
 from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Graph, Operator, Quantization
 from toco_py.ops.activations import core_op
 from toco_py.ops.elementwise import Maximum, Minimum
-from toco_py.ops.linear import ConvTranspose, Layer
+from toco_py.ops.linear import Layer
 from toco_py.ops.quantization import FakeQuant, Requantize
-from toco_py.quantize import scales
-from toco_py.quantize.calibration import Statistics
-from toco_py.quantize.equalization import per_input_channel
+from toco_py.quantize import scales, storage
 from toco_py.quantize.kernels import SAME
 from toco_py.quantize.regions import is_real
+from toco_py.quantize.rounding import RoundedLayer
 from toco_py.quantize.scales import QuantParams
+from toco_py.quantize.schemes import Scheme
 from toco_py.quantize.tensor_params import TensorParams
 
 Form = tuple[DType, "QuantParams | None"]  # how a real tensor is stored
@@ -30,47 +29,53 @@ REAL: Form = (dtypes.float32, None)
 class IntegerGraph:
     """Each tensor is made in one form, and is requantised once for each other form that a reader needs.
 
-    `presets` holds the scales of weights that a lookup shares. `float_io` stay float whatever type is asked for.
+    `presets` holds the scales of weights that are not among the `rounded`. `float_io` stay float in any case.
     """
 
     def __init__(
         self,
         tensors: TensorParams,
-        dtype: DType,
-        statistics: Mapping[Array, Statistics],
+        schemes: Mapping[Operator, Scheme],
+        rounded: Mapping[Operator, RoundedLayer],
         presets: Mapping[Array, Quantization],
         float_io: Collection[Array],
     ) -> None:
-        self.tensors, self.dtype, self.statistics = tensors, dtype, statistics
-        self.presets, self.float_io = presets, float_io
+        self.tensors, self.settings, self.schemes = tensors, tensors.settings, schemes
+        self.rounded, self.presets, self.float_io = rounded, presets, float_io
         self.operators: list[Operator] = []
         self.forms: dict[Array, dict[Form, Array]] = {}
         self.source = ""
 
-    def build(self, graph: Graph, input_type: DType, output_type: DType) -> Graph:
-        inputs = [self._new(x, self._io_form(x, input_type)) for x in graph.inputs]
-        integer = set(self.tensors.operators)
+    def build(self, graph: Graph, output_count: int) -> Graph:
+        """Outputs past that count are float."""
+        inputs = [self._new(x, self._io_form(x, self.settings.input_type)) for x in graph.inputs]
         for operator in graph.operators:
             self.source = operator.source
-            if operator not in integer:
-                operands = [self._in_form(x, REAL) for x in operator.inputs]
-                self._add(operator, operands, [self._new(y, REAL) for y in operator.outputs])
+            if operator not in self.tensors.bits:
+                self._add(operator, self._float_operands(operator), [self._new(y, REAL) for y in operator.outputs])
             elif fake_quant := operator.of(FakeQuant):
                 self._round(fake_quant)
             else:
-                outputs = [self._new(y, self._form(y)) for y in operator.outputs]
+                outputs = [self._new(y, self._form(y, operator)) for y in operator.outputs]
                 self._add(operator, self._operands(operator), outputs)
-        outputs = [self._in_form(y, self._io_form(y, output_type)) for y in graph.outputs]
+        outputs = [
+            self._in_form(y, self._io_form(y, self.settings.output_type) if at < output_count else REAL)
+            for at, y in enumerate(graph.outputs)
+        ]
         return Graph(inputs, outputs, self.operators)
 
     def _add(self, operator: Operator, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self.operators.append(Operator(operator.op, inputs, outputs, operator.source))
 
-    def _form(self, x: Array) -> Form:
-        return (self.dtype, self.tensors[x]) if is_real(x) else REAL
+    def _form(self, x: Array, operator: Operator) -> Form:
+        """As an integer operator reads or writes x."""
+        bits = self.tensors.bits[operator]
+        dtype = dtypes.int16 if bits == 16 else dtypes.uint8 if self.settings.dtype == dtypes.uint8 else dtypes.int8
+        return (dtype, self.tensors.with_bits(x, bits)) if is_real(x) else REAL
 
     def _io_form(self, x: Array, dtype: DType) -> Form:
-        return (dtype, self.tensors[x]) if is_real(x) and dtype != dtypes.float32 and x not in self.float_io else REAL
+        is_integer = is_real(x) and dtype != dtypes.float32 and x not in self.float_io
+        return (dtype, self.tensors.with_bits(x, 8 * dtype.itemsize)) if is_integer else REAL
 
     def _new(self, x: Array, form: Form) -> Array:
         dtype, params = form
@@ -87,13 +92,15 @@ class IntegerGraph:
                 forms[form] = scales.stored(x, dtype, params.quantization(dtype)) if params else x
             else:
                 original = next(iter(forms.values()))
+                if {original.dtype, dtype} == {dtypes.uint8, dtypes.int16}:  # no kernel converts between these
+                    original = self._in_form(x, (dtypes.int8, self.tensors.with_bits(x, 8)))
                 self.operators.append(Operator(Requantize(), [original], [self._new(x, form)], self.source))
         return forms[form]
 
     def _round(self, operator: Operator[FakeQuant]) -> None:
         """Quantising the tensor is the rounding. With fewer than 8 bits, it must be clamped too."""
         op, (x,), (y,) = operator.op, operator.inputs, operator.outputs
-        form = self._form(y)
+        form = self._form(y, operator)
         result = self._in_form(x, form)
         if op.highest - op.lowest < 254:
             for bound, level in ((Minimum(), op.highest), (Maximum(), op.lowest)):
@@ -106,26 +113,46 @@ class IntegerGraph:
         if isinstance(core_op(operator), Layer):
             x, _, _, *others = operator.inputs
             return [
-                self._in_form(x, self._form(x)),
+                self._in_form(x, self._form(x, operator)),
                 *self._weights(operator),
                 *(self._in_form(o, REAL) for o in others),
             ]
-        shared = self.tensors.kernels.rule(operator) == SAME and is_real(operator.outputs[0])
-        return [self._in_form(x, self._form(operator.outputs[0] if shared else x)) for x in operator.inputs]
+        shared = self.tensors.rule(operator) == SAME and is_real(operator.outputs[0])
+        return [self._in_form(x, self._form(operator.outputs[0] if shared else x, operator)) for x in operator.inputs]
+
+    def _float_operands(self, operator: Operator) -> list[Array]:
+        operands = [self._in_form(x, REAL) for x in operator.inputs]
+        scheme = self.schemes.get(operator, Scheme.FLOAT)
+        if scheme is Scheme.FLOAT16:
+            operands[1] = self._widened(storage.halved(operands[1]) or operands[1])
+        elif scheme is not Scheme.FLOAT:
+            weights, bias = self.rounded[operator]
+            operands[1] = weights if scheme is Scheme.DYNAMIC else self._widened(weights)
+            operands[2] = Array(*operands[2].type, Constant(bias), operands[2].name)
+        return operands
+
+    def _widened(self, weights: Array) -> Array:
+        if weights not in self.forms:
+            widened = Array(dtypes.float32, weights.shape, name=weights.name)
+            self.operators.append(Operator(Requantize(), [weights], [widened], self.source))
+            self.forms[weights] = {REAL: widened}
+        return self.forms[weights][REAL]
 
     def _weights(self, layer: Operator) -> tuple[Array, Array]:
         x, weights, bias = layer.inputs[:3]
-        per_channel, shift = self.tensors.kernels.per_channel(layer, False), bias.value
-        preset = self.presets.get(weights)
+        (dtype, data), rounded = self._form(x, layer), self.rounded.get(layer)
+        assert data is not None
+        preset = rounded.weights.quantization if rounded else self.presets.get(weights)
+        shift = rounded.bias if rounded else bias.value
+        per_channel = self.settings.kernels.per_channel(layer, False)
         own, of_bias = scales.layer_parameters(
-            weights, shift, self.tensors[x].scale, self.dtype, per_channel, self.tensors.trained, preset
+            weights, shift, data.scale, dtype, per_channel, self.tensors.trained, preset
         )
-        if not np.isfinite(of_bias.scale).all():
-            raise ConversionError(f"node {layer.source!r} has weights that are NaN or infinite.", [layer.source])
-        result = scales.stored(weights, self.dtype, own)
-        means = self.statistics[x].channel_means() if x in self.statistics else None
-        if means is not None and not isinstance(core_op(layer), ConvTranspose):
-            # Rounding the weights shifts each channel's mean; the bias takes that back.
-            error = (own.real(result.value) - weights.value) * per_input_channel(layer, means)
-            shift = shift - error.reshape(-1, len(shift)).sum(0)
-        return result, scales.stored(Array(bias.dtype, bias.shape, Constant(shift)), dtypes.int32, of_bias)
+        scales.check_finite(of_bias, layer)
+        if rounded and own is preset:
+            stored = rounded.weights
+        else:
+            real = Array(*weights.type, Constant(rounded.real_weights()), weights.name) if rounded else weights
+            stored = scales.stored(real, dtypes.uint8 if dtype == dtypes.uint8 else dtypes.int8, own)
+        bias_type = dtypes.int64 if dtype == dtypes.int16 else dtypes.int32
+        return stored, scales.stored(Array(bias.dtype, bias.shape, Constant(shift)), bias_type, of_bias)

@@ -91,7 +91,7 @@ def needing_exact_constants(
             if any(x not in weights and x not in exact for x in constants):
                 return not options.integer_only or operator.outputs[0] in before_log
             rows = weights.tied_axis(operator.inputs[1]), weights.tied_axis(operator.inputs[0])
-            has_row_scales = isinstance(op, Layer) and options.inference_type == "INT8" and rows[0] == 1
+            has_row_scales = isinstance(op, Layer) and options.inference_type != "UINT8" and rows[0] == 1
             is_tied = rows != (None, None) and not options.integer_only
             return is_tied and not (has_row_scales and kernels.per_channel(operator, False))
         if options.integer_only:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from toco_py.errors import ConversionError, listed
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.activations import Clamp, HardSwish, Sigmoid, Tanh, core_op
 from toco_py.ops.elementwise import Add, Mul, Sub
@@ -15,33 +16,36 @@ from toco_py.ops.image import AvgPool, MaxPool
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.quantization import FakeQuant
 from toco_py.ops.reductions import Mean
-from toco_py.options import Options
 from toco_py.quantize import scales
-from toco_py.quantize.kernels import FREE, SAME, IntegerKernels, clamp_of
+from toco_py.quantize.kernels import FREE, SAME, Rule, clamp_of
 from toco_py.quantize.regions import is_real
 from toco_py.quantize.scales import QuantParams
+from toco_py.quantize.schemes import ACTIVATION_BITS, Scheme
+from toco_py.quantize.settings import Settings
 
 Range = tuple[float, float]
-# Past these inputs, the 8-bit result no longer changes.
+# Past these inputs, the 8-bit result no longer changes. A 16-bit one takes twice as far.
 SATURATION: dict[type, Range] = {Sigmoid: (-6.3, 6.3), Tanh: (-3.2, 3.2), HardSwish: (-3.0, np.inf)}
 MIN_CLAMPED_SCALE = 1e-8  # kernels refuse a bound that is more than 2**31 steps away
 MAX_REFINEMENT = 200  # kernels refuse an output scale 256 times finer than their operands', which would add nothing
 
 
 class TensorParams:
-    """`given` holds parameters that the user set, and `measured` the ranges from calibration."""
+    """`given` holds parameters that the user set, and `measured` the ranges from calibration for 8 and 16 bits."""
 
     def __init__(
         self,
         graph: Graph,
-        integer: set[Operator],
-        kernels: IntegerKernels,
+        schemes: Mapping[Operator, Scheme],
         given: Mapping[Array, QuantParams],
-        measured: Mapping[Array, Range],
-        options: Options,
+        measured: Mapping[int, Mapping[Array, Range]],
+        settings: Settings,
     ) -> None:
-        self.kernels, self.measured, self.options = kernels, measured, options
-        self.operators = [operator for operator in graph.operators if operator in integer]
+        self.settings, self.kernels, self.options = settings, settings.kernels, settings.options
+        self.ranges, self.measured = measured, measured[8].keys()
+        self.bits = {operator: ACTIVATION_BITS[each] for operator, each in schemes.items() if each in ACTIVATION_BITS}
+        self.operators = [operator for operator in graph.operators if operator in self.bits]
+        self.default_bits = 16 if settings.dtype == dtypes.int16 else 8
         self.readers = Counter([*graph.outputs, *(x for o in graph.operators for x in dict.fromkeys(o.inputs))])
         self.trained = any(isinstance(operator.op, FakeQuant) for operator in self.operators)
         self.chosen = dict(given)
@@ -61,10 +65,21 @@ class TensorParams:
     def __getitem__(self, x: Array) -> QuantParams:
         if x not in self.chosen:
             if x.constant:
-                self.chosen[x] = scales.params_of(x.value, self.trained)
+                self.chosen[x] = scales.params_of(x.value, self.trained, self.default_bits)
             else:
                 self.chosen[x] = self._own(x, None)
         return self.chosen[x]
+
+    def with_bits(self, x: Array, bits: int) -> QuantParams:
+        """As an operator of that width, or an input or output of that type, holds x."""
+        if (own := self[x]).bits == bits:
+            return own
+        if x.constant:
+            return scales.params_of(x.value, self.trained, bits)
+        return QuantParams.covering(*self.ranges[bits].get(x, own.range), bits)
+
+    def rule(self, operator: Operator) -> Rule:
+        return self.kernels.int16_rule(operator) if self.bits[operator] == 16 else self.kernels.rule(operator)
 
     def _propagate_backwards(self, operator: Operator) -> None:
         op, y = operator.op, operator.outputs[0]
@@ -77,10 +92,12 @@ class TensorParams:
                 {x: self.preferred[y] for x in data if self.readers[x] == 1 or x not in self.measured}
             )
         elif type(op) in SATURATION and self.readers[operator.inputs[0]] == 1:
-            self.useful_ranges[operator.inputs[0]] = SATURATION[type(op)]
+            low, high = SATURATION[type(op)]
+            reach = 1 if self.bits[operator] == 8 else 2
+            self.useful_ranges[operator.inputs[0]] = (low * reach, high * reach)
         elif isinstance(op, Clamp) and self.readers[operator.inputs[0]] == 1:
             self.useful_ranges[operator.inputs[0]] = (op.low, op.high)
-        elif self.kernels.rule(operator) == SAME and (core_op(operator).moves or isinstance(op, MaxPool)):
+        elif self.rule(operator) == SAME and (core_op(operator).moves or isinstance(op, MaxPool)):
             # These give the same result whether rounding comes before or after, so their operands may round for them.
             if y not in self.preferred and len(data) > 1 and y in self.measured:
                 self.preferred[y] = self._own(y, None)
@@ -91,9 +108,9 @@ class TensorParams:
                     self.useful_ranges[x] = self.useful_ranges[y]
 
     def _choose(self, operator: Operator) -> None:
-        op, y, rule = core_op(operator), operator.outputs[0], self.kernels.rule(operator)
+        op, y, rule = core_op(operator), operator.outputs[0], self.rule(operator)
         data = [x for x in (operator.inputs[:1] if isinstance(op, Layer) else operator.inputs) if is_real(x)]
-        operands = [self[x] for x in data]
+        operands = [self.with_bits(x, self.bits[operator]) for x in data]
         if not is_real(y):
             return
         if isinstance(op, FakeQuant):
@@ -106,8 +123,7 @@ class TensorParams:
             steps = [params.scale for params in operands]
             finest = steps[0] * steps[1] if isinstance(op, Mul | MatMul) else max(steps)
             if isinstance(op, Layer):
-                weights = operator.inputs[1].value
-                finest *= max(weights.max(), -weights.min()) / 127
+                finest *= self.settings.weights.magnitude(operator.inputs[1]) / 127
             params = self._own(y, _implied_range(operator, rule, operands))
             limited = rule == FREE and isinstance(op, Layer | Mul | MatMul | Add | Sub | Mean)
             self.chosen[y] = params.at_least(finest / MAX_REFINEMENT) if limited else params
@@ -115,16 +131,17 @@ class TensorParams:
             self.chosen[y] = self.chosen[y].at_least(MIN_CLAMPED_SCALE)
 
     def _own(self, x: Array, implied: Range | None) -> QuantParams:
-        if x in self.preferred:
+        bits = self.bits.get(x.producer, self.default_bits) if x.producer else self.default_bits
+        if x in self.preferred and self.preferred[x].bits == bits:
             return self.preferred[x]
-        found = self.measured.get(x, implied)
+        found = self.ranges[bits].get(x, implied)
         if found is None and self.options.default_ranges_max is not None:
             found = (self.options.default_ranges_min or 0.0, self.options.default_ranges_max)
         if found is None or not np.isfinite(found).all():
             self.missing.append(x)
             return QuantParams(1.0, 0)
         low, high = self.useful_ranges.get(x, found)
-        return QuantParams.covering(max(found[0], low), min(found[1], high))
+        return QuantParams.covering(max(found[0], low), min(found[1], high), bits)
 
 
 def _implied_range(operator: Operator, rule: object, operands: list[QuantParams]) -> Range | None:

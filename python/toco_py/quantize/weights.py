@@ -35,6 +35,7 @@ class Weights:
         )
         self._tables = {o.inputs[0] for o in lookups if o.outputs[0] in compared or row_size(o.inputs[0], o.op) == 1}
         self._lookup_axes = {o.inputs[0]: o.op.axis for o in lookups if o.inputs[0].rank == 2}
+        self._magnitudes: dict[Array, float] = {}
         self._kinds: dict[Array, tuple[bool, bool]] = {}
 
     def __contains__(self, x: Array) -> bool:
@@ -46,6 +47,12 @@ class Weights:
 
     def is_formula(self, x: Array) -> bool:
         return self._kind(x)[1]
+
+    def magnitude(self, x: Array) -> float:
+        if x not in self._magnitudes:
+            value = x.value
+            self._magnitudes[x] = float(max(value.max(initial=0), -value.min(initial=0)))
+        return self._magnitudes[x]
 
     def fits_int8(self, x: Array) -> bool:
         """Whether int8 holds it exactly, with a scale of 1."""

@@ -18,6 +18,7 @@ from toco_py.frontend.tensorflow.interface.operator_counts import count_operator
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ir.op_names import kind_of
+from toco_py.quantize.schemes import operators_by_scheme
 from toco_py.reports import delegates
 from toco_py.reports.page import page
 from toco_py.stages import Stages
@@ -70,6 +71,7 @@ def make_report(stages: Stages, validation: Validation | None) -> Report:
             "before": dict(_operators_before(stages).most_common()),
             "after": dict(file.operator_counts().most_common()),
         },
+        quantization=_quantization(stages) if stages.options.quantizes else None,
         layer_sizes=_layer_sizes(stages),
         layer_errors=_layer_errors(stages, validation),
         dynamic_tensors=delegates.dynamic_tensors(stages.model),
@@ -116,6 +118,15 @@ def _tensors(names: Sequence[str], arrays: Sequence[Array]) -> list[dict[str, Js
     return tensors
 
 
+def _quantization(stages: Stages) -> dict[str, Json]:
+    operators = [
+        {"node": operator.source, "operator": kind_of(operator), "scheme": label}
+        for label, group in operators_by_scheme(stages.model).items()
+        for operator in group
+    ]
+    return {"snr_db": stages.snr_db, "operators": operators}
+
+
 def _layer_sizes(stages: Stages) -> list[dict[str, Json]]:
     """The bytes of each node's constants, largest first. A shared constant counts for its first reader."""
     sizes: dict[str, dict[str, Json]] = {}
@@ -127,6 +138,7 @@ def _layer_sizes(stages: Stages) -> list[dict[str, Json]]:
                 kind = kind_of(operator)
                 layer = sizes.setdefault(operator.source, {"node": operator.source, "operator": kind, "bytes": 0})
                 size = sum(map(len, x.value.flat)) if x.dtype.hasobject else x.static_size() * x.dtype.itemsize
+                size //= 1 + x.is_int4
                 layer.update(operator=kind if size > layer["bytes"] else layer["operator"], bytes=layer["bytes"] + size)
     return sorted(sizes.values(), key=lambda layer: -layer["bytes"])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 
@@ -41,7 +42,7 @@ class Markup(str):
 
 
 def page(report: Mapping[str, Json]) -> str:
-    sections = (_head, _validation, _inputs_and_outputs, _errors, _sizes, _operators, _delegates)
+    sections = (_head, _validation, _inputs_and_outputs, _quantization, _errors, _sizes, _operators, _delegates)
     return "\n".join(
         [
             '<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">',
@@ -123,6 +124,19 @@ def _inputs_and_outputs(report: Mapping[str, Json]) -> Iterator[str]:
             for tensor in signature[f"{side}s"]
         ]
         yield _table(["Name", "Type and shape", "Scale, zero point" if any(row[2] for row in rows) else ""], rows)
+
+
+def _quantization(report: Mapping[str, Json]) -> Iterator[str]:
+    if not (found := report["quantization"]):
+        return
+    yield _tag("h2", "Quantisation")
+    if found["snr_db"]:
+        rows = [(name, f"{snr:.1f} dB") for name, snr in found["snr_db"].items()]
+        yield _table(["Output", "Signal-to-noise ratio on the calibration samples"], rows)
+    for scheme, group in itertools.groupby(found["operators"], lambda operator: operator["scheme"]):
+        rows = [(operator["node"], operator["operator"]) for operator in group]
+        yield _tag("h3", f"{counted(len(rows), 'operator')}: {scheme}")
+        yield _table(["Node", "Operator"], rows)
 
 
 def _errors(report: Mapping[str, Json]) -> Iterator[str]:

@@ -37,9 +37,8 @@ class TFLiteTarget:
         model = each_graph(legalize(model, self.profile.legal), fuse_activations)
         if options.quantizes:
             from toco_py.quantize.pipeline import quantize
-            from toco_py.targets.tflite.profiles.integer_kernels import integer_kernels
 
-            model = quantize(model, integer_kernels(options), options)
+            model = quantize(model, self.profile.integer_kernels(options), options)
         if options.min_runtime:
             check_min_runtime(self.lower(model).requirements(), options.min_runtime)
         return model

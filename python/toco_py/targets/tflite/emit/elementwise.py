@@ -14,8 +14,6 @@ from toco_py.targets.tflite.emit.registry import BOOL, FLOAT, FLOAT_INT32, NUMBE
 from toco_py.targets.tflite.emit.selection import Selection
 
 # Ranks are the lowest limits among the runtimes that we support; past them, a broadcast aborts the process.
-plain(elementwise.Add, "ADD", NUMBERS, "AddOptions", 6)
-plain(elementwise.Sub, "SUB", NUMBERS, "SubOptions", 5)
 plain(elementwise.Mul, "MUL", NUMBERS, "MulOptions", 6)
 plain(elementwise.Div, "DIV", FLOAT_INT32, "DivOptions", 5)
 plain(elementwise.FloorDiv, "FLOOR_DIV", FLOAT_INT32, max_rank=4)
@@ -47,6 +45,14 @@ plain(activations.PRelu, "PRELU", FLOAT, max_rank=4)
 plain(activations.LogSoftmax, "LOG_SOFTMAX", FLOAT)
 
 CLAMPS = {(0.0, math.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
+
+
+@emits(elementwise.Add, dtypes=NUMBERS, max_rank=6)
+@emits(elementwise.Sub, dtypes=NUMBERS, max_rank=5)
+def add_or_subtract(w: Selection, op: Op, x: Array, y: Array) -> Builtin:
+    """By default, int16 scales that are powers of two select an old kernel, which refuses most of them."""
+    name, options = type(op).__name__, {"pot_scale_int16": False} if x.dtype == dtypes.int16 else {}
+    return Builtin(name.upper(), [x, y], f"{name}Options", **options)
 
 
 @emits(elementwise.Maximum, elementwise.Minimum, dtypes=NUMBERS, max_rank=5)

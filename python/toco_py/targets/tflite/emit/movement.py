@@ -6,6 +6,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
 from toco_py.ops import blocks, indexing, shapes, slicing, state
+from toco_py.ops.quantization import QuantizedLookup
 from toco_py.targets.tflite.builtin import Builtin, tensor_type
 from toco_py.targets.tflite.emit.registry import BOOL, MOVABLE, NUMBERS, NUMBERS_BYTES, emits, plain
 from toco_py.targets.tflite.emit.selection import Selection
@@ -99,6 +100,11 @@ def space_to_batch(w: Selection, op: blocks.SpaceToBatch, x: Array, amounts: Arr
 @emits(indexing.Gather, dtypes=MOVABLE | {dtypes.string})
 def gather(w: Selection, op: indexing.Gather, x: Array, indices: Array) -> Builtin:
     return Builtin("GATHER", [x, indices], "GatherOptions", axis=op.axis, batch_dims=op.batch_dims)
+
+
+@emits(QuantizedLookup)
+def embedding_lookup(w: Selection, op: Op, table: Array, indices: Array) -> Builtin:
+    return Builtin("EMBEDDING_LOOKUP", [indices, table])
 
 
 plain(indexing.ScatterNd, "SCATTER_ND", NUMBERS)

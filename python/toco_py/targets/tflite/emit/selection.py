@@ -81,7 +81,5 @@ class Selection(Subgraph):
         else:
             result = self._file.reordered[x, perm] = deferred(op, [x])
             result.name = x.name
-        result.quantization = scales = x.quantization
-        if scales is not None and scales.axis is not None:
-            result.quantization = scales._replace(axis=perm.index(scales.axis))
+        result.quantization = x.quantization.transposed(perm) if x.quantization else None
         return result

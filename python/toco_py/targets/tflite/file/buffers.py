@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
+import numpy as np
+
 from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant, Deferred
 from toco_py.ir.model import Array
@@ -13,7 +15,13 @@ SMALL_BYTES = 1 << 14  # such constants are compared by content, and packed with
 
 
 def byte_size(x: Array) -> int:
-    return x.static_size() * x.dtype.itemsize
+    return (x.static_size() + 1) // 2 if x.is_int4 else x.static_size() * x.dtype.itemsize
+
+
+def packed_int4(values: np.ndarray) -> np.ndarray:
+    """Two in a byte, the first in its low half."""
+    halves = np.pad(values.ravel().view(np.uint8), (0, values.size % 2))
+    return np.asarray(halves[::2] & 15 | halves[1::2] << 4)
 
 
 def first_copies(arrays: Iterable[Array]) -> dict[Constant, Array]:

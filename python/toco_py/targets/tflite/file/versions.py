@@ -13,12 +13,13 @@ Release = tuple[int, ...]
 OLDEST_RUNTIME: Release = (1, 5, 0)
 FIRST_WITH_BUFFER_OFFSETS: Release = (2, 14, 0)
 FIRST_WITH_PER_CHANNEL_DENSE: Release = (2, 10, 0)  # earlier ones load such a layer, and compute it wrongly
+FIRST_WITH_INT4_ROWS: Release = (2, 20, 0)  # with a scale for each row or block
 
 # For each operator: the first runtime of versions 1, 2, ..., then the version that each type of data needs.
 # Releases are numbered as TensorFlow Lite's were.
 _HISTORY = """
 ABS 1.13 2.4 2.5 2.6 2.12 int8=2 uint8=2 int16=4 int32=5
-ADD 1.5 1.14 2.4 2.6 2.13 int8=2 int64=4 int16=5
+ADD 1.5 1.14 2.4 2.6 2.13 int8=2 int16=3 int64=4
 ADD_N 1.14
 ARG_MAX,ARG_MIN 1.9 1.14 2.9 int8=2 bool=3
 ASSIGN_VARIABLE,READ_VARIABLE,VAR_HANDLE,REDUCE_ALL,CONV_3D_TRANSPOSE,BROADCAST_ARGS 2.6
@@ -32,11 +33,11 @@ CALL_ONCE,RFFT2D,CONV_3D,IMAG,REAL,COMPLEX_ABS,HASHTABLE,HASHTABLE_FIND,HASHTABL
 CAST 1.5 2.7 2.8 2.9 2.12 2.15 2.17 uint32=2 int8=3 uint16=4 float16=5 float64=5 bfloat16=7
 CEIL,COS,ELU,ROUND,UNIQUE,RANK,REVERSE_SEQUENCE,MATRIX_DIAG,MATRIX_SET_DIAG 1.14
 CONCATENATION 1.5 1.14 2.3 2.14 int8=2 int16=3 uint32=4
-CONV_2D 1.5 1.14 1.14 2.3 2.4 2.9 int8=3
+CONV_2D 1.5 1.14 1.14 2.3 2.4 2.9 2.11 int8=3 int16=4
 CUMSUM 2.4
 CUSTOM,RESHAPE,RELU_N1_TO_1,LOCAL_RESPONSE_NORMALIZATION 1.5
 DEPTH_TO_SPACE 2.1 2.5 int8=2
-DEPTHWISE_CONV_2D 1.5 1.12 1.14 2.2 2.3 2.3 int8=3
+DEPTHWISE_CONV_2D 1.5 1.12 1.14 2.2 2.3 2.3 2.11 int8=3 int16=5
 DEQUANTIZE 1.13.1 1.14 1.15 2.2 2.7 int8=2 int16=3 float16=3
 DIV 1.6 2.3
 DYNAMIC_UPDATE_SLICE 2.9 2.17 2.19 2.20 float16=3 int16=4
@@ -49,7 +50,7 @@ FILL 1.13 2.3 2.5 2.12 bool=2 string=2 int8=3 int16=3 float16=4
 FLOOR,NEG,SIN 1.9
 FLOOR_DIV 1.14 1.14 2.13 float32=2 int8=3 int16=3
 FLOOR_MOD 1.13 2.13 int8=2 int16=2
-FULLY_CONNECTED 1.5 1.10 1.14 1.14 2.0 2.1 2.3 2.3 2.3 2.11 2.15 2.17 int8=4
+FULLY_CONNECTED 1.5 1.10 1.14 1.14 2.0 2.1 2.3 2.3 2.3 2.11 2.15 2.17 2.18 int8=4 int16=7
 GATHER 1.6 1.14 1.15 2.4 2.5 int8=2 bool=3 int16=4
 GATHER_ND 1.14 2.3 2.5 2.13 2.16 string=2 int16=3 bool=5
 GELU 2.9 2.9 int8=2 uint8=2
@@ -63,7 +64,7 @@ LOGISTIC,TANH 1.14 1.14 2.3 int8=2 int16=3
 MAXIMUM,MINIMUM 1.14 1.14 2.3 2.3 int8=2 int16=4
 MEAN 1.6 1.14 2.4 int8=2 int16=3
 MIRROR_PAD 1.13.1 2.3 2.12 int8=2 int16=3
-MUL 1.5 1.14 1.15 2.3 2.6 2.11 2.13 int8=2 int64=5 complex64=6 int16=7 uint32=7
+MUL 1.5 1.14 1.15 2.3 2.6 2.11 2.13 int8=2 int16=4 int64=5 complex64=6 uint32=7
 NON_MAX_SUPPRESSION_V4,NON_MAX_SUPPRESSION_V5,SCATTER_ND 2.1
 PACK 1.11 1.14 2.3 2.13 int8=2 int16=3 uint32=4
 PAD 1.5 1.14 2.4 2.6 2.20 int8=2 int16=3 bool=5
@@ -89,13 +90,13 @@ SQUARE,ZEROS_LIKE 1.12
 SQUARED_DIFFERENCE 1.13.1 2.5 int8=2
 SQUEEZE 1.6 2.5 string=2
 STRIDED_SLICE 1.6 1.14 2.1 2.2 2.5 2.6 2.14 int8=2 bool=3 string=5 uint32=7
-SUB 1.6 1.14 2.3 2.4 int8=2 int64=4
-SUM 1.10 1.15 int8=2
+SUB 1.6 1.14 2.3 2.4 2.4 int8=2 int64=4 int16=5
+SUM 1.10 1.15 int8=2 int16=2
 SVDF 1.5 1.14 2.2 2.3 int8=3
 TILE 1.10.1 2.2 2.8 string=2 int8=3
 TOPK_V2 1.7 1.14 2.13 int8=2 int16=3
 TRANSPOSE 1.6 1.14 1.15 2.3 2.4 2.12 int8=2 bool=3 int16=5
-TRANSPOSE_CONV 1.9 2.2 2.3 2.13 int8=2
+TRANSPOSE_CONV 1.9 2.2 2.3 2.13 int8=2 int16=3
 UNIDIRECTIONAL_SEQUENCE_LSTM 1.13.1 1.14 2.3
 UNIDIRECTIONAL_SEQUENCE_RNN 1.14 1.14 2.3
 UNSORTED_SEGMENT_MIN 2.11
@@ -130,17 +131,24 @@ def _hybrid(op: Builtin, plain: int, asymmetric: int, per_channel: int = 0, weig
     return max(plain, asymmetric * op.int_option("asymmetric_quantize_inputs"), per_channel * _per_channel(weights))
 
 
+def _int4(op: Builtin, version: int) -> int:
+    return version * op.operands[1].is_int4
+
+
 def _conv(op: Builtin) -> int:
     channels, per_group = (x.shape[3] for x in op.operands[:2])
-    return 6 if type(channels) is type(per_group) is int and channels != per_group else _hybrid(op, 2, 2, 5)
+    is_grouped = type(channels) is type(per_group) is int and channels != per_group
+    return max(_int4(op, 7), 6 * is_grouped, _hybrid(op, 2, 2, 5))
 
 
 def _depthwise_conv(op: Builtin) -> int:
-    return _hybrid(op, 4, 4, 6) or 2 * (op.int_option("dilation_w_factor") * op.int_option("dilation_h_factor") > 1)
+    is_dilated = op.int_option("dilation_w_factor") * op.int_option("dilation_h_factor") > 1
+    return max(_int4(op, 7), _hybrid(op, 4, 4, 6), 2 * is_dilated)
 
 
 def _fully_connected(op: Builtin) -> int:
-    return max(_hybrid(op, 3, 9, 12), 5 * op.int_option("keep_num_dims"), 6 * (len(op.inputs) == 2))
+    int4 = _int4(op, 13 if op.operands[0].dtype == dtypes.int16 else 10)
+    return max(int4, _hybrid(op, 3, 9, 12), 5 * op.int_option("keep_num_dims"), 6 * (len(op.inputs) == 2))
 
 
 def _rescales_up(op: Builtin) -> int:
@@ -169,7 +177,7 @@ _FEATURES: dict[str, Feature] = {
     "SVDF": lambda op: _hybrid(op, 2, 4),
     "UNIDIRECTIONAL_SEQUENCE_RNN": lambda op: _hybrid(op, 2, 3),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": lambda op: _hybrid(op, 2, 3, weights_at=2),
-    "EMBEDDING_LOOKUP": lambda op: 4 * _per_channel(op.operands[1]),
+    "EMBEDDING_LOOKUP": lambda op: _int4(op, 4) or 4 * _per_channel(op.operands[1]),
     "MUL": _rescales_up,
     "DIV": _broadcasts_above_rank_4(2),
     **dict.fromkeys(("SUB", "MAXIMUM", "MINIMUM"), _broadcasts_above_rank_4(3)),
@@ -214,4 +222,6 @@ def first_runtime(code: str, version: int = 1) -> Release:
 def first_correct_runtime(builtin: Builtin, version: int) -> Release:
     """Later than the version says, where a kernel gained a feature without a new version."""
     release, weights = first_runtime(builtin.code, version), builtin.code == "FULLY_CONNECTED" and builtin.inputs[1]
+    if builtin.code in ("FULLY_CONNECTED", "EMBEDDING_LOOKUP") and builtin.operands[1].is_int4:
+        return max(release, FIRST_WITH_INT4_ROWS)
     return max(release, FIRST_WITH_PER_CHANNEL_DENSE) if weights and _per_channel(weights) else release

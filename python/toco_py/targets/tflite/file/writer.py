@@ -11,14 +11,14 @@ import numpy as np
 
 from toco_py.errors import ConversionError, listed
 from toco_py.ir import dtypes
-from toco_py.ir.constants import Constant
+from toco_py.ir.constants import Constant, Deferred
 from toco_py.ir.model import Array, Quantization
 from toco_py.targets.tflite.builtin import Builtin, Option, tensor_type
 from toco_py.targets.tflite.file import versions
-from toco_py.targets.tflite.file.buffers import SMALL_BYTES, byte_size
+from toco_py.targets.tflite.file.buffers import SMALL_BYTES, byte_size, packed_int4
 from toco_py.targets.tflite.file.packer import ALIGNMENT, Packer
 from toco_py.targets.tflite.subgraph import Subgraph
-from toco_py.third_party.tflite_schema import BuiltinOperator, BuiltinOptions
+from toco_py.third_party.tflite_schema import BuiltinOperator, BuiltinOptions, QuantizationDetails, TensorType
 
 MAX_INLINE_BYTES = 2**31 - 2**28  # a FlatBuffer ends at 2 GiB; past this, buffers are addressed by file offset
 
@@ -57,6 +57,7 @@ class _Layout:
         self.buffers = [packer.table("Buffer")]  # the first is never read
         self._buffer_indices: dict[object, int] = {}
         self._options: dict[object, int] = {}
+        self._scale_indices: dict[Array, int] = {}  # of weights in blocks, whose scales are a tensor of their own
         self._types: dict[dtypes.DType, int] = {}
         self._names = {name for subgraph in subgraphs for name in (*subgraph.input_names, *subgraph.output_names)}
         self.codes: dict[tuple[str, int, str], int] = {}
@@ -117,7 +118,12 @@ class _Layout:
         operators = [self.operator(each, numbered(each.inputs), numbered(each.outputs)) for each in subgraph.operators]
         outputs = numbered(subgraph.outputs)
         names = dict([*zip(subgraph.inputs, subgraph.input_names), *zip(subgraph.outputs, subgraph.output_names)])
-        tensors = [self.tensor(x, names.get(x) or self.unique_name(x), x in subgraph.variables) for x in indices]
+        tensors: list[int] = []
+        for x in indices:
+            if x.quantization and x.quantization.block_size:
+                self._scale_indices[x] = len(indices) + len(tensors)
+                tensors.append(self.block_scales(x, x.quantization))
+        tensors[:0] = [self.tensor(x, names.get(x) or self.unique_name(x), x in subgraph.variables) for x in indices]
         return packer.table(
             "SubGraph",
             tensors=packer.tables(tensors),
@@ -181,15 +187,25 @@ class _Layout:
         if x.constant is not None:
             fields["buffer"] = self.buffer(x, x.constant)
         if x.quantization is not None:
-            fields["quantization"] = self.quantization(x.quantization)
+            fields["quantization"] = self.quantization(x, x.quantization)
         if is_variable:
             fields["is_variable"] = True
         if x.dtype not in self._types:
             self._types[x.dtype] = tensor_type(x.dtype)
-        return packer.table("Tensor", **fields, type=self._types[x.dtype], has_rank=True)
+        kind = TensorType["INT4"] if x.is_int4 else self._types[x.dtype]
+        return packer.table("Tensor", **fields, type=kind, has_rank=True)
 
-    def quantization(self, parameters: Quantization) -> int:
+    def block_scales(self, x: Array, parameters: Quantization) -> int:
+        shape, name = self.packer.ints(parameters.scale.shape), self.packer.string(self.unique_name(x))
+        buffer = self.small_buffer(parameters.scale.astype("<f2").tobytes())
+        return self.packer.table("Tensor", shape=shape, name=name, buffer=buffer, type=TensorType["FLOAT16"])
+
+    def quantization(self, x: Array, parameters: Quantization) -> int:
         packer, count = self.packer, parameters.scale.size
+        if size := parameters.block_size:
+            kind = "BlockwiseQuantization"
+            details = packer.table(kind, scales=self._scale_indices[x], zero_points=-1, block_size=size)
+            return packer.table("QuantizationParameters", details=details, details_type=QuantizationDetails[kind])
         return packer.table(
             "QuantizationParameters",
             scale=packer.vector(parameters.scale.astype("<f4").tobytes(), count),
@@ -202,11 +218,11 @@ class _Layout:
             return self.small_buffer(_string_buffer(constant.value().ravel().tolist()))
         size = byte_size(x)
         if size <= SMALL_BYTES:
-            return self.small_buffer(constant.value().tobytes())
+            return self.small_buffer((packed_int4(constant.value()) if x.is_int4 else constant.value()).tobytes())
         constant = self.first_copies[constant].constant or constant
         if constant not in self._buffer_indices:
             start = (self.end + 4 + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT  # its length goes just before it
-            self.large.append((constant, start, size))
+            self.large.append((Deferred(packed_int4, [constant]) if x.is_int4 else constant, start, size))
             self.end = start + size
             self._buffer_indices[constant] = len(self.buffers)
             if self.outside_from is not None:

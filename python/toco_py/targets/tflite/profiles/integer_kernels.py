@@ -1,4 +1,4 @@
-"""What LiteRT's 8-bit kernels ask of their operands."""
+"""What LiteRT's integer kernels ask of their operands."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from toco_py.ops import activations, blocks, elementwise, image, indexing, linea
 from toco_py.ops.activations import core_op
 from toco_py.ops.quantization import FakeQuant
 from toco_py.options import Options
-from toco_py.quantize.kernels import FREE, SAME, IntegerKernels
+from toco_py.quantize.kernels import FREE, SAME, IntegerKernels, Rule
 from toco_py.quantize.scales import QuantParams
+from toco_py.quantize.schemes import Scheme
 from toco_py.targets.tflite.file.min_runtime import is_older
 from toco_py.targets.tflite.file.versions import FIRST_WITH_PER_CHANNEL_DENSE, first_runtime
+from toco_py.targets.tflite.profiles import kernel_times
 
 RULES: dict[type, str | QuantParams] = {
     **dict.fromkeys([linear.Conv, linear.ConvTranspose, linear.Dense, FakeQuant], FREE),
@@ -31,15 +33,22 @@ RULES: dict[type, str | QuantParams] = {
 INT8_ONLY = [linear.MatMul, activations.Gelu, activations.Elu, elementwise.Abs, elementwise.Exp]
 # These kernels exist, but a variance or a logarithm in 8 bits ruins a model, so they are for when float is forbidden.
 LAST_RESORT = [elementwise.Rsqrt, elementwise.SquaredDifference, elementwise.Log]
+WITHOUT_INT16 = {
+    *(activations.HardSwish, activations.LogSoftmax, activations.Elu, activations.Gelu, activations.PRelu),
+    *(elementwise.SquaredDifference, reductions.ArgMax, reductions.ArgMin),
+    *(blocks.DepthToSpace, blocks.SpaceToDepth, FakeQuant),
+}
+INT16_FRACTION = QuantParams.symmetric16(2**-15)  # of each kernel whose output has fixed parameters
 FIRST_WITH_PER_CHANNEL_HYBRID_DENSE = (2, 17, 0)  # earlier runtimes give zeros
 
 
 def integer_kernels(options: Options) -> IntegerKernels:
     rules = dict(RULES)
-    if options.inference_type == "INT8":
+    if options.inference_type != "UINT8":
         rules |= dict.fromkeys(INT8_ONLY + LAST_RESORT * options.integer_only, FREE)
+    widens_per_channel = not is_older(options, first_runtime("DEQUANTIZE", 5))
 
-    def rule(operator: Operator) -> str | QuantParams | None:
+    def int8_rule(operator: Operator) -> Rule:
         op, inputs = core_op(operator), operator.inputs
         if isinstance(op, linear.Layer) and not (inputs[1].constant and inputs[2].constant):
             return None
@@ -47,14 +56,50 @@ def integer_kernels(options: Options) -> IntegerKernels:
             return None
         return rules.get(type(op))
 
+    def int16_rule(operator: Operator) -> Rule:
+        found = None if type(core_op(operator)) in WITHOUT_INT16 else int8_rule(operator)
+        return INT16_FRACTION if isinstance(found, QuantParams) else found
+
+    def rule(operator: Operator) -> Rule:
+        """Where float is forbidden, an 8-bit kernel stands in for a missing 16-bit one."""
+        if options.inference_type != "INT16":
+            return int8_rule(operator)
+        return int16_rule(operator) or (int8_rule(operator) if options.integer_only else None)
+
     def is_hybrid(layer: Operator) -> bool:
+        """A depthwise convolution gives wrong results with one scale."""
         op = core_op(layer)
         if isinstance(op, linear.Conv):
-            return layer.inputs[0].rank == 4 and (op.groups == 1 or layer.inputs[1].shape[2] == 1)
+            is_depthwise = layer.inputs[1].shape[-2] == 1
+            return layer.inputs[0].rank == 4 and (op.groups == 1 or (is_depthwise and not options.per_tensor))
         return isinstance(op, linear.Dense)
 
     def per_channel(layer: Operator, has_float_data: bool) -> bool:
         first = FIRST_WITH_PER_CHANNEL_HYBRID_DENSE if has_float_data else FIRST_WITH_PER_CHANNEL_DENSE
-        return not (is_older(options, first) and isinstance(core_op(layer), linear.Dense))
+        return not options.per_tensor and not (is_older(options, first) and isinstance(core_op(layer), linear.Dense))
 
-    return IntegerKernels(rule, is_hybrid, per_channel, not is_older(options, first_runtime("DEQUANTIZE", 5)))
+    fallbacks = {Scheme.DYNAMIC, Scheme.WEIGHTS, Scheme.FLOAT16, Scheme.FLOAT}
+    if options.inference_type == "INT8" and not is_older(options, first_runtime("RSQRT", 3)):
+        fallbacks.add(Scheme.INT16)
+    return IntegerKernels(
+        rule=rule,
+        int16_rule=int16_rule,
+        fallbacks=frozenset(fallbacks),
+        is_hybrid=is_hybrid,
+        takes_int4=_takes_int4,
+        per_channel=per_channel,
+        widens_per_channel=widens_per_channel,
+        time=kernel_times.time,
+        conversion_time=kernel_times.CONVERSION,
+    )
+
+
+def _takes_int4(operator: Operator, has_float_data: bool) -> bool:
+    """Two weights share a byte, and each row must start with a new one."""
+    op = core_op(operator)
+    if isinstance(op, indexing.Gather):
+        table = operator.inputs[0]
+        return table.rank == 2 and op.axis == 0 and table.static_shape[1] % 2 == 0
+    if isinstance(op, linear.Dense):
+        return operator.inputs[1].static_shape[0] % 2 == 0
+    return isinstance(op, linear.Conv) and not has_float_data

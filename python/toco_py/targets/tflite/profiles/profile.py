@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from toco_py.ir.model import Model
+from toco_py.options import Options
 from toco_py.passes.profile import Profile
 from toco_py.targets.target import Runtime
 from toco_py.targets.tflite.accelerator import Accelerator
 from toco_py.targets.tflite.subgraph import FilePass
 
+if TYPE_CHECKING:
+    from toco_py.quantize.kernels import IntegerKernels
+
 ModelPass: TypeAlias = "Callable[[Model], Model]"
+
+
+def litert_integer_kernels(options: Options) -> IntegerKernels:
+    """Imports the quantiser only when it is needed."""
+    from toco_py.targets.tflite.profiles.integer_kernels import integer_kernels
+
+    return integer_kernels(options)
 
 
 class TFLiteProfile(NamedTuple):
@@ -23,3 +34,5 @@ class TFLiteProfile(NamedTuple):
     file_passes: Sequence[FilePass]  # on builtin operators
     accelerator: Accelerator | None
     runtime: Runtime  # for validation
+    # For the quantiser, which runs between `legal` and `late_passes`: the kernels, the schemes and their speed.
+    integer_kernels: Callable[[Options], IntegerKernels] = litert_integer_kernels

@@ -1,0 +1,150 @@
+"""Rounds a layer's weights so that the errors cancel on typical data.
+
+Each weight takes up the error of those before it, as far as their inputs are correlated (GPTQ, by Frantar et al., in
+the form that needs one Cholesky factorisation). The bias takes up the shift of the mean.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from toco_py.ir import dtypes
+from toco_py.ir.constants import Constant
+from toco_py.ir.dtypes import DType
+from toco_py.ir.model import Array, Operator, Quantization
+from toco_py.ops import windows
+from toco_py.ops.activations import core_op
+from toco_py.ops.linear import Conv
+
+# The covariance takes the square of a layer's inputs in memory. With 8 bits, wide layers are accurate without it.
+MAX_INPUTS = {4: 4608, 8: 1536}
+MIN_ROWS = 128  # that are drawn from each sample
+BATCH_ROWS = 512  # fewer make the matrix product slow
+MIN_DAMPING = 0.01
+STRIP = 64  # this many inputs pass their errors on in one matrix product
+
+
+class RoundedLayer(NamedTuple):
+    weights: Array  # a quantised constant
+    bias: np.ndarray
+
+    def real_weights(self) -> np.ndarray:
+        assert self.weights.quantization is not None
+        return self.weights.quantization.real(self.weights.value)
+
+
+class InputMoments:
+    """The mean and covariance of what a dense layer or a convolution multiplies by its weights, for each group."""
+
+    def __init__(self, layer: Operator, bits: int, has_covariance: bool) -> None:
+        self.op, self.shape = core_op(layer), layer.inputs[1].static_shape
+        self.width = math.prod(self.shape[:-1])
+        self.has_covariance = has_covariance and self.width <= MAX_INPUTS[bits]
+        self.rows = 0
+        self._sums = self._products = np.zeros((), np.float32)
+        self._origin: np.ndarray | None = None  # near the mean, so that float32 keeps the variance
+        self._batch: list[np.ndarray] = []
+        self._random = np.random.default_rng(0)
+
+    def add(self, data: np.ndarray) -> None:
+        if data.size:
+            self._batch.append(self._some_rows(data))
+        if sum(rows.shape[1] for rows in self._batch) >= BATCH_ROWS:
+            self._flush()
+
+    def mean_and_covariance(self) -> tuple[np.ndarray, np.ndarray | None] | None:
+        """As [groups, 1, inputs] and [groups, inputs, inputs]."""
+        self._flush()
+        if self._origin is None or not np.isfinite(self._products).all() or not np.isfinite(self._sums).all():
+            return None
+        offset = self._sums / self.rows
+        covariance = self._products / self.rows - offset.swapaxes(1, 2) * offset if self.has_covariance else None
+        return self._origin + offset, covariance
+
+    def _flush(self) -> None:
+        if not self._batch:
+            return
+        rows, self._batch = np.concatenate(self._batch, 1), []
+        if self._origin is None:
+            self._origin = rows.mean(1, keepdims=True)
+        rows -= self._origin
+        self.rows += rows.shape[1]
+        self._sums = self._sums + rows.sum(1, keepdims=True)
+        if self.has_covariance:
+            self._products = self._products + rows.swapaxes(1, 2) @ rows
+
+    def _some_rows(self, data: np.ndarray) -> np.ndarray:
+        op, window = self.op, self.shape[:-2]
+        if not isinstance(op, Conv):
+            rows = data.reshape(-1, self.width)
+            return rows[None, self._drawn(len(rows))]
+        extents = windows.dilated(window, op.dilations)
+        counts = (len(data), *windows.static_output_sizes(op.padding, data.shape[1:-1], extents, op.strides))
+        data = windows.pad_spatial(data, windows.resolve(op.padding, data.shape[1:-1], extents, op.strides))
+        images, *corners = np.unravel_index(self._drawn(math.prod(counts))[:, None], counts)
+        offsets = np.indices(window).reshape(len(window), -1)
+        places = [at * s + offset * d for at, offset, s, d in zip(corners, offsets, op.strides, op.dilations)]
+        groups = data.shape[-1] // self.shape[-2]
+        patches = data[(images, *places)].reshape(len(images), offsets.shape[1], groups, self.shape[-2])
+        return np.asarray(patches.transpose(2, 0, 1, 3).reshape(groups, len(images), self.width))
+
+    def _drawn(self, count: int) -> np.ndarray:
+        wanted = max(MIN_ROWS, self.width // 4)
+        return np.arange(count) if count <= wanted else self._random.choice(count, wanted, replace=False)
+
+
+def round_layer(
+    layer: Operator, quantization: Quantization, dtype: DType, moments: InputMoments | None
+) -> RoundedLayer:
+    """Without moments, each weight goes to its nearest level."""
+    weights, bias = layer.inputs[1].value, layer.inputs[2].value
+    levels = quantization.stored(weights, dtype)
+    if moments and (found := moments.mean_and_covariance()):
+        mean, covariance = found
+
+        def by_group(values: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(values, weights.shape).reshape(moments.width, len(mean), -1).swapaxes(0, 1)
+
+        if covariance is not None and dtype == dtypes.int8:
+            steps, _ = quantization.broadcasting(weights.ndim)
+            limits = (-127, 127) if quantization.bits == 8 else (-8, 7)
+            rounded = _compensated(by_group(weights), by_group(steps), limits, covariance, moments.rows)
+            levels = rounded.swapaxes(0, 1).reshape(weights.shape)
+        bias = bias - (mean @ by_group(quantization.real(levels) - weights)).ravel()
+    stored = Array(dtype, weights.shape, Constant(levels), layer.inputs[1].name)
+    stored.quantization = quantization
+    return RoundedLayer(stored, bias)
+
+
+def _compensated(
+    weights: np.ndarray, steps: np.ndarray, limits: tuple[int, int], covariance: np.ndarray, rows: int
+) -> np.ndarray:
+    """Of [groups, inputs, outputs]. The inputs that vary most go first, while others are left to make up for them."""
+    width = weights.shape[1]
+    order = np.argsort(-np.einsum("gii->i", covariance), kind="stable")
+    feedback = _feedback(covariance[:, order[:, None], order], rows)
+    weights, steps = weights[:, order], steps[:, order]
+    errors, levels = np.zeros_like(weights), np.empty(weights.shape, np.int8)
+    for start in range(0, width, STRIP):
+        strip = slice(start, start + STRIP)
+        targets = weights[:, strip] + feedback[:, strip, :start] @ errors[:, :start]
+        for at in range(start, min(start + STRIP, width)):
+            target = targets[:, at - start] + (feedback[:, at, None, start:at] @ errors[:, start:at])[:, 0]
+            levels[:, order[at]] = level = np.rint(target / steps[:, at]).clip(*limits)
+            errors[:, at] = weights[:, at] - level * steps[:, at]
+    return levels
+
+
+def _feedback(covariance: np.ndarray, rows: int) -> np.ndarray:
+    """[group, i, j] is the share of input j's error that a later input i takes up."""
+    width = covariance.shape[1]
+    variances = np.einsum("gii->gi", covariance).clip(0)
+    # Few rows show correlations that other data does not have.
+    damping = (MIN_DAMPING + width / rows / 4) * (variances + variances.mean(1, keepdims=True) / 4) + 1e-20
+    damped = covariance.astype(np.float64)
+    damped[:, range(width), range(width)] = variances + damping
+    upper = np.linalg.cholesky(damped[:, ::-1, ::-1])[:, ::-1, ::-1]
+    return np.ascontiguousarray((upper / np.einsum("gii->gi", upper)[:, None]).swapaxes(1, 2), np.float32)

@@ -1,0 +1,209 @@
+"""Quantises each signature, measures the result on the samples, and spends precision until the error is small."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from threadpoolctl import threadpool_limits
+
+from toco_py.analysis.liveness import live_operators, pruned
+from toco_py.errors import AccuracyError, listed
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array, Graph, Model, Operator, Signature
+from toco_py.ops.activations import core_op
+from toco_py.ops.linear import Layer
+from toco_py.quantize import embeddings, storage
+from toco_py.quantize.calibrated import CalibratedGraph
+from toco_py.quantize.calibration import SampleSet
+from toco_py.quantize.measurement import Reference, decibels, measured_tensors
+from toco_py.quantize.regions import is_real
+from toco_py.quantize.schemes import Scheme
+from toco_py.quantize.selection import Plan, Selector
+from toco_py.quantize.sensitivity import Sensitivity
+from toco_py.quantize.settings import Settings
+from toco_py.quantize.tensor_params import label
+from toco_py.samples import Samples
+
+TARGET_SNR, DEFAULT_MIN_SNR = 20.0, 10.0
+ALL_INT8_SNR = 15.0  # some accelerators take only int8, so an integer-only model that reaches this gets no int16
+MARGIN = 0.85  # of the noise budget, since the estimates are rough
+MAX_TRIALS = 3
+BACKWARD_PASSES = 12
+# The most harmful weights get twice the bits, while that adds at most this share to the bytes of all weights.
+MAX_GROWTH = {8: 0.03, 4: 0.08}
+MIN_WEIGHT_NOISE = 0.02  # as a share of the budget, for which that is worth it
+
+
+def quantize_signatures(model: Model, settings: Settings, presets: embeddings.Presets) -> Model:
+    data = settings.options.calibration_data
+    if data is None:
+        graphs = (CalibratedGraph(signature, model, None, settings, presets) for signature in model)
+        return [signature._replace(graph=each.build(each.requested)) for signature, each in zip(model, graphs)]
+    samples = Samples(data, model, "--calibration_data")
+    with threadpool_limits(1):  # BLAS threads spin while they wait, which is five times slower on a busy machine
+        return [_Search(signature, model, samples, settings, presets).run() for signature in model]
+
+
+class _Search:
+    def __init__(
+        self, signature: Signature, model: Model, samples: Samples, settings: Settings, presets: embeddings.Presets
+    ) -> None:
+        self.settings, self.model, self.presets = settings, model, presets
+        self.samples = SampleSet(samples, signature, settings.options.progress)
+        graph, measured = signature.graph, measured_tensors(signature.graph)
+        outputs = [*graph.outputs, *(x for x in measured if x not in graph.outputs)]
+        self.signature = signature._replace(graph=Graph(graph.inputs, outputs, graph.operators))
+        self.positions = [outputs.index(x) for x in measured]
+        names = [*signature.output_names, *map(label, outputs[len(graph.outputs) :])]
+        self.names = [names[at] for at in self.positions]
+        self.min_snr = DEFAULT_MIN_SNR if settings.options.min_snr is None else settings.options.min_snr
+        self.budget = 10 ** (-min(max(TARGET_SNR, self.min_snr), 300) / 10)
+        self.reference = Reference(self._measured_part(self.signature.graph), self.samples.checking("measuring"))
+
+    def run(self) -> Signature:
+        calibrated = CalibratedGraph(self.signature, self.model, self.samples, self.settings, self.presets)
+        has_choice = not calibrated.is_trained and any(self._alternatives(calibrated, ()).values())
+        if self.settings.options.integer_only or not has_choice:
+            graph, noise = self._trial(calibrated, calibrated.requested)
+            enough = ALL_INT8_SNR if self.settings.options.min_snr is None else self.min_snr
+            has_choice &= decibels(max(noise, default=0)) < enough
+        if has_choice:
+            selector = self._selector(calibrated)
+            schemes = selector.within(MARGIN * self.budget).schemes
+            # In float, a gate that was taken apart only costs time.
+            if closed := {gate for layer, gate in calibrated.gates.items() if schemes[layer] is not Scheme.INT8}:
+                closed |= self._gates_left_whole(calibrated)
+                calibrated = CalibratedGraph(
+                    self.signature, self.model, self.samples, self.settings, self.presets, closed
+                )
+                selector = self._selector(calibrated)
+            graph, noise = self._best_trial(calibrated, selector)
+        snr = {name: decibels(each) for name, each in zip(self.names, noise)}
+        if snr and min(snr.values()) < self.min_snr:
+            raise self._too_inaccurate(calibrated, snr)
+        return self.signature._replace(graph=pruned(graph, range(calibrated.output_count)), snr_db=snr)
+
+    def _gates_left_whole(self, calibrated: CalibratedGraph) -> set[Operator]:
+        return set(self.signature.graph.operators).difference(calibrated.gates.values())
+
+    def _best_trial(self, calibrated: CalibratedGraph, selector: Selector) -> tuple[Graph, Sequence[float]]:
+        """Where the measured noise is over the budget, the estimates were too low by that ratio."""
+        trials: list[tuple[Graph, Sequence[float]]] = []
+        plans: list[Plan] = []
+        budget = MARGIN * self.budget
+        while len(plans) < MAX_TRIALS and (plan := selector.within(budget)) not in plans:
+            if plans and not self._is_allowed(plan):
+                break
+            plans.append(plan)
+            trials.append(self._trial(calibrated, plan.schemes))
+            if (worst := max(trials[-1][1], default=0)) <= self.budget:
+                break
+            budget = MARGIN * min(budget, plan.noise) * self.budget / worst
+        if not self._is_allowed(plans[0]):
+            return self._trial(calibrated, calibrated.requested)
+        best = min(trials, key=lambda trial: max(trial[1], default=0))
+        if decibels(max(best[1], default=0)) < self.min_snr and self._is_allowed(plan := selector.most_accurate()):
+            best = min(best, self._trial(calibrated, plan.schemes), key=lambda trial: max(trial[1]))
+        return best
+
+    def _is_allowed(self, plan: Plan) -> bool:
+        """A model that stays float altogether is no answer to a high --min_snr."""
+        return self.min_snr <= TARGET_SNR or any(scheme is not Scheme.FLOAT for scheme in plan.schemes.values())
+
+    def _trial(self, calibrated: CalibratedGraph, schemes: Mapping[Operator, Scheme]) -> tuple[Graph, Sequence[float]]:
+        graph = calibrated.build(schemes)
+        (whole,) = storage.store_as_integers([self.signature._replace(graph=self._measured_part(graph))], self.settings)
+        return graph, self.reference.noise(whole.graph, self.samples.checking("checking"))
+
+    def _measured_part(self, graph: Graph) -> Graph:
+        outputs = [graph.outputs[at] for at in self.positions]
+        return Graph(graph.inputs, outputs, live_operators(graph.operators, outputs))
+
+    def _sensitivity(self, calibrated: CalibratedGraph) -> Sensitivity:
+        tensors = calibrated.tensor_params(calibrated.requested)
+        operands = (o.inputs[:1] if isinstance(core_op(o), Layer) else o.inputs for o in calibrated.candidates)
+        arrays = [*calibrated.integer_io, *(x for each in operands for x in each)]
+        arrays += [y for operator in calibrated.candidates for y in operator.outputs]
+        params = {x: tensors[x] for x in arrays if is_real(x) and x.splat is None}
+        graph, count = self._measured_part(calibrated.graph), min(len(self.samples.checked), BACKWARD_PASSES)
+        repeats = max(BACKWARD_PASSES // 2 // count, 1)  # each pass has other random gradients
+        energies = {y: energy * repeats for y, energy in zip(graph.outputs, self.reference.energies(count)) if energy}
+        sensitivity = Sensitivity(graph, params, calibrated.rounded)
+        samples = self.samples.progress(self.samples.checked[:count] * repeats, "finding sensitive operators")
+        sensitivity.measure(samples, energies)
+        return sensitivity
+
+    def _selector(self, calibrated: CalibratedGraph) -> Selector:
+        sensitivity, halved = self._sensitivity(calibrated), []
+        for layer in self._most_harmful_weights(calibrated, sensitivity):
+            if _bits(calibrated.rounded[layer].weights) == 4:
+                calibrated.round_to_int8(layer)
+                sensitivity.of_constants[layer] /= 256
+            else:
+                halved.append(layer)
+        alternatives = {o: schemes for o, schemes in self._alternatives(calibrated, halved).items() if schemes}
+        requested, kernels = calibrated.requested, self.settings.kernels
+        return Selector(
+            calibrated.graph, requested, alternatives, calibrated.integer_io, sensitivity, kernels, calibrated.sizes
+        )
+
+    def _most_harmful_weights(self, calibrated: CalibratedGraph, sensitivity: Sensitivity) -> list[Operator]:
+        weights = {layer: rounded.weights for layer, rounded in calibrated.rounded.items()}
+        size = {layer: x.static_size() * _bits(x) / 8 for layer, x in weights.items()}
+        room = MAX_GROWTH[self.settings.options.weight_bits] * sum(size.values())
+        readers, chosen = Counter(weights.values()), []
+        is_short = sum(sensitivity.of_constants.values()) > self.budget / 2
+        for layer in sorted(weights, key=lambda layer: -sensitivity.of_constants[layer] / size[layer]):
+            is_harmful = is_short or sensitivity.of_constants[layer] > MIN_WEIGHT_NOISE * self.budget
+            if is_harmful and size[layer] <= room and readers[weights[layer]] == 1:
+                room -= size[layer]
+                chosen.append(layer)
+        return chosen
+
+    def _alternatives(self, calibrated: CalibratedGraph, halved: Sequence[Operator]) -> dict[Operator, list[Scheme]]:
+        """For each operator that has a choice: the schemes that it may have besides the requested one."""
+        kernels = self.settings.kernels
+        if self.settings.options.integer_only or Scheme.FLOAT not in kernels.fallbacks:
+            widens = Scheme.INT16 in kernels.fallbacks and self.settings.dtype == dtypes.int8
+            return {o: [Scheme.INT16] for o in calibrated.candidates if widens and kernels.int16_rule(o)}
+        alternatives = {operator: [Scheme.FLOAT] for operator in calibrated.candidates}
+        for layer, rounded in calibrated.rounded.items():
+            if layer in calibrated.gates or rounded.weights.static_size() < storage.MIN_ELEMENTS:
+                continue
+            schemes = storage.weight_schemes(layer, rounded.weights, kernels, calibrated.sizes)
+            can_halve = layer in halved and Scheme.FLOAT16 in kernels.fallbacks and storage.halved(layer.inputs[1])
+            if not schemes and _bits(rounded.weights) == 8:
+                schemes = [Scheme.FLOAT]
+            alternatives[layer] = [*schemes, Scheme.FLOAT16] if can_halve else schemes
+        return alternatives
+
+    def _too_inaccurate(self, calibrated: CalibratedGraph, snr: Mapping[str, float]) -> AccuracyError:
+        options, sensitivity = self.settings.options, self._sensitivity(calibrated)
+        harm: dict[str, float] = defaultdict(float)
+        for x, noise in sensitivity.of_tensor.items():
+            harm[x.producer.source if x.producer else x.name] += noise
+        for operator, noise in sensitivity.of_constants.items():
+            harm[operator.source] += noise
+        remedies = {
+            "adding TFLITE_BUILTINS to --target_ops, so that sensitive operators stay float": options.integer_only,
+            "--inference_type INT16": self.settings.dtype.itemsize == 1,
+            "float inputs and outputs": bool(calibrated.integer_io) and not options.integer_only,
+            "--weight_bits 8": options.weight_bits == 4,
+            "leaving out --per_tensor": options.per_tensor,
+            "--keep_float for those nodes": not options.integer_only,
+            "more typical samples": True,
+        }
+        name = min(snr, key=snr.__getitem__)
+        worst = sorted(harm, key=lambda node: -harm[node])[:3]
+        return AccuracyError(
+            f"quantising ruins the model: {name!r} has a signal-to-noise ratio of {snr[name]:.1f} dB on the calibration"
+            f" samples, and --min_snr is {self.min_snr:g}."
+            + (f" The most noise comes from {listed(worst)}." if worst else "")
+            + f" Try {'; or '.join(text for text, applies in remedies.items() if applies)}."
+        )
+
+
+def _bits(weights: Array) -> int:
+    assert weights.quantization is not None
+    return weights.quantization.bits
