@@ -1,9 +1,11 @@
-"""Regenerate third_party/ from the installed tensorflow and ai-edge-litert packages."""
+"""Regenerate third_party/ from the installed tensorflow, ai-edge-litert and mediapipe packages."""
 
 from __future__ import annotations
 
+import importlib.metadata
 import inspect
 import re
+import runpy
 import zlib
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,8 @@ FOLDER = Path(__file__).parent.parent / "third_party"
 TFLITE_ENUMS = ["BuiltinOperator", "TensorType", "QuantizationDetails"]
 TFLITE_TABLES = ["Model", "SubGraph", "Tensor", "Operator", "OperatorCode", "Buffer", "QuantizationParameters"]
 TFLITE_TABLES += ["SignatureDef", "TensorMap", "Metadata", "BlockwiseQuantization"]
+METADATA_ENUMS = ["AssociatedFileType", "ColorSpaceType", "BoundingBoxType", "CoordinateType", "ContentProperties"]
+METADATA_ENUMS += ["ProcessUnitOptions", "Activation"]
 STRUCT_CODES = {"Bool": "?", "Int8": "b", "Uint8": "B", "Int32": "i", "Uint32": "I", "Int64": "q", "Uint64": "Q"}
 STRUCT_CODES |= {"Float32": "f", "UOffsetTRelative": "offset"}
 
@@ -53,31 +57,51 @@ def tensorflow_op_defs() -> bytes:
     return ops.SerializeToString(deterministic=True)
 
 
-def tflite_schema() -> str:
-    from ai_edge_litert import schema_py_generated as schema
+def members(schema: dict[str, Any], enum: str) -> dict[str, int]:
+    return {name: value for name, value in vars(schema[enum]).items() if not name.startswith("_")}
 
-    def members(enum: str) -> dict[str, int]:
-        return {name: value for name, value in vars(getattr(schema, enum)).items() if not name.startswith("_")}
 
-    def fields(table: str) -> dict[str, tuple[int, str]]:
-        found = {}
-        for name, function in vars(schema).items():
-            if name.startswith(f"{table}Add") and inspect.isfunction(function):
-                kind, slot = re.findall(r"Prepend(\w+)Slot\((\d+)", inspect.getsource(function))[0]
-                field = re.sub(r"(?<!^)(?=[A-Z])", "_", name.removeprefix(f"{table}Add")).lower()
-                found[field] = (int(slot), STRUCT_CODES[kind])
-        return found
+def fields(schema: dict[str, Any], table: str) -> dict[str, tuple[int, str]]:
+    found = {}
+    for name, function in schema.items():
+        if name.startswith(f"{table}Add") and inspect.isfunction(function):
+            kind, slot = re.findall(r"Prepend(\w+)Slot\((\d+)", inspect.getsource(function))[0]
+            field = re.sub(r"(?<!^)(?=[A-Z])", "_", name.removeprefix(f"{table}Add")).lower()
+            found[field] = (int(slot), STRUCT_CODES[kind])
+    return found
 
-    options = {name: tag for name, tag in members("BuiltinOptions").items() if tag}
-    tables = {enum: members(enum) for enum in TFLITE_ENUMS} | {"BuiltinOptions": options}
-    tables["FIELDS"] = {table: fields(table) for table in [*TFLITE_TABLES, *options]}
-    lines = ['"""The TFLite schema: enums, and the slot and type of each field. Generated; do not edit."""']
+
+def as_module(title: str, tables: dict[str, Any]) -> str:
+    lines = [f'"""{title}: enums, and the slot and type of each field. Generated; do not edit."""']
     for name, table in tables.items():
         lines += ["", f"{name} = {{", *(f"    {key!r}: {value!r}," for key, value in table.items()), "}"]
     return "\n".join(lines) + "\n"
+
+
+def tflite_schema() -> str:
+    from ai_edge_litert import schema_py_generated
+
+    schema = vars(schema_py_generated)
+    options = {name: tag for name, tag in members(schema, "BuiltinOptions").items() if tag}
+    tables = {enum: members(schema, enum) for enum in TFLITE_ENUMS} | {"BuiltinOptions": options}
+    tables["FIELDS"] = {table: fields(schema, table) for table in [*TFLITE_TABLES, *options]}
+    return as_module("The TFLite schema", tables)
+
+
+def tflite_metadata_schema() -> str:
+    schema = {}
+    for name in ("metadata_schema", "image_segmenter_metadata_schema"):  # by path: MediaPipe itself need not start
+        path = importlib.metadata.distribution("mediapipe").locate_file(
+            f"mediapipe/tasks/metadata/{name}_py_generated.py"
+        )
+        schema |= runpy.run_path(str(path))
+    tables = {enum: members(schema, enum) for enum in METADATA_ENUMS}
+    tables["FIELDS"] = {name: fields(schema, name) for name in schema if f"{name}Start" in schema}
+    return as_module("The schema of TFLite metadata", tables)
 
 
 if __name__ == "__main__":
     (FOLDER / "tensorflow_descriptors.bin").write_bytes(zlib.compress(tensorflow_descriptors(), 9))
     (FOLDER / "tensorflow_op_defs.bin").write_bytes(zlib.compress(tensorflow_op_defs(), 9))
     (FOLDER / "tflite_schema.py").write_text(tflite_schema())
+    (FOLDER / "tflite_metadata_schema.py").write_text(tflite_metadata_schema())

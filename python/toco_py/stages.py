@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Iterator
 
+from toco_py.analysis.liveness import pruned
 from toco_py.errors import ConversionError, only_conversion_errors
 from toco_py.frontend.tensorflow import tf_export
 from toco_py.frontend.tensorflow.graph import source
@@ -45,7 +46,8 @@ class Stages:
                 )
             with self.timed("simplify"):
                 model = self._fused() if self.options.fuse_detection else self.imported
-                self.simplified = self._drawn("2_simplified", simplify(model))
+                model = simplify(model)
+                self.simplified = self._drawn("2_simplified", self._for_task(model) if self.options.task else model)
             options = self.options
             try:
                 with self.timed("prepare", pause_collector=options.calibration_data is None):
@@ -62,6 +64,17 @@ class Stages:
         if single := detection.for_one_image(self.imported, self.options):  # an open batch must be imported as 1
             self.imported = endpoints.import_model(self.source, single, self.flex_nodes)
         return self.target.fuse_detection(self.imported)
+
+    def _for_task(self, model: Model) -> Model:
+        """The outputs that the task does not read are dropped from the earlier stages too, for validation."""
+        from toco_py.targets.tflite.tasks.interface import for_task
+
+        model, (imported,) = for_task(model, self.options), self.imported
+        names = model[0].output_names
+        kept = pruned(imported.graph, [imported.output_names.index(name) for name in names])
+        self.imported = [imported._replace(graph=kept, output_names=names)]
+        self.options = self.options._replace(output_arrays=names)
+        return model
 
     def again(self, options: Options) -> Stages:
         """The same source converted to the same format with other options."""

@@ -49,7 +49,7 @@ class Conversion(Stages):
     def __init__(self, model: object, options: Options) -> None:
         super().__init__(model, options)
         self.validation: Validation | None = None  # the last one
-        self._inputs = [model, options.calibration_data]
+        self._inputs = [model, options.calibration_data, options.labels]
 
     def save(self, path: Path) -> None:
         """Write the file; for OpenVINO, NAME.xml and NAME.bin. A failure leaves existing files as they were."""
@@ -81,7 +81,9 @@ class Conversion(Stages):
         self._require_model("validated")
         data = None if validation_data is None else read("validation_data", values.samples, validation_data)
         scale = self.options.mean_values, self.options.std_values
-        if isinstance(images := self.options.calibration_data, ImageFolder) and images.is_scaled:
+        if task := self.options.task:
+            scale = task.means, task.deviations
+        elif isinstance(images := self.options.calibration_data, ImageFolder) and images.is_scaled:
             scale = images.means, images.deviations
         data = as_images(data, *scale) or data
         tolerance = None if tolerance is None else read("validation_tolerance", values.positive, tolerance)

@@ -23,7 +23,7 @@ def convert(request: Request, started: float) -> None:
 
     options = request.options._replace(progress=sys.stderr.isatty() and not request.quiet)
     paths = target_for(options).paths(request.output_file)
-    read = [request.input_file, request.validation_data, options.calibration_data]
+    read = [request.input_file, request.validation_data, options.calibration_data, options.labels]
     destinations.check([*paths, *filter(None, [request.report])], read, options.checkpoint)
     if request.validation_data:
         os.stat(request.validation_data)  # a missing file is an error now, not after converting

@@ -86,7 +86,7 @@ def _scale_validation_images(given: dict[str, UserValue]) -> None:
     if images := as_images(given.get("validation_data"), given.get("mean_values"), given.get("std_values")):
         given["validation_data"] = images
         types = [given.get(name, "FLOAT") for name in ("inference_type", "inference_input_type")]
-        if all(name.upper().startswith("FLOAT") for name in types) and "input_data_types" not in given:
+        if all(name.upper().startswith("FLOAT") for name in types) and not {"input_data_types", "task"} & set(given):
             given.pop("mean_values", None)
             given.pop("std_values", None)
 

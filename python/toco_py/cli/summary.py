@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from toco_py.api.conversion import Conversion
 from toco_py.errors import listed
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Signature
 from toco_py.ir.op_names import kind_of
+from toco_py.ir.task import ImageTask
 from toco_py.support.formatting import counted, file_size, tally
 from toco_py.targets.target import Fallback
 
@@ -20,6 +21,8 @@ def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator
     if verbose:
         yield from _details(result)
     yield from _inputs_and_outputs(result, None if verbose else MAX_LISTED)
+    if task := result.model[0].task:
+        yield _task_text(task, result.model[0])
     if result.options.quantizes:
         yield from _schemes(result)
     if snr := result.snr_db:
@@ -44,6 +47,16 @@ def _inputs_and_outputs(result: Conversion, limit: int | None) -> Iterator[str]:
             yield from [f"{side}  {name.ljust(width)}  {_type_text(x)}" for name, x in zip(names[:limit], arrays)]
             if limit and len(names) > limit:
                 yield f"{side}  and {len(names) - limit} more (--verbose lists them)"
+
+
+def _task_text(task: ImageTask, signature: Signature) -> str:
+    means, deviations = (",".join(f"{x:g}" for x in numbers) for numbers in (task.means, task.deviations))
+    scaling = f"(pixel - {means}) / {deviations}{', computed by the model' * task.takes_pixels}"
+    if (means, deviations) == ("0", "1"):
+        is_float = signature.graph.inputs[0].dtype.kind == "f"
+        scaling = "pixels of 0 to 255" + " (--mean_values and --std_values change that)" * is_float
+    roles = "".join(f"; {role} in {name}" for role, name in zip(task.roles, signature.output_names))
+    return f"Metadata of a {task.kind.lower()} with {counted(len(task.labels), 'label')}: takes {scaling}{roles}"
 
 
 def _left_on_cpu(fallbacks: Sequence[Fallback], device: str, limit: int | None) -> Iterator[str]:

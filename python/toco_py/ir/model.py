@@ -15,6 +15,7 @@ from toco_py.ir.constants import Constant
 from toco_py.ir.dims import Dim, Shape
 from toco_py.ir.dtypes import DType
 from toco_py.ir.op import Op
+from toco_py.ir.task import ImageTask
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -319,6 +320,7 @@ class Signature(NamedTuple):
     snr_db: dict[str, float] | None = None  # what the quantiser measured on its samples, by tensor
     images: frozenset[Array] = frozenset()  # the inputs and outputs that are images, if the target labels those
     channels_first: frozenset[Array] = frozenset()  # the images that are NCHW, where TensorFlow's are NHWC
+    task: ImageTask | None = None
 
 
 Model: TypeAlias = "list[Signature]"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from toco_py.ir import dims
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array, Type
-from toco_py.ir.op import Op
+from toco_py.ir.op import Bounds, BoundsOf, Op
 from toco_py.ops import windows
 from toco_py.ops.elementwise import Binary
 from toco_py.ops.operands import require
@@ -100,6 +101,9 @@ class ResizeBilinear(Resize):
             low, high = (x.take(edge(at).astype(int).clip(0, old - 1), axis) for edge in (np.floor, np.ceil))
             x = low + (high - low) * (at - np.floor(at)).reshape(-1, *[1] * (3 - axis))
         return x
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        return [bounds_of(inputs[0])]
 
 
 class ResizeNearest(Resize):

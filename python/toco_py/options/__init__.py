@@ -101,6 +101,12 @@ class Options(Table):
     fuse_detection: Switch = _switch(
         OUTPUT, "use the runtime's fused operator for Object Detection API post-processing"
     )
+    task: Option[Literal["CLASSIFIER", "DETECTOR", "SEGMENTER"], values.Task | None] = Option(
+        values.task, None, OUTPUT, "TASK", "write metadata for MediaPipe Tasks: CLASSIFIER, DETECTOR or SEGMENTER"
+    )
+    labels: Option[Path | Sequence[str], str | Sequence[str] | None] = Option(
+        values.labels, None, OUTPUT, "PATH", "the task's class names: one on each line, or a label map"
+    )
     float64_as_float32: Switch = _switch(OUTPUT, "compute float64 in float32, also where that loses digits that matter")
     min_runtime: Option[str, str | None] = Option(
         values.version, None, OUTPUT, "VERSION", "write only what this TensorFlow Lite release can load"
@@ -196,6 +202,11 @@ class Options(Table):
         """Whether the result is meant to round more coarsely than the graph does."""
         types = {self.inference_type, self.inference_input_type or "FLOAT", self.inference_output_type or "FLOAT"}
         return self.post_training_quantize or self.quantize_to_float16 or types != {"FLOAT"}
+
+    @property
+    def needs_static_inputs(self) -> str:
+        """The flag for whose sake every input size must be known, if there is one."""
+        return f"--device {self.device}" if self.device != "CPU" else "--task" if self.task else ""
 
     def exact(self) -> Options:
         """Without quantisation; these options themselves if they ask for none."""

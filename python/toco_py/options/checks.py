@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from toco_py.errors import UsageError
 from toco_py.options import Options, flag
 from toco_py.options.image_folder import ImageFolder, as_images
+from toco_py.options.tasks import for_task, task_problems
 from toco_py.options.values import INT16_OPERATORS, UserValue
 
 FOR_INTEGER_MODELS = ("calibration_data", "integer_only", "inference_output_type")
@@ -18,7 +19,7 @@ FOR_TFLITE = (
     *FOR_RANGES,
     *FOR_INTEGER_WEIGHTS,
     *("inference_type", "inference_input_type", "mean_values", "std_values"),
-    *("enable_select_tf_ops", "force_select_tf_ops", "min_runtime"),
+    *("enable_select_tf_ops", "force_select_tf_ops", "min_runtime", "task"),
 )
 
 
@@ -30,7 +31,11 @@ def make_options(keywords: Mapping[str, UserValue], note: Callable[[str], None] 
     """None stands for an option's default. `note` is told of options that have no effect."""
     options = _with_quantized_inputs(_with_operator_sets(Options(**keywords)))
     if images := as_images(options.calibration_data, options.mean_values, options.std_values):
-        options = _scaled_as(images, options)._replace(calibration_data=images)
+        options = options._replace(calibration_data=images)
+    if options.task:
+        options = for_task(options.task, options)
+    elif images:
+        options = _scaled_as(images, options)
     if options.output_format != "OPENVINO":  # whose own converter does apply means to float inputs
         options = _without_flags_that_toco_ignored(options, note)
     for problem in _problems(options):
@@ -107,6 +112,7 @@ def _problems(options: Options) -> Iterator[str]:
     yield from _input_problems(options)
     yield from _quantization_problems(options)
     yield from _precision_problems(options)
+    yield from task_problems(options)
 
 
 def _format_problems(o: Options) -> Iterator[str]:

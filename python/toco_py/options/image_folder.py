@@ -27,8 +27,7 @@ class ImageFolder:
         self.is_scaled = mean_values is not None or std_values is not None
         self.means = read("mean_values", values.each(values.number), 0 if mean_values is None else mean_values)
         self.deviations = read("std_values", values.each(values.positive), 1 if std_values is None else std_values)
-        if max(self.deviations) < 1 and max(map(abs, self.means)) <= 1:
-            raise UsageError("--mean_values and --std_values are for pixels of 0 to 255, not 0 to 1. Multiply by 255.")
+        check_pixel_scale(self.means, self.deviations)
 
     def __fspath__(self) -> str:
         return self.path
@@ -42,6 +41,11 @@ class ImageFolder:
         paths = list(_images_in(self.path))
         count = min(len(paths), MAX_IMAGES)
         return [paths[at * len(paths) // count] for at in sorted(range(count), key=lambda at: f"{at:016b}"[::-1])]
+
+
+def check_pixel_scale(means: Sequence[float], deviations: Sequence[float]) -> None:
+    if max(deviations) < 1 and max(map(abs, means)) <= 1:
+        raise UsageError("--mean_values and --std_values are for pixels of 0 to 255, not 0 to 1. Multiply by 255.")
 
 
 def as_images(data: object, mean_values: Numbers, std_values: Numbers) -> ImageFolder | None:

@@ -6,7 +6,7 @@ import math
 import operator
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from toco_py.options.table import Reader
@@ -22,6 +22,16 @@ class RnnState(NamedTuple):
     state_array: str
     back_edge_source_array: str
     size: int
+
+
+class Task(NamedTuple):
+    kind: str
+    means: tuple[float, ...] = (0,)  # of pixels from 0 to 255
+    deviations: tuple[float, ...] = (1,)
+
+    @property
+    def is_uniform(self) -> bool:
+        return len({*self.means}) == len({*self.deviations}) == 1
 
 
 INT16_OPERATORS = "EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8"
@@ -116,6 +126,19 @@ def choice(words: str) -> Reader[str]:
 inference_type = choice("FLOAT INT8 UINT8 INT16")
 operator_sets = each(choice(f"TFLITE_BUILTINS SELECT_TF_OPS TFLITE_BUILTINS_INT8 {INT16_OPERATORS}"))
 output_format = choice("TFLITE OPENVINO GRAPHVIZ_DOT")
+
+
+def task(value: UserValue) -> Task:
+    return Task(choice("CLASSIFIER DETECTOR SEGMENTER")(value))
+
+
+def labels(value: UserValue) -> str | tuple[str, ...]:
+    if isinstance(value, str | os.PathLike):
+        return path(value)
+    names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, Mapping | Set) else ()
+    if not names or not all(isinstance(name, str) and len(name.strip().splitlines()) == 1 for name in names):
+        raise ValueError("a file, or in Python a list of names of one line each")
+    return tuple(name.strip() for name in names)
 
 
 def data_type(value: UserValue) -> str:

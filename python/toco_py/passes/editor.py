@@ -49,6 +49,10 @@ class Editor:
     def edit(self, subgraph: Graph) -> Graph:
         return type(self)(subgraph).run()
 
+    def replace(self, old: Array, new: Array) -> None:
+        """From now on, operators that read `old` read `new`."""
+        self._copies[old] = new
+
     def copy_of(self, x: Array) -> Array:
         return self._copies.get(x, x)
 

@@ -29,7 +29,7 @@ def input_params(signature: Signature, dtype: DType, options: Options) -> dict[A
             if (mean, deviation) != (0, 1):
                 raise UsageError(f"the input {name!r} is not float, so its mean must be 0 and its deviation 1.")
             continue
-        are_images = isinstance(options.calibration_data, ImageFolder)
+        are_images = bool(options.task) or isinstance(options.calibration_data, ImageFolder)
         if dtype == dtypes.int16:  # it has no zero point, so images get the range that calibration finds
             if mean and not are_images:
                 raise UsageError(f"int16 has no zero point, so the mean of the input {name!r} must be 0.")

@@ -108,6 +108,13 @@ class Checker:
 
     def run(self) -> list[Values] | None:
         """The subject's results, in its runtime if possible; None if it fails."""
+        results = self._run()
+        if results and self.stages.options.task:  # which has its own types and ranks for the same values
+            pairs = [zip(got, want) for got, want in zip(results, self.reference.results)]
+            return [[np.asarray(got, want.dtype).reshape(want.shape) for got, want in each] for each in pairs]
+        return results
+
+    def _run(self) -> list[Values] | None:
         subject, validation = self.subject, self.validation
         runtime, note = usable_runtime(self.stages.target.runtime)
         if note:

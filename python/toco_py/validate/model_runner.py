@@ -72,6 +72,8 @@ class ModelRunner:
             )
 
     def _with_stored_values(self, calls: Sequence[Call], run: Callable[[list[Call]], list[Values]]) -> list[Values]:
+        if (task := self.model[0].task) and task.takes_pixels:
+            calls = [Call(at, [np.asarray(x * task.deviations + task.means, x.dtype)]) for at, (x,) in calls]
         stored = [Call(at, list(map(self._to_stored, self.model[at].graph.inputs, inputs))) for at, inputs in calls]
         return [
             list(map(self._from_stored, self.model[call.signature].graph.outputs, values))

@@ -39,6 +39,10 @@ class TFLiteTarget:
             from toco_py.quantize.pipeline import quantize
 
             model = quantize(model, self.profile.integer_kernels(options), options)
+        if options.task and not options.task.is_uniform:
+            from toco_py.targets.tflite.tasks.interface import normalize_channels
+
+            model = normalize_channels(model)
         if options.min_runtime:
             check_min_runtime(self.lower(model).requirements(), options.min_runtime)
         return model
@@ -49,7 +53,12 @@ class TFLiteTarget:
         subgraphs = select_builtins(model)
         for file_pass in self.profile.file_passes:
             subgraphs = file_pass(subgraphs)
-        return TFLiteFile(subgraphs, self.profile.accelerator)
+        file = TFLiteFile(subgraphs, self.profile.accelerator)
+        if task := model[0].task:
+            from toco_py.targets.tflite.tasks.metadata import add_metadata
+
+            add_metadata(file, model[0], task)
+        return file
 
     def paths(self, output_file: str) -> list[str]:
         return [output_file]

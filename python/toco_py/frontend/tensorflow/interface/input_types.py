@@ -55,8 +55,8 @@ def input_arrays(
         advice = _shapes_advice(found)
         example = "with sizes such as 1,224,224,3 for SHAPE (? for an open size, nothing for a scalar)"
         raise ConversionError(f"{problem}. {advice}, {example}.", [inputs[name][0] for name in unranked])
-    if options.device != "CPU":
-        found = _with_static_shapes(found, inputs, options.device)
+    if options.needs_static_inputs:
+        found = _with_static_shapes(found, inputs, options.needs_static_inputs)
     arrays = []
     for name, (dtype, shape) in found.items():
         if dtype is None:
@@ -72,7 +72,7 @@ def _shapes_advice(found: Mapping[str, Description]) -> str:
 
 
 def _with_static_shapes(
-    found: Mapping[str, Description], inputs: Mapping[str, Tensor], device: str
+    found: Mapping[str, Description], inputs: Mapping[str, Tensor], flag: str
 ) -> dict[str, Description]:
     """An open batch becomes 1. Any other open size is for the user to choose."""
     fixed = {
@@ -80,7 +80,7 @@ def _with_static_shapes(
         for name, (dtype, shape) in found.items()
     }
     if still_open := [name for name, (_, shape) in fixed.items() if None in (shape or ())]:
-        problem = f"--device {device} needs every size, but input {listed(still_open)} has an open one"
+        problem = f"{flag} needs every size, but input {listed(still_open)} has an open one"
         advice = f"{_shapes_advice(fixed)}, with a number for each ?"
         raise ConversionError(f"{problem}. {advice}.", [inputs[name][0] for name in still_open])
     return fixed

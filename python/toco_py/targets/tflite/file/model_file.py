@@ -21,12 +21,18 @@ from toco_py.targets.tflite.subgraph import Subgraph
 class TFLiteFile:
     def __init__(self, subgraphs: Sequence[Subgraph], accelerator: Accelerator | None) -> None:
         self.subgraphs, self.accelerator = subgraphs, accelerator
+        self.metadata: dict[str, bytes] = {}
+        self.attachments: dict[str, bytes] = {}  # files that the metadata names
 
     def operators(self) -> Iterator[Builtin]:
         return (operator for subgraph in self.subgraphs for operator in subgraph.operators)
 
     def write(self, files: Sequence[BinaryIO]) -> None:
-        writer.write(self.subgraphs, self._first_copies, files[0])
+        size = writer.write(self.subgraphs, self._first_copies, self.metadata, files[0])
+        if self.attachments:
+            from toco_py.targets.tflite.file.attachments import archive
+
+            files[0].write(archive(self.attachments, size))
 
     def operator_counts(self) -> Counter[str]:
         return Counter([operator.name for operator in self.operators()])

@@ -6,7 +6,7 @@ The `flatbuffers` builder must hold every byte in memory, and takes several time
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from toco_py.third_party.tflite_schema import FIELDS
 
@@ -16,7 +16,8 @@ ALIGNMENT = 16
 class Packer:
     """Builds from back to front. A position is the distance to the end; what follows the end has a negative one."""
 
-    def __init__(self) -> None:
+    def __init__(self, schema: Mapping[str, Mapping[str, tuple[int, str]]] = FIELDS) -> None:
+        self._schema = schema
         self._pieces: list[bytes] = []
         self._size = 0
         self._layouts: dict[tuple[str, ...], tuple[int, struct.Struct, list[tuple[int, int]], bool]] = {}
@@ -58,7 +59,7 @@ class Packer:
         return self._push(layout.pack(vtable - position, *values))
 
     def _add_layout(self, key: tuple[str, ...]) -> tuple[int, struct.Struct, list[tuple[int, int]], bool]:
-        schema = [FIELDS[key[0]][name] for name in key[1:]]
+        schema = [self._schema[key[0]][name] for name in key[1:]]
         codes, references = "<i", []
         offsets = [0] * (max((slot for slot, _ in schema), default=-1) + 1)
         for index, (slot, code) in enumerate(schema):

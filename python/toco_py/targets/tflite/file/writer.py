@@ -28,11 +28,13 @@ def needs_offsets(first_copies: Mapping[Constant, Array]) -> bool:
     return sum(byte_size(x) + ALIGNMENT for x in set(first_copies.values())) > MAX_INLINE_BYTES
 
 
-def write(subgraphs: Sequence[Subgraph], first_copies: Mapping[Constant, Array], file: BinaryIO) -> None:
-    """`first_copies` gives, for each large constant, the array whose buffer it shares."""
+def write(
+    subgraphs: Sequence[Subgraph], first_copies: Mapping[Constant, Array], metadata: Mapping[str, bytes], file: BinaryIO
+) -> int:
+    """`first_copies` gives, for each large constant, the array whose buffer it shares. Returns the file's size."""
     # The tables' length does not depend on the offsets in them.
-    outside_from = len(_Layout(subgraphs, first_copies, 0).tables) if needs_offsets(first_copies) else None
-    layout = _Layout(subgraphs, first_copies, outside_from)
+    outside_from = len(_Layout(subgraphs, first_copies, metadata, 0).tables) if needs_offsets(first_copies) else None
+    layout = _Layout(subgraphs, first_copies, metadata, outside_from)
     file.write(layout.tables)
     written = 0
     for constant, start, size in layout.large:
@@ -41,13 +43,18 @@ def write(subgraphs: Sequence[Subgraph], first_copies: Mapping[Constant, Array],
             file.write(chunk.data)
         written = start + size
     file.write(bytes(layout.end - written))
+    return len(layout.tables) + layout.end
 
 
 class _Layout:
     """The packed tables, and where each large constant lies after them."""
 
     def __init__(
-        self, subgraphs: Sequence[Subgraph], first_copies: Mapping[Constant, Array], outside_from: int | None
+        self,
+        subgraphs: Sequence[Subgraph],
+        first_copies: Mapping[Constant, Array],
+        metadata: Mapping[str, bytes],
+        outside_from: int | None,
     ) -> None:
         self.packer = packer = Packer()
         self.outside_from, self.first_copies = outside_from, first_copies
@@ -80,15 +87,15 @@ class _Layout:
             operator_codes=packer.tables([self.operator_code(*code) for code in self.codes]),
             subgraphs=packer.tables(tables),
             description=packer.string("toco-py"),
-            metadata=packer.tables(self.metadata()),
+            metadata=packer.tables(self.metadata(metadata)),
             buffers=packer.tables(self.buffers),
             signature_defs=packer.tables(signatures),
         )
         self.tables = packer.finish(root, b"TFL3")
         self.end += ALIGNMENT if self.large else 0  # XNNPACK may read a little past a tensor
 
-    def metadata(self) -> list[int]:
-        entries = {"min_runtime_version": ".".join(map(str, self.oldest_runtime)).encode().ljust(16, b"\0")}
+    def metadata(self, others: Mapping[str, bytes]) -> list[int]:
+        entries = {"min_runtime_version": ".".join(map(str, self.oldest_runtime)).encode().ljust(16, b"\0"), **others}
         if self.outside_from is not None:
             entries["buffer_location"] = b"outside flatbuffers"
         packer = self.packer

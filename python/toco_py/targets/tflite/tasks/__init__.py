@@ -1,0 +1,1 @@
+"""--task: the inputs, outputs and metadata that MediaPipe Tasks and Android Studio expect."""
