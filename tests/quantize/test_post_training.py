@@ -135,13 +135,12 @@ def test_a_mask_that_calibration_never_saw_still_works():
     assert decibels(case, calibrated(case, samples=[[x, np.ones(12, np.int32)] for x in SAMPLES])) > 25
 
 
-def test_operators_without_a_kernel_stay_float_or_are_refused():
+def test_operators_without_a_kernel_stay_float_or_become_tables():
     case = Case(lambda x: conv(tf.sin(conv(x, 8), "wave"), 4), X)
     result = calibrated(case)
     assert [operator.source for operator in left_in_float(result.model)] == ["wave"]
     assert decibels(case, result) > 30
-    with pytest.raises(ConversionError, match=r"Sin \(node 'wave'\)"):
-        calibrated(case, integer_only=True)
+    assert decibels(case, calibrated(case, integer_only=True)) > 30
 
 
 @pytest.mark.parametrize(

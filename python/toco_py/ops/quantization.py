@@ -5,6 +5,8 @@ In a quantised model every op keeps its meaning in real numbers; `Array.quantiza
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from toco_py.ir import dtypes
@@ -33,6 +35,15 @@ class Requantize(Unary):
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x
+
+
+class Tabulated(Unary):
+    """Any function of one number, which is written as a table with an entry for each stored value."""
+
+    function: Callable[[np.ndarray], np.ndarray]
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return self.function(x)
 
 
 class QuantizedLookup(Op):

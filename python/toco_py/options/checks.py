@@ -58,10 +58,11 @@ def _with_operator_sets(options: Options) -> Options:
         if options.inference_type not in ("FLOAT", "INT16"):
             raise UsageError(f"--target_ops {INT16_OPERATORS} needs --inference_type INT16. Leave one out.")
         options, sets = options._replace(inference_type="INT16"), sets | {"TFLITE_BUILTINS_INT8"}
+    allows_float = options.enable_select_tf_ops or not sets.isdisjoint(["TFLITE_BUILTINS", "SELECT_TF_OPS"])
     meaning = {
         "enable_select_tf_ops": "SELECT_TF_OPS" in sets,
         "force_select_tf_ops": sets == {"SELECT_TF_OPS"},
-        "integer_only": "TFLITE_BUILTINS_INT8" in sets and "TFLITE_BUILTINS" not in sets,
+        "integer_only": "TFLITE_BUILTINS_INT8" in sets and not allows_float,
     }
     return options._replace(target_ops=None, **{keyword: True for keyword, chosen in meaning.items() if chosen})
 

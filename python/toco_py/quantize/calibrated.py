@@ -7,18 +7,19 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from toco_py.analysis.liveness import pruned
-from toco_py.errors import ConversionError
+from toco_py.errors import ConversionError, listed
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator, Signature
 from toco_py.ops.activations import core_op
 from toco_py.ops.linear import ConvTranspose, Layer
 from toco_py.ops.quantization import FakeQuant
-from toco_py.quantize import calibration, embeddings, regions, rounding, scales
+from toco_py.quantize import calibration, embeddings, regions, rounding, scales, state
 from toco_py.quantize.calibration import SampleSet, Statistics
 from toco_py.quantize.channel_groups import gates_of
 from toco_py.quantize.equalization import equalize
 from toco_py.quantize.input_params import input_params
 from toco_py.quantize.integer import IntegerGraph
+from toco_py.quantize.masks import Masks
 from toco_py.quantize.rounding import InputMoments, RoundedLayer
 from toco_py.quantize.schemes import Scheme
 from toco_py.quantize.settings import Settings
@@ -52,9 +53,10 @@ class CalibratedGraph:
         self._floors: dict[Array, float] = {}
         self._find_candidates()
         self._find_layers(model)
+        if samples is not None and dtype != dtypes.uint8 and not self.is_trained:
+            self._equalize(samples, closed_gates)
+        self._inner = {o: self._inner_candidates(o) for o in self.candidates if o.op.subgraphs}
         if samples is not None:
-            if dtype != dtypes.uint8 and not self.is_trained:
-                self._equalize(samples, closed_gates)
             model = [each._replace(graph=self.graph) if each.key == signature.key else each for each in model]
             self._calibrate(samples, compensates=len(model) == 1)  # else signatures would stop sharing their weights
         self._find_ranges(model, presets)
@@ -77,6 +79,10 @@ class CalibratedGraph:
         return {o: Scheme.INT16 if is_wide and int16_rule(o) else Scheme.INT8 for o in self.candidates}
 
     def tensor_params(self, schemes: Mapping[Operator, Scheme]) -> TensorParams:
+        """A loop or a conditional passes its scheme on to what it holds."""
+        int16_rule = self.settings.kernels.int16_rule
+        inner = {o: schemes[outer] for outer, held in self._inner.items() if outer in schemes for o in held}
+        schemes = {**schemes, **{o: scheme if int16_rule(o) else Scheme.INT8 for o, scheme in inner.items()}}
         return TensorParams(self.graph, schemes, self.given, self.ranges, self.settings)
 
     def build(self, schemes: Mapping[Operator, Scheme]) -> Graph:
@@ -86,7 +92,7 @@ class CalibratedGraph:
         result = builder.build(self.graph, self.output_count)
         tensors.check_complete()
         if self.settings.options.integer_only:
-            _check_no_float(pruned(result, range(self.output_count)))
+            _check_no_float(pruned(result, range(self.output_count)), self.settings)
         return result
 
     def round_to_int8(self, layer: Operator) -> None:
@@ -95,7 +101,7 @@ class CalibratedGraph:
         self.rounded[layer] = rounding.round_layer(layer, quantization, dtypes.int8, None)
 
     def _find_candidates(self) -> None:
-        graph, (options, kernels, weights, kept) = self.graph, self.settings
+        graph, (options, kernels, weights, kept, _) = self.graph, self.settings
         self.excluded = {operator for operator in graph.operators if operator.source in kept}
         self.candidates = set() if self.settings.dtype == dtypes.float32 else self._integer_operators()
         self.is_trained = any(isinstance(operator.op, FakeQuant) for operator in self.candidates)
@@ -109,6 +115,16 @@ class CalibratedGraph:
     def _integer_operators(self) -> set[Operator]:
         settings = self.settings
         return regions.integer_operators(self.graph, settings.kernels, settings.options.integer_only, self.excluded)
+
+    def _inner_candidates(self, operator: Operator) -> set[Operator]:
+        return {o for o in state.inner_operators(operator) if regions.has_kernel(o, self.settings.kernels)}
+
+    def _all_candidates(self) -> set[Operator]:
+        return self.candidates.union(*self._inner.values())
+
+    def _exclude(self, operators: Collection[Operator]) -> None:
+        for candidates in (self.candidates, *self._inner.values()):
+            candidates.difference_update(operators)
 
     def _find_layers(self, model: Model) -> None:
         """Those whose weights are rounded here. Other steps see to shared tables and constants that are not weights."""
@@ -152,9 +168,11 @@ class CalibratedGraph:
             for layer in layers
             if not (layer in self._sharing or layer in self.gates or isinstance(core_op(layer), ConvTranspose))
         }
-        read = itertools.chain(self.io, *((*o.inputs, *o.outputs) for o in self.candidates))
-        arrays = [x for x in read if regions.is_real(x) and not x.constant]
+        read = itertools.chain(self.io, *((*o.inputs, *o.outputs) for o in self._all_candidates()))
+        inner = [x for o in self._all_candidates() for graph in o.op.subgraphs for x in graph.inputs]
+        arrays = [x for x in (*read, *inner) if regions.is_real(x) and not x.constant]
         self.statistics, self.sizes = calibration.collect(samples, self.graph, arrays, moments)
+        _check_all_ran([o for held in self._inner.values() for o in held], self.statistics)
         shared: dict[Array, Array] = {}
         for layer in samples.progress(layers, "rounding weights", " layers"):
             weights, bias = layer.inputs[1:3]
@@ -182,11 +200,17 @@ class CalibratedGraph:
             else:
                 low, high = found.range_for(bits)
                 ranges[x] = max(low, self._floors.get(x, low)), high
+        if integer_only:
+            masks = Masks(self.graph)
+            self._exclude(masks.unabsorbed if self.statistics else masks.unabsorbed | masks.users)
+            for ranges in self.ranges.values() if self.statistics else ():
+                ranges |= masks.ranges(self.statistics)
         inputs = {x: self.statistics[x] for x in self.graph.inputs if x in self.statistics}
         seen_whole = [x for x, found in inputs.items() if found.is_whole and found.magnitude]
         whole = WholeNumbers(model, self.graph, [] if integer_only else seen_whole)
-        inexact, exact = whole.divide(set() if self.is_trained else self.candidates, io, integer_only)
-        self.candidates -= inexact
+        seen = {x: (found.low, found.high) for x, found in self.statistics.items()}
+        inexact, exact = whole.divide(set() if self.is_trained else self._all_candidates(), io, integer_only, seen)
+        self._exclude(inexact)
         self.float_io = {x for x in io if whole.carries(x) and x not in exact and x not in self.given}
         for ranges in self.ranges.values():
             ranges |= {x: params.range for x, params in exact.items() if not x.constant}
@@ -195,8 +219,19 @@ class CalibratedGraph:
         self.given = presets.tensors | exact | self.given
 
 
-def _check_no_float(graph: Graph) -> None:
-    if floats := regions.left_in_float([Signature("", graph, [], [])]):
+def _check_all_ran(operators: Collection[Operator], statistics: Mapping[Array, Statistics]) -> None:
+    if nodes := sorted({o.source for o in operators for y in o.outputs if y in statistics and not statistics[y].seen}):
+        raise ConversionError(
+            f"no calibration sample runs {listed(nodes)}, so there is no range to quantise by. Add samples that take"
+            " every branch, or add TFLITE_BUILTINS to --target_ops to leave conditionals and loops in float.",
+            nodes,
+        )
+
+
+def _check_no_float(graph: Graph, settings: Settings) -> None:
+    ends = [dtype == dtypes.float32 for dtype in (settings.input_type, settings.output_type)]
+    allowed = regions.converting_whole_numbers(graph, *ends)
+    if floats := [o for o in regions.left_in_float([Signature("", graph, [], [])]) if o not in allowed]:
         named = {type(core_op(operator)).__name__: operator.source for operator in reversed(floats)}
         shown = ", ".join(f"{op} (node {node!r})" for op, node in named.items())
         raise ConversionError(

@@ -99,10 +99,10 @@ class Statistics:
     def __init__(self) -> None:
         self.low = self.high = 0.0
         self.counts = np.zeros(BIN_COUNT, np.float32)
-        self.is_whole = True
+        self.is_whole, self.seen = True, False
 
     def add(self, value: np.ndarray) -> None:
-        flat = value.reshape(-1)
+        flat, self.seen = value.reshape(-1), True
         self.low, self.high = float(flat.min(initial=self.low)), float(flat.max(initial=self.high))
         self.is_whole = self.is_whole and all_whole(flat)
         channels = value.shape[-1] if value.ndim else 1
@@ -121,6 +121,12 @@ class Statistics:
         values, counts = _centres(bins).clip(self.low, self.high).astype(np.float64), self.counts[bins]
         errors = np.rint(values.clip(low, high) / step) * step - values
         return float(np.square(errors) @ counts / max(np.square(values) @ counts, 1e-60))
+
+    def range_within(self, limit: float) -> tuple[float, float]:
+        """Of the values of a smaller magnitude, a little widened."""
+        values = _centres(np.flatnonzero(self.counts))
+        values = values[abs(values) < limit] * (1 + 2.0 ** (DROPPED_BITS - 23))
+        return float(values.min(initial=0)), float(values.max(initial=0))
 
     def range_for(self, bits: int) -> tuple[float, float]:
         return (self.low * INT16_HEADROOM, self.high * INT16_HEADROOM) if bits == 16 else self.best_range()

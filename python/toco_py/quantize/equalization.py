@@ -149,9 +149,8 @@ class _ChannelScaler(Editor):
         elif after is not None and (at := channel_constant(operator)) is not None:
             inputs[at] = _times(inputs[at], after)
         outputs = self.add(op, inputs, operator.outputs)
+        self.origins[self._operators[-1]] = operator
         for y in outputs:
-            assert y.producer is not None
-            self.origins[y.producer] = operator
             y.name = y.name if after is None else ""  # a scaled tensor no longer equals TensorFlow's
         return outputs
 

@@ -11,9 +11,11 @@ from toco_py.ir.constants import Constant
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Graph, Operator, Quantization
 from toco_py.ops.activations import core_op
+from toco_py.ops.control import While
 from toco_py.ops.elementwise import Maximum, Minimum
 from toco_py.ops.linear import Layer
 from toco_py.ops.quantization import FakeQuant, Requantize
+from toco_py.ops.state import AssignVariable, ReadVariable
 from toco_py.quantize import scales, storage
 from toco_py.quantize.kernels import SAME
 from toco_py.quantize.regions import is_real
@@ -48,21 +50,43 @@ class IntegerGraph:
 
     def build(self, graph: Graph, output_count: int) -> Graph:
         """Outputs past that count are float."""
-        inputs = [self._new(x, self._io_form(x, self.settings.input_type)) for x in graph.inputs]
+        inputs = [self._io_form(x, self.settings.input_type) for x in graph.inputs]
+        outputs = [self._io_form(y, self.settings.output_type) for y in graph.outputs[:output_count]]
+        return self._graph(graph, inputs, outputs + [REAL] * (len(graph.outputs) - output_count))
+
+    def _graph(self, graph: Graph, input_forms: Sequence[Form], output_forms: Sequence[Form]) -> Graph:
+        outer, self.operators = self.operators, []
+        inputs = list(map(self._new, graph.inputs, input_forms))
         for operator in graph.operators:
             self.source = operator.source
             if operator not in self.tensors.bits:
                 self._add(operator, self._float_operands(operator), [self._new(y, REAL) for y in operator.outputs])
             elif fake_quant := operator.of(FakeQuant):
                 self._round(fake_quant)
+            elif isinstance(operator.op, ReadVariable | AssignVariable):
+                self._access(operator.op, operator)
+            elif operator.op.subgraphs:
+                self._control_flow(operator)
             else:
                 outputs = [self._new(y, self._form(y, operator)) for y in operator.outputs]
                 self._add(operator, self._operands(operator), outputs)
-        outputs = [
-            self._in_form(y, self._io_form(y, self.settings.output_type) if at < output_count else REAL)
-            for at, y in enumerate(graph.outputs)
-        ]
-        return Graph(inputs, outputs, self.operators)
+        result = Graph(inputs, list(map(self._in_form, graph.outputs, output_forms)), self.operators)
+        self.operators = outer
+        return result
+
+    def _access(self, op: ReadVariable | AssignVariable, operator: Operator) -> None:
+        variable, params = self.settings.variables[op.variable]
+        form = variable.initial.dtype, params
+        inputs, outputs = [self._in_form(x, form) for x in operator.inputs], operator.outputs
+        self.operators.append(Operator(type(op)(variable), inputs, [self._new(y, form) for y in outputs], self.source))
+
+    def _control_flow(self, operator: Operator) -> None:
+        op, results = operator.op, [self._form(y, operator) for y in operator.outputs]
+        inputs = [self._form(x, operator) for x in op.subgraphs[0].inputs]
+        operands = list(map(self._in_form, operator.inputs, inputs if isinstance(op, While) else [REAL, *inputs]))
+        test = op.condition if isinstance(op, While) else None
+        op = op.with_subgraphs(lambda graph: self._graph(graph, inputs, [REAL] if graph is test else results))
+        self.operators.append(Operator(op, operands, list(map(self._new, operator.outputs, results)), operator.source))
 
     def _add(self, operator: Operator, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self.operators.append(Operator(operator.op, inputs, outputs, operator.source))
@@ -142,6 +166,11 @@ class IntegerGraph:
         x, weights, bias = layer.inputs[:3]
         (dtype, data), rounded = self._form(x, layer), self.rounded.get(layer)
         assert data is not None
+        bias_type = dtypes.int64 if dtype == dtypes.int16 else dtypes.int32
+        if not weights.constant:
+            params = QuantParams(float(np.float32(max(map(abs, self.tensors[weights].range)) / 127)), 128)
+            of_bias = Quantization(np.array([params.scale * data.scale], np.float32), np.zeros(1, int))
+            return self._in_form(weights, (dtypes.int8, params)), scales.stored(bias, bias_type, of_bias)
         preset = rounded.weights.quantization if rounded else self.presets.get(weights)
         shift = rounded.bias if rounded else bias.value
         per_channel = self.settings.kernels.per_channel(layer, False)
@@ -154,5 +183,4 @@ class IntegerGraph:
         else:
             real = Array(*weights.type, Constant(rounded.real_weights()), weights.name) if rounded else weights
             stored = scales.stored(real, dtypes.uint8 if dtype == dtypes.uint8 else dtypes.int8, own)
-        bias_type = dtypes.int64 if dtype == dtypes.int16 else dtypes.int32
         return stored, scales.stored(Array(bias.dtype, bias.shape, Constant(shift)), bias_type, of_bias)

@@ -23,6 +23,8 @@ def quantize(model: Model, kernels: IntegerKernels, options: Options) -> Model:
         from toco_py.quantize.search import quantize_signatures
 
         model = each_graph(model, round_trained_weights)
+        if options.integer_only:
+            model, settings = _without_float(model, settings)
         model, presets = embeddings.scale_rows(model, settings.weights, kernels, options)
         model = quantize_signatures(model, settings, presets)
     if options.quantize_to_float16:
@@ -30,3 +32,17 @@ def quantize(model: Model, kernels: IntegerKernels, options: Options) -> Model:
     if options.post_training_quantize or is_integer:  # in an integer model: lookups, and the layers inside loops
         return storage.store_as_integers(model, settings)
     return model
+
+
+def _without_float(model: Model, settings: Settings) -> tuple[Model, Settings]:
+    from toco_py.quantize.state import stored_variables
+    from toco_py.quantize.tables import tabulate
+    from toco_py.samples import Samples
+
+    options, kernels = settings.options, settings.kernels
+    rule = kernels.int16_rule if options.inference_type == "INT16" else kernels.rule
+    model = each_graph(model, lambda graph: tabulate(graph, rule))
+    if options.calibration_data is None:
+        return model, settings
+    samples = Samples(options.calibration_data, model, "--calibration_data")
+    return model, settings._replace(variables=stored_variables(model, samples, settings.dtype))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from toco_py.analysis.dataflow import upstream
+from toco_py.analysis.dataflow import ancestors, downstream, upstream
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ops.activations import core_op
-from toco_py.ops.elementwise import Add, Log, Sub
+from toco_py.ops.elementwise import Add, Cast, Comparison, Log, Sub
 from toco_py.ops.indexing import Gather, GatherNd
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.quantization import FakeQuant, Requantize
@@ -29,13 +29,13 @@ def is_real(x: Array) -> bool:
     return x.dtype == dtypes.float32
 
 
-def _has_kernel(operator: Operator, kernels: IntegerKernels) -> bool:
-    reals = [x for x in operator.inputs if is_real(x)]
-    if not reals or kernels.rule(operator) is None:
-        return False
-    if isinstance(core_op(operator), Layer):
-        return True
-    return all(abs(x.value).max(initial=0) < MASK_MAGNITUDE for x in reals if x.constant)
+def is_huge(x: Array) -> bool:
+    return x.is_constant and is_real(x) and bool(abs(x.value).max(initial=0) >= MASK_MAGNITUDE)
+
+
+def has_kernel(operator: Operator, kernels: IntegerKernels) -> bool:
+    has_reals = any(map(is_real, [*operator.inputs, *operator.outputs])) or bool(operator.op.subgraphs)
+    return has_reals and kernels.rule(operator) is not None
 
 
 def integer_operators(
@@ -45,9 +45,10 @@ def integer_operators(
 
     That arithmetic is where box coordinates, masks and variances are computed, for which 8 bits are too few.
     """
-    able = {operator for operator in graph.operators if operator not in excluded and _has_kernel(operator, kernels)}
+    able = {operator for operator in graph.operators if operator not in excluded and has_kernel(operator, kernels)}
     if everywhere:
         return able
+    able = {o for o in able if isinstance(core_op(o), Layer) or not any(map(is_huge, o.inputs))}
     anchors = {o for o in able if isinstance(core_op(o), Layer | MatMul | FakeQuant)}
     trained = {o.inputs[0] for o in anchors if isinstance(o.op, FakeQuant)}
     anchors |= {o for o in able if o.outputs[0] in trained}
@@ -143,3 +144,16 @@ def left_in_float(model: Model) -> list[Operator]:
         for operator in signature.graph.walk()
         if not isinstance(operator.op, Requantize | Shape) and any(map(is_real, [*operator.inputs, *operator.outputs]))
     ]
+
+
+def converting_whole_numbers(graph: Graph, has_float_inputs: bool, has_float_outputs: bool) -> set[Operator]:
+    """Those that only read a float input as indices or flags, or give integers as a float output.
+
+    Like the operators that quantise an input and dequantise an output, they do not count as computing in float.
+    """
+    moved = downstream(graph.inputs if has_float_inputs else (), graph.operators, lambda o, x: o.op.moves)
+    given = {x for x in moved if x.producer is None or sum(map(is_real, x.producer.inputs)) == 1}
+    readers = [o for o in graph.operators if isinstance(o.op, Cast | Comparison) and not is_real(o.outputs[0])]
+    readers = [o for o in readers if all(x.constant or x in given for x in o.inputs)]
+    casts = [cast for y in graph.outputs if has_float_outputs and is_real(y) and (cast := y.made_by(Cast))]
+    return {*casts, *readers, *ancestors([x for o in readers for x in o.inputs], given.__contains__)}

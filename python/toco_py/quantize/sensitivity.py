@@ -14,6 +14,7 @@ import numpy as np
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.activations import core_op
+from toco_py.ops.control import ControlFlow
 from toco_py.ops.linear import Layer
 from toco_py.ops.quantization import rounded_dynamically
 from toco_py.quantize import gradients
@@ -78,7 +79,7 @@ class Sensitivity:
                 self._weight_errors[operator] = layer.real_weights() - operands[1]
             errors = self._weight_errors[operator], layer.bias - operands[2]
             self.of_constants[operator] += _harm(gradient, np.asarray(op.evaluate(operands[0], *errors, *operands[3:])))
-        elif not isinstance(op, Layer) and any(x.constant and x in self.params for x in operator.inputs):
+        elif not isinstance(op, Layer | ControlFlow) and any(x.constant and x in self.params for x in operator.inputs):
             rounded = [
                 self.params[x].rounded(value) if x.constant and x in self.params else value
                 for x, value in zip(operator.inputs, operands)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from toco_py.quantize import scales
 from toco_py.quantize.kernels import IntegerKernels
 from toco_py.quantize.weights import Weights
 
+if TYPE_CHECKING:
+    from toco_py.ops.state import Variable
+    from toco_py.quantize.state import StoredVariable
+
 TYPES = {"FLOAT": dtypes.float32, "INT8": dtypes.int8, "UINT8": dtypes.uint8, "INT16": dtypes.int16}
 DEFAULT_BLOCK_SIZE = 32
 
@@ -23,6 +28,7 @@ class Settings(NamedTuple):
     kernels: IntegerKernels
     weights: Weights
     kept: frozenset[str]  # the nodes of --keep_float
+    variables: Mapping[Variable, StoredVariable] = {}  # those that are stored as integers
 
     @property
     def dtype(self) -> DType:

@@ -11,12 +11,14 @@ from toco_py.errors import ConversionError, listed
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.activations import Clamp, HardSwish, Sigmoid, Tanh, core_op
+from toco_py.ops.control import ControlFlow
 from toco_py.ops.elementwise import Add, Mul, Sub
 from toco_py.ops.image import AvgPool, MaxPool
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.quantization import FakeQuant
 from toco_py.ops.reductions import Mean
-from toco_py.quantize import scales
+from toco_py.ops.state import AssignVariable, ReadVariable
+from toco_py.quantize import scales, state
 from toco_py.quantize.kernels import FREE, SAME, Rule, clamp_of
 from toco_py.quantize.regions import is_real
 from toco_py.quantize.scales import QuantParams
@@ -26,6 +28,7 @@ from toco_py.quantize.settings import Settings
 Range = tuple[float, float]
 # Past these inputs, the 8-bit result no longer changes. A 16-bit one takes twice as far.
 SATURATION: dict[type, Range] = {Sigmoid: (-6.3, 6.3), Tanh: (-3.2, 3.2), HardSwish: (-3.0, np.inf)}
+HOLDING_STATE = (ControlFlow, ReadVariable, AssignVariable)
 MIN_CLAMPED_SCALE = 1e-8  # kernels refuse a bound that is more than 2**31 steps away
 MAX_REFINEMENT = 200  # kernels refuse an output scale 256 times finer than their operands', which would add nothing
 
@@ -44,18 +47,27 @@ class TensorParams:
         self.settings, self.kernels, self.options = settings, settings.kernels, settings.options
         self.ranges, self.measured = measured, measured[8].keys()
         self.bits = {operator: ACTIVATION_BITS[each] for operator, each in schemes.items() if each in ACTIVATION_BITS}
-        self.operators = [operator for operator in graph.operators if operator in self.bits]
+        self.operators = [operator for operator in graph.walk() if operator in self.bits]
         self.default_bits = 16 if settings.dtype == dtypes.int16 else 8
-        self.readers = Counter([*graph.outputs, *(x for o in graph.operators for x in dict.fromkeys(o.inputs))])
+        graphs = [graph, *(inner for operator in self.operators for inner in operator.op.subgraphs)]
+        self.readers = Counter(x for operator in graph.walk() for x in dict.fromkeys(operator.inputs))
+        self.readers.update(y for each in graphs for y in each.outputs)
         self.trained = any(isinstance(operator.op, FakeQuant) for operator in self.operators)
-        self.chosen = dict(given)
+        self.given, self.chosen = given, dict(given)
         self.preferred: dict[Array, QuantParams] = {}  # by a tensor's only reader, or by training
         self.useful_ranges: dict[Array, Range] = {}  # the part of a tensor's range that its only reader can tell apart
         self.missing: list[Array] = []
-        for operator in reversed(self.operators):
-            self._propagate_backwards(operator)
         for operator in self.operators:
-            self._choose(operator)
+            self._choose_for_state(operator)
+        for operator in reversed(self.operators):
+            if not isinstance(operator.op, HOLDING_STATE):
+                self._propagate_backwards(operator)
+        for operator in self.operators:
+            if not isinstance(operator.op, HOLDING_STATE):
+                self._choose(operator)
+            for inner, x in state.captures(operator):
+                if is_real(x):
+                    self.chosen[inner] = self.with_bits(x, self.bits[operator])
         self.check_complete()
 
     def check_complete(self) -> None:
@@ -65,7 +77,7 @@ class TensorParams:
     def __getitem__(self, x: Array) -> QuantParams:
         if x not in self.chosen:
             if x.constant:
-                self.chosen[x] = scales.params_of(x.value, self.trained, self.default_bits)
+                self.chosen[x] = self._of_constant(x, self.default_bits)
             else:
                 self.chosen[x] = self._own(x, None)
         return self.chosen[x]
@@ -75,11 +87,28 @@ class TensorParams:
         if (own := self[x]).bits == bits:
             return own
         if x.constant:
-            return scales.params_of(x.value, self.trained, bits)
+            return self._of_constant(x, bits)
         return QuantParams.covering(*self.ranges[bits].get(x, own.range), bits)
 
     def rule(self, operator: Operator) -> Rule:
         return self.kernels.int16_rule(operator) if self.bits[operator] == 16 else self.kernels.rule(operator)
+
+    def _of_constant(self, x: Array, bits: int) -> QuantParams:
+        limits = self.ranges[bits].get(x)  # of a mask
+        return scales.params_of(x.value.clip(*limits) if limits else x.value, self.trained, bits)
+
+    def _choose_for_state(self, operator: Operator) -> None:
+        if isinstance(operator.op, ReadVariable | AssignVariable):
+            if (stored := self.settings.variables.get(operator.op.variable)) is None:
+                self.missing += [*operator.inputs, *operator.outputs]
+                return
+            self.chosen |= dict.fromkeys(operator.outputs, stored.params)
+            self.preferred |= {x: stored.params for x in operator.inputs if self.readers[x] == 1}
+        for holders, results in state.slots(operator):
+            if is_real(holders[0]):
+                params = self._own(holders[0], None, self.bits[operator])
+                self.chosen |= dict.fromkeys(holders, params)
+                self.preferred |= dict.fromkeys(results, params)
 
     def _propagate_backwards(self, operator: Operator) -> None:
         op, y = operator.op, operator.outputs[0]
@@ -121,19 +150,21 @@ class TensorParams:
             self.chosen[y] = operands[0]
         else:
             steps = [params.scale for params in operands]
-            finest = steps[0] * steps[1] if isinstance(op, Mul | MatMul) else max(steps)
+            finest = steps[0] * steps[1] if isinstance(op, Mul | MatMul) else max(steps, default=0)
             if isinstance(op, Layer):
-                finest *= self.settings.weights.magnitude(operator.inputs[1]) / 127
+                w = operator.inputs[1]
+                finest *= (self.settings.weights.magnitude(w) if w.constant else max(map(abs, self[w].range))) / 127
             params = self._own(y, _implied_range(operator, rule, operands))
             limited = rule == FREE and isinstance(op, Layer | Mul | MatMul | Add | Sub | Mean)
             self.chosen[y] = params.at_least(finest / MAX_REFINEMENT) if limited else params
         if clamp_of(operator):
             self.chosen[y] = self.chosen[y].at_least(MIN_CLAMPED_SCALE)
 
-    def _own(self, x: Array, implied: Range | None) -> QuantParams:
-        bits = self.bits.get(x.producer, self.default_bits) if x.producer else self.default_bits
-        if x in self.preferred and self.preferred[x].bits == bits:
-            return self.preferred[x]
+    def _own(self, x: Array, implied: Range | None, bits: int = 0) -> QuantParams:
+        bits = bits or (self.bits.get(x.producer, self.default_bits) if x.producer else self.default_bits)
+        for settled in (self.given, self.preferred):
+            if x in settled and settled[x].bits == bits:
+                return settled[x]
         found = self.ranges[bits].get(x, implied)
         if found is None and self.options.default_ranges_max is not None:
             found = (self.options.default_ranges_min or 0.0, self.options.default_ranges_max)
@@ -146,8 +177,9 @@ class TensorParams:
 
 def _implied_range(operator: Operator, rule: object, operands: list[QuantParams]) -> Range | None:
     """What an op's output cannot exceed, where that is near enough to serve as its range."""
-    op = core_op(operator)
-    clamp = clamp_of(operator)
+    op, clamp = core_op(operator), clamp_of(operator)
+    if not operands:
+        return (0, 1) if operator.inputs[0].dtype == dtypes.bool_ else None
     low, high = min(params.range[0] for params in operands), max(params.range[1] for params in operands)
     if rule == SAME or isinstance(op, Mean | AvgPool | Clamp | HardSwish):
         return (max(low, clamp.low), min(high, clamp.high)) if clamp else (low, high)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from toco_py.analysis.bounds import GraphBounds
 from toco_py.analysis.dataflow import downstream, upstream
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator
+from toco_py.ir.op import Bounds
 from toco_py.ops import elementwise, reductions
 from toco_py.ops.activations import Clamp, core_op
 from toco_py.ops.control import ControlFlow
@@ -91,31 +92,50 @@ class WholeNumbers:
         picks = [o.outputs[0] for o in operators if isinstance(o.op, Gather | GatherNd | Select)]
         sources += [y for y in (*picks, *graph.outputs) if y not in self._fractional]
         self._carriers = downstream(filter(_is_float, sources), operators, self._carries_through)
-        self._bounds = GraphBounds(graph.operators)
+        self._operators, self._bounds = operators, GraphBounds(graph.operators)
 
     def carries(self, x: Array) -> bool:
         """Whether x holds whole numbers, be it beside other values, as classes beside boxes."""
         return x.dtype == dtypes.float32 and x in self._carriers
 
     def divide(
-        self, integer: Collection[Operator], io: Collection[Array], integer_only: bool
+        self, integer: Collection[Operator], io: Collection[Array], integer_only: bool, seen: Mapping[Array, Bounds]
     ) -> tuple[set[Operator], dict[Array, QuantParams]]:
-        """The integer operators that must compute in float after all, and the parameters that keep the rest exact."""
-        inexact, carried = set(), [x for x in io if self.carries(x)]
-        for operator in integer:
-            if any(map(self.carries, operator.outputs)):
-                reals = [x for x in (*operator.inputs, *operator.outputs) if _is_float(x)]
-                if integer_only and all(map(self.unit_params, reals)):
-                    carried += reals
-                else:
-                    inexact.add(operator)
-        return inexact, {x: params for x in carried if (params := self.unit_params(x))}
+        """The integer operators that must compute in float after all, and the parameters that keep the rest exact.
 
-    def unit_params(self, x: Array) -> QuantParams | None:
-        """Parameters with a scale of 1 that hold every value that x can have, for any input."""
+        Where float is forbidden, whole numbers that only get compared may go by the bounds that calibration has `seen`,
+        and those that only enter arithmetic, as a mask does, are real numbers like any other.
+        """
+        inexact, carried = set[Operator](), [x for x in io if self.carries(x)]
+        exact = {x: self.unit_params(x, self._bounds.of(x)) for x in carried}
+        if not integer_only:
+            inexact = {operator for operator in integer if any(map(self.carries, operator.outputs))}
+            return inexact, {x: params for x, params in exact.items() if params}
+
+        def sources(arrays: Iterable[Array]) -> set[Array]:
+            return upstream(filter(self.carries, arrays), self._operators, lambda o, x: self.carries(o.outputs[0]))
+
+        given_out = sources(carried)
+        compared = sources(x for operator in integer if isinstance(operator.op, Comparison) for x in operator.inputs)
+        for operator in (operator for operator in integer if not isinstance(operator.op, ControlFlow)):
+            reals = [x for x in (*operator.inputs, *operator.outputs) if _is_float(x)]
+            if isinstance(operator.op, Comparison):
+                reals = list(filter(self.carries, reals))
+            elif not any(self.carries(y) and (y in given_out or y in compared) for y in operator.outputs):
+                continue
+            is_open = not given_out.isdisjoint(operator.outputs)
+            own = {x: self.unit_params(x, self._bounds.of(x) if is_open or x not in seen else seen[x]) for x in reals}
+            if all(own.values()):
+                exact |= {x: params for x, params in own.items() if is_open or not exact.get(x)}
+            else:
+                inexact.add(operator)
+        return inexact, {x: params for x, params in exact.items() if params}
+
+    def unit_params(self, x: Array, bounds: Bounds) -> QuantParams | None:
+        """Parameters with a scale of 1 that hold every value of x within the bounds."""
         if x.dtype != dtypes.float32 or x in self._fractional:
             return None
-        low, high = self._bounds.of(x)
+        low, high = bounds
         return QuantParams(1.0, -int(min(low, 0))) if max(high, 0) - min(low, 0) <= 255 else None
 
     def _find_fractional(self, model: Model, operators: Sequence[Operator]) -> set[Array]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from toco_py.ir.model import Model
 from toco_py.options import Options
+from toco_py.passes.editor import edit
 from toco_py.passes.float64 import lower_float64
 from toco_py.passes.legalize import legalize
-from toco_py.passes.rewriter import each_graph, rewrite
-from toco_py.passes.rules.quantization import for_integers, reorderings
+from toco_py.passes.rewriter import Rules, each_graph, rewrite
+from toco_py.passes.rules.quantization import for_integers, reorderings, without_float
 from toco_py.targets.tflite.emit.selection import select_builtins
 from toco_py.targets.tflite.file.min_runtime import check_min_runtime
 from toco_py.targets.tflite.file.model_file import TFLiteFile
@@ -31,7 +32,7 @@ class TFLiteTarget:
         for change in self.profile.early_passes:
             model = change(model)
         if options.inference_type != "FLOAT":
-            model = rewrite(model, for_integers)
+            model = rewrite(model, Rules(for_integers, *[without_float] * options.integer_only))
         if options.reorder_across_fake_quant:
             model = rewrite(model, reorderings)
         model = each_graph(legalize(model, self.profile.legal), fuse_activations)
@@ -48,6 +49,10 @@ class TFLiteTarget:
         return model
 
     def lower(self, model: Model) -> TFLiteFile:
+        if self.options.integer_only:
+            from toco_py.targets.tflite.workarounds.stored_values import on_stored_values
+
+            model = edit(model, on_stored_values)
         for change in self.profile.late_passes:
             model = change(model)
         subgraphs = select_builtins(model)

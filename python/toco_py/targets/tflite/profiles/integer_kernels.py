@@ -3,9 +3,22 @@
 from __future__ import annotations
 
 from toco_py.ir.model import Operator
-from toco_py.ops import activations, blocks, elementwise, image, indexing, linear, reductions, shapes, slicing
+from toco_py.ops import (
+    activations,
+    blocks,
+    control,
+    elementwise,
+    image,
+    indexing,
+    linear,
+    reductions,
+    segments,
+    shapes,
+    slicing,
+    state,
+)
 from toco_py.ops.activations import core_op
-from toco_py.ops.quantization import FakeQuant
+from toco_py.ops.quantization import FakeQuant, Tabulated
 from toco_py.options import Options
 from toco_py.quantize.kernels import FREE, SAME, IntegerKernels, Rule
 from toco_py.quantize.scales import QuantParams
@@ -33,10 +46,18 @@ RULES: dict[type, str | QuantParams] = {
 INT8_ONLY = [linear.MatMul, activations.Gelu, activations.Elu, elementwise.Abs, elementwise.Exp]
 # These kernels exist, but a variance or a logarithm in 8 bits ruins a model, so they are for when float is forbidden.
 LAST_RESORT = [elementwise.Rsqrt, elementwise.SquaredDifference, elementwise.Log]
+# Where float is allowed, these are better left in it. Those that rescale are computed on the stored values, as int32.
+WITHOUT_FLOAT: dict[type, str] = {
+    **dict.fromkeys([elementwise.Select, shapes.BroadcastTo, slicing.UpdateSlice, indexing.Unique], SAME),
+    **dict.fromkeys([control.If, control.While, state.ReadVariable, state.AssignVariable, reductions.Prod], FREE),
+    **dict.fromkeys([elementwise.Equal, elementwise.NotEqual, elementwise.Less, elementwise.LessEqual], FREE),
+    **dict.fromkeys([Tabulated, elementwise.Div, elementwise.Cast], FREE),
+    **dict.fromkeys([reductions.Cumsum, indexing.ScatterNd, segments.SegmentSum], FREE),
+}
 WITHOUT_INT16 = {
     *(activations.HardSwish, activations.LogSoftmax, activations.Elu, activations.Gelu, activations.PRelu),
     *(elementwise.SquaredDifference, reductions.ArgMax, reductions.ArgMin),
-    *(blocks.DepthToSpace, blocks.SpaceToDepth, FakeQuant),
+    *(blocks.DepthToSpace, blocks.SpaceToDepth, FakeQuant, indexing.Unique),
 }
 INT16_FRACTION = QuantParams.symmetric16(2**-15)  # of each kernel whose output has fixed parameters
 FIRST_WITH_PER_CHANNEL_HYBRID_DENSE = (2, 17, 0)  # earlier runtimes give zeros
@@ -46,11 +67,16 @@ def integer_kernels(options: Options) -> IntegerKernels:
     rules = dict(RULES)
     if options.inference_type != "UINT8":
         rules |= dict.fromkeys(INT8_ONLY + LAST_RESORT * options.integer_only, FREE)
+    if options.integer_only:
+        rules |= WITHOUT_FLOAT
+    takes_computed_filters = options.integer_only and options.inference_type != "UINT8"
     widens_per_channel = not is_older(options, first_runtime("DEQUANTIZE", 5))
 
     def int8_rule(operator: Operator) -> Rule:
         op, inputs = core_op(operator), operator.inputs
-        if isinstance(op, linear.Layer) and not (inputs[1].constant and inputs[2].constant):
+        if isinstance(op, linear.Layer) and not (inputs[2].constant and (inputs[1].constant or takes_computed_filters)):
+            return None
+        if isinstance(op, elementwise.Cast) and inputs[0].dtype.kind not in "biu":
             return None
         if isinstance(op, linear.Convolution | elementwise.Binary) and max(x.rank for x in inputs) > 4:
             return None
@@ -58,6 +84,8 @@ def integer_kernels(options: Options) -> IntegerKernels:
 
     def int16_rule(operator: Operator) -> Rule:
         found = None if type(core_op(operator)) in WITHOUT_INT16 else int8_rule(operator)
+        if isinstance(operator.op, state.ReadVariable | state.AssignVariable) and options.inference_type != "INT16":
+            return None  # all signatures must agree on its type
         return INT16_FRACTION if isinstance(found, QuantParams) else found
 
     def rule(operator: Operator) -> Rule:

@@ -77,6 +77,14 @@ def _row_writes(op: While) -> tuple[int, dict[int, Operator]] | None:
     return chosen[0], writes[chosen]
 
 
+def _about_square_root(count: Array) -> Array:
+    """Two steps of Newton's method, since an integer-only model has no float."""
+    root = count // 256 + 16
+    for _ in range(2):
+        root = (root + count // root) // 2
+    return root
+
+
 @blocking(While)
 def split_into_blocks(b: Builder, op: While, *operands: Array) -> Sequence[Array] | None:
     found = _row_writes(op)
@@ -88,7 +96,7 @@ def split_into_blocks(b: Builder, op: While, *operands: Array) -> Sequence[Array
     step = Graph(op.body.inputs, outputs, [o for o in op.body.operators if o not in writes.values()])
     min_rows = min(_min_block_rows(initial[at]) for at in writes)
     total = b.array(b.dim(initial[next(iter(writes))], 0), dtypes.int32)
-    trips = b.maximum(b.cast(b.sqrt(b.cast(total, dtypes.float32)), dtypes.int32), min_rows)
+    trips = b.maximum(_about_square_root(total), min_rows)
     size = b.minimum(trips, total)
     ascends = _stride(op.body, op.body.inputs[counter]) == 1
 
