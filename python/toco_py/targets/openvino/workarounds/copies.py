@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from toco_py.analysis.bounds import value_bounds
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ir.op import Op
 from toco_py.ops import windows
 from toco_py.ops.control import While
-from toco_py.ops.elementwise import Cast
+from toco_py.ops.elementwise import Cast, Elementwise, Select
 from toco_py.ops.image import AvgPool, MaxPool, Pool
 from toco_py.ops.linear import Conv, ConvTranspose, Dense, MatMul
 from toco_py.ops.quantization import Requantize
@@ -22,6 +23,7 @@ from toco_py.passes.layout import ChannelsFirst
 from toco_py.passes.rewriter import Rules
 from toco_py.targets.openvino.ops import Copy
 from toco_py.targets.openvino.workarounds import aliasing, random_ranges, registers
+from toco_py.targets.openvino.workarounds.integers import EXACT
 
 operand_rules = Rules()  # each returns the operands that its op reads instead
 
@@ -89,6 +91,15 @@ def copy_assigned_value(e: _Copier, op: Op, value: Array) -> list[Array]:
 def copy_state_before_cast(e: _Copier, op: Op, x: Array) -> list[Array] | None:
     """The runtime would merge the cast into the state, and round."""
     return [e.copied(x)] if x.made_by(ReadVariable) and x.dtype == dtypes.float32 else None
+
+
+@operand_rules(Select)
+def copy_condition_of_integers(e: _Copier, op: Op, condition: Array, x: Array, y: Array) -> list[Array] | None:
+    """Merged with logic or with a comparison of floats, the choice would be made in float32."""
+    test = condition.made_by(Elementwise) if x.dtype.kind in "iu" and x.dtype.itemsize >= 4 else None
+    if test is None or test.inputs[-1].dtype.kind in "iu" or (x.known is not None and y.known is not None):
+        return None
+    return [e.copied(condition), x, y] if max(abs(n) for z in (x, y) for n in value_bounds(z)) >= EXACT else None
 
 
 @operand_rules(Conv, ConvTranspose, MaxPool, AvgPool)
