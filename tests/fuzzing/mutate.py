@@ -63,8 +63,24 @@ def mutate_attribute(value, rng):
         value.s = rng.choice([b"", b"NCHW", b"EXPLICIT", b"SAME", b"\xff"])
 
 
+def mutate_module(module, rng):
+    """StableHLO bytecode is mostly small varints, so most changes keep its length and give another small one."""
+    if rng.random() < 0.1:
+        return mutate_bytes(module, rng)
+    data = bytearray(module)
+    for _ in range(rng.randint(1, 2)):
+        at = rng.randrange(len(data))
+        data[at] = rng.choice([data[at] + 2, data[at] - 2, 2 * rng.randrange(12) + 1, rng.randrange(256)]) % 256
+    return bytes(data)
+
+
 def mutate_graph(data, rng):
     graph = GraphDef.FromString(data)
+    modules = [node.attr["module"] for node in graph.node if node.op == "XlaCallModule"]
+    if modules and rng.random() < 0.9:
+        stored = rng.choice(modules)
+        stored.s = mutate_module(stored.s, rng)
+        return graph.SerializeToString(deterministic=True)
     for _ in range(rng.randint(1, 2)):
         nodes = rng.choice([graph.node, *(f.node_def for f in graph.library.function if f.node_def)])
         node, other, chance = rng.choice(nodes), rng.choice(nodes), rng.random()

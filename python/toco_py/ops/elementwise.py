@@ -281,6 +281,15 @@ class Cast(Elementwise):
         return [] if self.dtype == dtypes.bool_ else [bounds_of(inputs[0])]
 
 
+class OptionalRounding(Unary):
+    """float32, rounded to a narrower type by a program that allows more precision. Simplifying removes it."""
+
+    dtype: DType
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x.astype(self.dtype).astype(x.dtype)
+
+
 def _holds_exactly(wide: DType, narrow: DType) -> bool:
     return np.can_cast(narrow, wide) and (wide.itemsize > narrow.itemsize or narrow == dtypes.bool_)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from toco_py.frontend.tensorflow.interface.operator_counts import every_operator
 from toco_py.ir import dtypes
+from toco_py.ops.elementwise import OptionalRounding
 from toco_py.options.values import SampleData
 from toco_py.stages import Stages
 from toco_py.validate.calls import choose_calls
@@ -55,6 +56,7 @@ def _validate(stages: Stages, data: SampleData | None, tolerance: float | None) 
 def _tolerance(stages: Stages) -> float:
     ops = every_operator(stages.source)
     operators = [operator for signature in stages.imported for operator in signature.graph.walk()]
-    types = {dtypes.name(dtype) for dtype in {y.dtype for operator in operators for y in operator.outputs}}
+    rounded = {operator.op.dtype for operator in operators if isinstance(operator.op, OptionalRounding)}
+    types = {dtypes.name(dtype) for dtype in rounded | {y.dtype for operator in operators for y in operator.outputs}}
     coarse = [share for start, share in COARSE_OPERATORS.items() if any(op.startswith(start) for op in ops)]
     return max([FLOAT32_TOLERANCE, *coarse, *(share for name, share in COARSE_TYPES.items() if name in types)])

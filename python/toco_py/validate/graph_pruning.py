@@ -26,6 +26,14 @@ def functions_named(node: Proto) -> list[str]:
     return [f.name for value in node.attr.values() for f in (value.func, *value.list.func) if f.name]
 
 
+def _only_computes(module: bytes) -> bool:
+    """A custom call may do anything, and one in a branch that was dropped has never met a converter."""
+    from toco_py.frontend.stablehlo.bytecode.reader import read_module
+    from toco_py.frontend.stablehlo.converter_map import is_convertible
+
+    return all(map(is_convertible, read_module(memoryview(module)).walk()))
+
+
 class GraphPruner:
     def __init__(self, data: bytes) -> None:
         self.graph = protos.message_type("GraphDef").FromString(data)
@@ -98,6 +106,8 @@ class GraphPruner:
                 raise UnsafeGraph(f"{named} names the file to read by itself")
         elif node.op not in converter_map() and node.op not in self.functions:
             raise UnsafeGraph(f"it would also run {named}")
+        if node.op == "XlaCallModule" and not _only_computes(node.attr["module"].s):
+            raise UnsafeGraph(f"{named} holds an operation that cannot be checked")
         if "output_stream" in node.attr and b"://" in node.attr["output_stream"].s:
             raise UnsafeGraph(f"{named} would write a file")
         if any(value.HasField("placeholder") for value in node.attr.values()):

@@ -19,5 +19,7 @@ def node_named(source: Source, name: str) -> Node | None:
 
 
 def operator_of(source: Source, name: str) -> str:
+    if "XlaCallModule/" in name:
+        return "XlaCallModule"
     node = node_named(source, name)
     return node.op if node else "no TensorFlow operator"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import math
 from collections.abc import Iterator, Mapping
 
@@ -11,9 +12,9 @@ from toco_py.errors import ConversionError, only_conversion_errors
 from toco_py.frontend.tensorflow import tf_export
 from toco_py.frontend.tensorflow.files import tensors
 from toco_py.frontend.tensorflow.graph import source
-from toco_py.frontend.tensorflow.graph.node import Tensor, tensor_name
+from toco_py.frontend.tensorflow.graph.node import Node, Tensor, tensor_name
 from toco_py.frontend.tensorflow.interface import input_types
-from toco_py.frontend.tensorflow.interface.operator_counts import count_operators
+from toco_py.frontend.tensorflow.interface.operator_counts import count_operators, needed_nodes
 from toco_py.ir import dims, dtypes
 from toco_py.options import Options
 from toco_py.support.formatting import counted, file_size, tally
@@ -64,11 +65,24 @@ class Inspection:
         counts = count_operators(self.source, plan.found_outputs, set(plan.found_inputs))
         yield "\nOperators" + (" that the outputs need" if counts else "")
         yield tally(counts or collections.Counter(node.op for node in self.source.nodes.values()))
+        if "XlaCallModule" in counts:
+            with contextlib.suppress(ConversionError):  # the suggested command says what is wrong with a module
+                yield from self._stablehlo_operations()
+
+    def _stablehlo_operations(self) -> Iterator[str]:
+        from toco_py.frontend.tensorflow.converters.graph.xla_call_module import module_of
+
+        nodes = needed_nodes(self.source, self.plan.found_outputs, set(self.plan.found_inputs))
+        modules = [module_of(Node(node), self.source.tensors) for node in nodes if node.op == "XlaCallModule"]
+        names = [(each.target or each.name).lstrip("@")[:80] for module in modules for each in module.walk()]
+        yield "\nStableHLO operations in XlaCallModule"
+        yield tally(collections.Counter(names))
 
 
 def _constant_bytes(model: source.Source) -> int:
     nodes = [*model.graph.node, *(node for f in model.functions.values() for node in f.node_def)]
-    values = [node.attr["value"].tensor for node in nodes if node.op == "Const" and "value" in node.attr]
+    holders = {"Const": "value", "XlaCallModule": "module"}  # a large module is nearly all weights
+    values = [node.attr[holders[node.op]].tensor for node in nodes if holders.get(node.op, "") in node.attr]
     widths = {number: _width(number) for number in {value.dtype for value in values}}
     return sum(widths[v.dtype] * math.prod(max(dim.size, 0) for dim in v.tensor_shape.dim) for v in values)
 

@@ -7,14 +7,15 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from toco_py.frontend.stablehlo.bytecode.operations import Operation
 from toco_py.frontend.stablehlo.values import Value
 
 Function: TypeAlias = "Callable[..., Value | Sequence[Value]]"  # (builder, node, *operands)
 F = TypeVar("F", bound=Function)
 
 # Imported in this order, and only as far as a module needs.
-FAMILIES = ["shapes", "elementwise", "control_flow", "products", "reductions", "slicing", "windows", "indexing"]
-FAMILIES += ["sorting", "bitwise", "linear_algebra"]
+FAMILIES = ["shapes", "elementwise", "control_flow", "products", "reductions", "slicing", "windows", "loops"]
+FAMILIES += ["indexing", "sorting", "bitwise", "linear_algebra"]
 
 
 class Converter(NamedTuple):
@@ -34,6 +35,11 @@ def converts(*names: str, takes_broadcasts: bool = False) -> Callable[[F], F]:
         return function
 
     return register
+
+
+def is_convertible(operation: Operation) -> bool:
+    """A composite can always be inlined."""
+    return find_converter(str(operation.target) if operation.name == "custom_call" else operation.name) is not None
 
 
 def find_converter(name: str) -> Converter | None:

@@ -2,47 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.stablehlo.bytecode.cursor import damaged
-from toco_py.frontend.stablehlo.bytecode.operations import Module, Operation, Region
-from toco_py.frontend.stablehlo.bytecode.reader import read_module
+from toco_py.frontend.stablehlo.bytecode.operations import MAX_CALL_DEPTH, MAX_OPERATIONS, Module, Operation, Region
 from toco_py.frontend.stablehlo.bytecode.tables import TOKEN
 from toco_py.frontend.stablehlo.converter_map import Converter, find_converter
-from toco_py.frontend.stablehlo.values import Broadcast, Value, whole
+from toco_py.frontend.stablehlo.counters import Counters
+from toco_py.frontend.stablehlo.values import Broadcast, Value, compact, computed_as, elementwise, whole
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
+from toco_py.ops.elementwise import OptionalRounding
 
 # What a converter raises when a damaged module hands it operands or attributes that XLA would not accept either.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, AssertionError)
-MAX_CALL_DEPTH = 64  # of functions and regions
-MAX_OPERATIONS = 2_000_000  # once every call is inlined
 
 
-def call_module(b: Builder, data: bytes, arguments: Sequence[Array], platforms: Sequence[str] = ()) -> list[Array]:
-    """The results of a serialised module's `main`. Of several platforms, the CPU's program is taken."""
-    module = read_module(data)
-    importer = Importer(b, module)
-    main = importer.function("main")
-    if len(platforms) > 1:
-        names = [name.upper() for name in platforms]
-        index = names.index("CPU") if "CPU" in names else 0
-        arguments = [b.constant(index, module.tables.tensor_type(main.parameter_types[0]).dtype), *arguments]
-    if len(arguments) != len(main.parameters):
-        raise Invalid(f"the module takes {len(main.parameters)} arguments, not {len(arguments)}")
-    for x, kind in zip(arguments, map(module.tables.tensor_type, main.parameter_types)):
-        if x.dtype != kind.dtype or not _fits(x.shape, kind.shape):
-            wanted = dims.show("?" if size is None else size for size in kind.shape)
-            raise Invalid(
-                f"the module was exported for {dtypes.name(kind.dtype)}{wanted}, not {x}. For another size, export it"
-                " again with that size, or with a symbolic one"
-            )
-    return [whole(b, y) for y in importer.run(main, arguments, {})]
-
-
-def _fits(shape: dims.Shape, declared: Sequence[int | None]) -> bool:
+def fits(shape: dims.Shape, declared: Sequence[int | None]) -> bool:
     return len(shape) == len(declared) and all(n is None or dims.may_equal(size, n) for size, n in zip(shape, declared))
 
 
@@ -56,7 +37,14 @@ class Node:
 
     @property
     def dtype(self) -> dtypes.DType:
-        return self.op.result_type().dtype
+        return self.dtype_of(0)
+
+    def dtype_of(self, result: int) -> dtypes.DType:
+        return computed_as(self.op.result_type(result).dtype)
+
+    def operand_dtype(self, index: int) -> dtypes.DType:
+        """As the module declares it."""
+        return self.importer.module.type_of(self.op.operands[index]).dtype
 
     @property
     def shape(self) -> list[int]:
@@ -66,11 +54,6 @@ class Node:
         if len(sizes) != len(declared):
             raise damaged("a result has an open size that nothing gives")
         return sizes
-
-    @property
-    def target(self) -> str:
-        """The name of a composite or a custom call, as the converter map has it."""
-        return "@" + self.op.get("name" if self.op.name == "composite" else "call_target_name", str)
 
     def setting(self, name: str) -> int:
         """An integer in the configuration of a custom call."""
@@ -83,6 +66,19 @@ class Node:
     def run(self, region: Region, *arguments: Value) -> list[Array]:
         return [whole(self.importer.b, y) for y in self.importer.run(region, arguments, self.values)]
 
+    def call(self, function: str, arguments: Sequence[Value]) -> list[Value]:
+        """A function serves many places, so its operators are named after the place of the call."""
+        importer = self.importer
+        outer, importer.caller = importer.caller, importer.place(self.op)
+        try:
+            return importer.run(importer.module.function(function), arguments, {})
+        finally:
+            importer.caller = outer
+
+    def require_tensors(self) -> None:
+        if self.importer.is_mapping:
+            raise Unsupported("a reduction, scatter or sort has a loop or a conditional inside; use jnp.where there")
+
     def map(self, region: Region, *arguments: Array) -> list[Array]:
         """A region that is written for scalars, applied to each element of the arguments."""
         importer = self.importer
@@ -94,20 +90,18 @@ class Node:
 
 
 class Importer:
-    def __init__(self, b: Builder, module: Module) -> None:
-        self.b, self.module = b, module
+    def __init__(self, b: Builder, module: Module, weights: Callable[[np.ndarray], Array]) -> None:
+        self.b, self.module, self.weights = b, module, weights
         self.is_mapping = False  # arrays stand for the scalars that the types declare
-        self.bounds: dict[Array, tuple[int, dims.Dim]] = {}  # the least and greatest values of loop counters
+        self.counters = Counters()
+        self.caller = ("", "")  # the `place` of the call that is being inlined
+        self.named: set[Array] = set()
+        self.operations_done = 0
         self._prefix = b.source
         self._converters: dict[str, Converter | None] = {}
-        self._sources: dict[int, str] = {}
-        self._depth, self._operations_left = 0, MAX_OPERATIONS
+        self._sources: collections.Counter[str] = collections.Counter()
+        self._depth = 0
         self._error: Exception | None = None  # the one that names its operation already
-
-    def function(self, name: str) -> Region:
-        if name not in self.module.functions:
-            raise damaged(f"it has no function {name!r:.80}")
-        return self.module.functions[name]
 
     def run(self, region: Region, arguments: Sequence[Value], values: dict[int, Value]) -> list[Value]:
         """`values` holds those of the enclosing regions, and gains this one's."""
@@ -115,9 +109,9 @@ class Importer:
             raise damaged(f"a region takes {len(region.parameters)} arguments, not {len(arguments)}")
         if self._depth >= MAX_CALL_DEPTH:
             raise Unsupported(f"functions and regions nest more than {MAX_CALL_DEPTH} deep")
-        self._operations_left -= len(region.operations) + 1
-        if self._operations_left < 0:
-            raise Unsupported(f"the module has more than {MAX_OPERATIONS} operations when its functions are inlined")
+        self.operations_done += len(region.operations) + 1
+        if self.operations_done > 2 * MAX_OPERATIONS:  # a region may be traced many times
+            raise Unsupported(f"the module would take more than {MAX_OPERATIONS} operations")
         values.update(zip(region.parameters, arguments))
         source = self.b.source
         self._depth += 1
@@ -131,6 +125,11 @@ class Importer:
             raise damaged("a region returns a value that nothing makes")
         return [values[value] for value in region.results]
 
+    def place(self, operation: Operation) -> tuple[str, str]:
+        """JAX's name for the operation, such as "Dense_0/dot_general", and its "file:line". Either may be empty."""
+        location, (outer, line) = self.module.tables.location(operation.location), self.caller
+        return f"{outer}/{location.name}".strip("/"), location.own_line or line or location.line
+
     def _convert_or_explain(self, operation: Operation, values: dict[int, Value]) -> None:
         try:
             self._convert(operation, values)
@@ -138,7 +137,7 @@ class Importer:
             if error is self._error:
                 raise
             problem = error if isinstance(error, Unsupported | Invalid) else damaged("operands or attributes misfit")
-            name, line = self.module.tables.location(operation.location)
+            name, line = self.place(operation)
             place = f" in {name!r}" * bool(name) + f" at {line}" * bool(line)
             self._error = type(problem)(f"StableHLO {operation.name}{place}: {problem}")
             raise self._error from error
@@ -152,7 +151,7 @@ class Importer:
                     " or export with an older JAX"
                 )
             raise Unsupported("toco-py has no converter for this op; export the model for inference, on one device")
-        b.source = self._sources.get(operation.location) or self._source(operation.location)
+        b.source = source = self._source(operation)
         operands = [values[value] for value in operation.operands]
         if not converter.takes_broadcasts:
             operands = [whole(b, x) for x in operands]
@@ -161,8 +160,10 @@ class Importer:
         if len(results) != len(operation.results):
             raise damaged(f"it declares {len(operation.results)} results, but gives {len(results)}")
         if not self.is_mapping and "." not in operation.name:  # other dialects have types of their own
-            for index, y in enumerate(results):
-                self._check(y, operation, index)
+            results = [self._as_declared(y, operation, index) for index, y in enumerate(results)]
+        if results and not (y := compact(results[0])).name and y.producer:
+            y.name = source
+            self.named.add(y)
         values.update(zip(operation.results, results))
 
     def converter(self, name: str) -> Converter | None:
@@ -170,15 +171,23 @@ class Importer:
             self._converters[name] = find_converter(name)
         return self._converters[name]
 
-    def _check(self, y: Value, operation: Operation, index: int) -> None:
+    def _as_declared(self, y: Value, operation: Operation, index: int) -> Value:
         kind = operation.result_type(index)
-        if isinstance(y, Array) and (y.dtype, y.shape) != kind and kind is not TOKEN:
-            if y.dtype != kind.dtype or not _fits(y.shape, kind.shape):
-                raise damaged(f"it gives {y}, which is not the type that it declares")
+        if kind is TOKEN or (isinstance(y, Array) and y.type == kind):
+            return y
+        dtype = compact(y).dtype
+        if dtype != computed_as(kind.dtype) or (isinstance(y, Array) and not fits(y.shape, kind.shape)):
+            raise damaged(f"it gives {compact(y)}, which is not the type that it declares")
+        if isinstance(y, Array):
             self.b.refine(y, kind.shape)
+        producer = compact(y).producer
+        if dtype == kind.dtype or producer is None or producer.op.moves or type(producer.op) is OptionalRounding:
+            return y
+        return elementwise(lambda x: self.b.emit(OptionalRounding(kind.dtype), x), [y])
 
-    def _source(self, location: int) -> str:
-        """What messages, reports and --keep_float call the operators of one place in the JAX program."""
-        name, line = self.module.tables.location(location)
-        source = self._sources[location] = self._prefix + f"/{name}" * bool(name) + f" ({line})" * bool(line)
-        return source
+    def _source(self, operation: Operation) -> str:
+        """What messages, reports and --keep_float call the operation's operators. No two operations share it."""
+        name, line = self.place(operation)
+        source = f"{self._prefix}/{name or operation.name}" + f" ({line})" * bool(line)
+        self._sources[source] = count = self._sources[source] + 1
+        return source if count == 1 else f"{source} #{count}"

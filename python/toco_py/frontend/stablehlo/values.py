@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from toco_py.ir import dtypes
+from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Size
 from toco_py.ops.builder import Builder
 
@@ -22,6 +24,11 @@ class Broadcast:
 
 
 Value: TypeAlias = "Array | Broadcast"
+
+
+def computed_as(dtype: DType) -> DType:
+    """16-bit floats are held as float32. XLA may keep more precision too, and no runtime's CPU computes in them."""
+    return dtypes.float32 if dtype.itemsize == 2 and dtypes.is_float(dtype) else dtype
 
 
 def broadcast(x: Array, shape: Array) -> Value:

@@ -16,7 +16,7 @@ class Cursor:
 
     __slots__ = ("data", "at", "end")
 
-    def __init__(self, data: bytes, at: int, end: int) -> None:
+    def __init__(self, data: memoryview, at: int, end: int) -> None:
         self.data, self.at, self.end = data, at, end
 
     def byte(self) -> int:
@@ -72,4 +72,4 @@ class Cursor:
         return kind & ~ALIGNED, self.take(size)
 
     def view(self) -> memoryview:
-        return memoryview(self.data)[self.at : self.end]
+        return self.data[self.at : self.end]

@@ -7,12 +7,15 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from toco_py.errors import Unsupported
 from toco_py.frontend.stablehlo.bytecode.cursor import Cursor, damaged
 from toco_py.frontend.stablehlo.bytecode.tables import Attribute, Tables, TensorType
 from toco_py.frontend.stablehlo.bytecode.versions import OpKind
 
 T = TypeVar("T")
 MAX_LISTED = 1024  # integers in an attribute
+MAX_CALL_DEPTH = 64  # of functions and regions
+MAX_OPERATIONS = 1_000_000  # once every call is inlined
 
 
 class Operation:
@@ -29,6 +32,18 @@ class Operation:
 
     def result_type(self, index: int = 0) -> TensorType:
         return self.tables.tensor_type(self.types[index])
+
+    @property
+    def target(self) -> str | None:
+        """The name of a composite or a custom call, as the converter map has it."""
+        key = {"composite": "name", "custom_call": "call_target_name"}.get(self.name)
+        return key and "@" + self.get(key, str)
+
+    @property
+    def callee(self) -> str | None:
+        """The function that a call or a composite stands for."""
+        key = {"call": "callee", "composite": "decomposition"}.get(self.name)
+        return key and self.get(key, str)
 
     def attribute(self, name: str) -> Attribute:
         """None if there is no such attribute."""
@@ -84,8 +99,39 @@ class Region(NamedTuple):
         return read - defined
 
 
-class Module(NamedTuple):
-    functions: dict[str, Region]
-    producers: dict[int, Operation]  # of each value that is not a parameter
-    tables: Tables
-    producer_name: str  # such as "StableHLO_v1.15.0"
+class Module:
+    def __init__(
+        self,
+        functions: dict[str, Region],
+        producers: dict[int, Operation],
+        types: dict[int, int],
+        tables: Tables,
+        producer_name: str,
+    ) -> None:
+        self.functions, self._types, self.tables = functions, types, tables
+        self.producers = producers  # of each value that is not a parameter
+        self.producer_name = producer_name  # such as "StableHLO_v1.15.0"
+        self._sizes: dict[str, int] = {}
+
+    def function(self, name: str) -> Region:
+        if name not in self.functions:
+            raise damaged(f"it has no function {name!r:.80}")
+        return self.functions[name]
+
+    def walk(self) -> Iterator[Operation]:
+        """With the operations of each function once."""
+        for function in self.functions.values():
+            yield from function.walk()
+
+    def type_of(self, value: int) -> TensorType:
+        return self.tables.tensor_type(self._types[value])
+
+    def inlined_size(self, function: Region, depth: int = 0) -> int:
+        """The number of its operations, with those of a function for each call."""
+        if depth > MAX_CALL_DEPTH:
+            raise Unsupported(f"functions nest more than {MAX_CALL_DEPTH} deep, or one calls itself")
+        callees = [operation.callee for operation in function.walk()]
+        for name in filter(None, callees):
+            if name not in self._sizes:
+                self._sizes[name] = self.inlined_size(self.function(name), depth + 1)
+        return len(callees) + sum(self._sizes[name] for name in callees if name)

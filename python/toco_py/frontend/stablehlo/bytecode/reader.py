@@ -24,12 +24,12 @@ HAS_ATTRIBUTES, HAS_RESULTS, HAS_OPERANDS, HAS_SUCCESSORS, HAS_REGIONS, HAS_USE_
 )
 
 
-def read_module(data: bytes) -> Module:
-    if not data.startswith(MAGIC):
+def read_module(data: memoryview) -> Module:
+    if data[: len(MAGIC)] != MAGIC:
         raise Unsupported("the module is not MLIR bytecode; export the model with JAX 0.4.8 or later")
     cursor = Cursor(data, len(MAGIC), len(data))
     version = cursor.varint()
-    producer = cursor.take(max(data.find(0, cursor.at, cursor.at + 256) + 1 - cursor.at, 0))
+    producer = cursor.take(bytes(cursor.view()[:256]).find(0) + 1)
     producer_name = str(producer.view()[:-1], "ascii", "replace")
     if version > MAX_VERSION:
         raise Unsupported(
@@ -54,7 +54,7 @@ def read_module(data: bytes) -> Module:
         for operation in region.operations
         if operation.name == "func" and operation.regions
     }
-    return Module(functions, reader.producers, reader.tables, producer_name)
+    return Module(functions, reader.producers, reader.types, reader.tables, producer_name)
 
 
 def _read_strings(cursor: Cursor) -> list[str]:
@@ -90,6 +90,7 @@ class _Reader:
         stored = sections.get(PROPERTY_SECTION)
         self.properties = [stored.blob() for _ in range(stored.count())] if stored else []
         self.producers: dict[int, Operation] = {}
+        self.types: dict[int, int] = {}  # of each value
         self.value_count = 0
         self.max_values = sections[OPERATIONS].end - sections[OPERATIONS].at
 
@@ -114,6 +115,7 @@ class _Reader:
         count, has_parameters = divmod(cursor.varint(), 2)
         types = self.parameter_types(cursor) if has_parameters else []
         parameters = range(next_value, next_value + len(types))
+        self.types.update(zip(parameters, types))
         next_value = parameters.stop
         operations = []
         for _ in range(cursor.bounded(count)):
@@ -147,8 +149,8 @@ class _Reader:
         if mask & HAS_RESULTS:
             operation.types = cursor.varints()
             operation.results = range(next_value, next_value + len(operation.types))
-            for value in operation.results:
-                self.producers[value] = operation
+            for value, index in zip(operation.results, operation.types):
+                self.producers[value], self.types[value] = operation, index
         if mask & HAS_OPERANDS:
             operation.operands = [entry(scope, index) for index in cursor.varints()]
         if mask & HAS_SUCCESSORS:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -20,6 +19,8 @@ Attribute: TypeAlias = "int | float | str | np.ndarray | list[Attribute] | dict[
 MAX_DEPTH = 32  # of attributes inside attributes
 MAX_RANK = 32
 MAX_NAME_LENGTH = 200  # of a location in a message
+MAX_PATH_LENGTH = 400
+LIBRARY_FOLDERS = frozenset(["site-packages", "dist-packages"])
 
 VHLO_ELEMENT_TYPES = {
     0: "bool", 3: "float16", 4: "float32", 5: "float64", 9: "int64", 11: "int8", 12: "int16", 13: "int32", 14: "int64",
@@ -44,6 +45,12 @@ CALL_SITE, FILE_LINE, FUSED, FUSED_WITH_METADATA, NAMED, FILE_RANGE = 10, 11, 12
 class TensorType(NamedTuple):
     dtype: DType
     shape: tuple[int | None, ...]  # None is an open size
+
+
+class Location(NamedTuple):
+    name: str = ""  # JAX's name for an operation
+    line: str = ""  # the innermost "file:line" of its traceback
+    own_line: str = ""  # the innermost that is outside the installed libraries
 
 
 TOKEN = TensorType(dtypes.bool_, (0,))  # orders effects, and holds nothing
@@ -72,7 +79,7 @@ class Tables:
         self._attribute_spans, self._type_spans = spans[:attribute_count], spans[attribute_count:]
         self._attributes: dict[int, Attribute] = {}
         self._types: dict[int, TensorType] = {}
-        self._locations: dict[int, tuple[str, str]] = {}
+        self._locations: dict[int, Location] = {}
 
     def _open(self, spans: list[tuple[str, int, int]], index: int) -> tuple[str, int, Cursor]:
         dialect, start, end = entry(spans, index)
@@ -159,27 +166,29 @@ class Tables:
             raise damaged("a name is not a string")
         return text
 
-    def location(self, index: int, depth: int = 0) -> tuple[str, str]:
-        """JAX's name for an operation, and the innermost "file:line" of its traceback. Either may be empty."""
+    def location(self, index: int, depth: int = 0) -> Location:
         found = self._locations.get(index)
         if found is None:
-            found = self._locations[index] = ("", "") if depth > MAX_DEPTH else self._read_location(index, depth + 1)
+            found = self._locations[index] = Location() if depth > MAX_DEPTH else self._read_location(index, depth + 1)
         return found
 
-    def _read_location(self, index: int, depth: int) -> tuple[str, str]:
+    def _read_location(self, index: int, depth: int) -> Location:
         dialect, code, cursor = self._open(self._attribute_spans, index)
         if dialect != "builtin":
-            return "", ""
+            return Location()
         if code == NAMED:
-            name = self._text(cursor.varint(), 0)[-MAX_NAME_LENGTH:]
-            inner, line = self.location(cursor.varint(), depth)
-            return inner if name.endswith(":") else name, line  # "add:" only repeats the primitive
-        if code == CALL_SITE or (code in (FUSED, FUSED_WITH_METADATA) and cursor.varint()):
+            name, inner = self._text(cursor.varint(), 0)[-MAX_NAME_LENGTH:], self.location(cursor.varint(), depth)
+            return inner if name.endswith(":") else Location(name, *inner[1:])  # "add:" only repeats the primitive
+        if code == CALL_SITE:
+            callee = self.location(cursor.varint(), depth)
+            return callee if callee.own_line else Location(*callee[:2], self.location(cursor.varint(), depth).own_line)
+        if code in (FUSED, FUSED_WITH_METADATA) and cursor.varint():
             return self.location(cursor.varint(), depth)
         if code in (FILE_LINE, FILE_RANGE):
-            file = os.path.basename(self._text(cursor.varint(), 0)[-MAX_NAME_LENGTH:])
-            return "", f"{file}:{cursor.varint()}" if code == FILE_LINE or cursor.varint() else file
-        return "", ""
+            *folders, file = self._text(cursor.varint(), 0)[-MAX_PATH_LENGTH:].replace("\\", "/").split("/")
+            line = f"{file}:{cursor.varint()}" if code == FILE_LINE or cursor.varint() else file
+            return Location("", line, line if LIBRARY_FOLDERS.isdisjoint(folders) else "")
+        return Location()
 
 
 def _unknown_type(dialect: str, code: int) -> Unsupported:

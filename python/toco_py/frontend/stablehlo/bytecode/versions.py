@@ -38,6 +38,7 @@ _WITH_ACCURACY = "cbrt cosine exponential exponential_minus_one log log_plus_one
 
 # A first version that is not listed stores nothing that is read.
 PROPERTIES = {f"{name}_v2": "result_accuracy" for name in _WITH_ACCURACY.split()} | {
+    **dict.fromkeys(["all_gather_v2", "all_reduce_v2", "all_to_all_v2", "recv_v2", "send_v2"], ""),  # refused
     "batch_norm_inference_v1": "epsilon feature_index",
     "broadcast_v1": "broadcast_sizes",
     "broadcast_in_dim_v1": "broadcast_dimensions",

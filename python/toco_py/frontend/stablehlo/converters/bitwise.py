@@ -21,7 +21,8 @@ from toco_py.ops.shapes import Bitcast
 
 @converts("bitcast_convert")
 def ConvertBitcastOperator(b: Builder, node: Node, x: Array) -> Array:
-    return b.emit(Bitcast(node.dtype), x)
+    stored = b.cast(x, node.operand_dtype(0))
+    return b.cast(b.emit(Bitcast(node.op.result_type().dtype), stored), node.dtype)
 
 
 @converts_elementwise("shift_left", "shift_right_logical", "shift_right_arithmetic")
@@ -62,9 +63,9 @@ def ConvertReducePrecisionOperator(b: Builder, node: Node, x: Array) -> Array:
         raise Unsupported("reduce_precision of float64 cannot be converted; export the model in float32")
     exponent_bits, dropped = node.op.integer("exponent_bits"), 23 - node.op.integer("mantissa_bits")
     require(exponent_bits > 0 and dropped <= 23, "the numbers of bits must be positive")
-    wide = rounded = b.cast(x, dtypes.float32)
+    rounded = x
     if dropped > 0:
-        bits = b.emit(Bitcast(int32), wide)
+        bits = b.emit(Bitcast(int32), x)
         bits += shift_right(b, bits, dropped) % 2 + ((1 << dropped - 1) - 1)
         rounded = b.emit(Bitcast(dtypes.float32), b.emit(BitwiseAnd(), bits, b.constant(-1 << dropped, int32)))
     if exponent_bits < 8:
@@ -74,4 +75,4 @@ def ConvertReducePrecisionOperator(b: Builder, node: Node, x: Array) -> Array:
             b.select(rounded > 0, math.inf, -math.inf),
             b.select(size < 2.0 ** (1 - bias), 0, rounded),
         )
-    return b.cast(b.select(b.equal(wide, wide), rounded, wide), x.dtype)
+    return b.select(b.equal(x, x), rounded, x)

@@ -12,10 +12,7 @@ import numpy as np
 from toco_py.frontend.stablehlo import patterns, unsigned
 from toco_py.frontend.stablehlo.converter_map import converts
 from toco_py.frontend.stablehlo.importer import Node
-from toco_py.frontend.stablehlo.values import (
-    Value,
-    elementwise,
-)
+from toco_py.frontend.stablehlo.values import Value, elementwise
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import DType, int32
 from toco_py.ir.model import Array
@@ -66,7 +63,15 @@ def ConvertElementwiseOperator(b: Builder, node: Node, *operands: Array) -> Arra
         return unsigned.extreme(b, OPS[name], *operands)
     if name in SIGNLESS and dtype == dtypes.uint32:
         return unsigned.on_signed_bits(b, OPS[name], *operands)
+    if len(operands) == 2 and operands[0].is_constant != operands[1].is_constant:
+        operands = tuple(_without_leading_ones(b, x, max(y.rank for y in operands if not y.constant)) for x in operands)
     return b.emit(ON_BOOLEANS.get(name, OPS[name]) if dtype == dtypes.bool_ else OPS[name], *operands)
+
+
+def _without_leading_ones(b: Builder, x: Array, data_rank: int) -> Array:
+    """Flax reshapes a bias or a scale to the rank of the data. Rules and kernels expect a vector."""
+    is_padded_vector = x.constant and 1 < x.rank <= data_rank and x.size == x.shape[-1]
+    return b.reshape(x, x.static_shape[-1:]) if is_padded_vector else x
 
 
 def _integer_power(b: Builder, x: Array, y: Array) -> Array:
@@ -76,7 +81,7 @@ def _integer_power(b: Builder, x: Array, y: Array) -> Array:
 
 @converts_elementwise(*FUNCTIONS)
 def ConvertFunctionOperator(b: Builder, node: Node, x: Array) -> Array:
-    return b.emit(FUNCTIONS[node.target], x)
+    return b.emit(FUNCTIONS[str(node.op.target)], x)
 
 
 @converts_elementwise("and", "or", "xor", "not")
@@ -132,8 +137,7 @@ def ConvertClampOperator(b: Builder, node: Node, low: Array, x: Array, high: Arr
 @converts_elementwise("compare")
 def ConvertCompareOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
     direction = patterns.op_name(node.op)
-    bounds = node.importer.bounds.get(x)
-    if direction == "LT" and bounds and y.splat is not None and bounds[0] >= y.splat:  # JAX's test for a negative index
+    if direction == "LT" and y.splat == 0 and node.importer.counters.is_within(x):  # JAX's test for a negative index
         return b.constant(False)
     x, y = unsigned.order_key(b, x), unsigned.order_key(b, y)
     if direction in ("GT", "GE"):
@@ -150,19 +154,21 @@ def ConvertCompareOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
 
 @converts_elementwise("convert")
 def ConvertConvertOperator(b: Builder, node: Node, x: Array) -> Array:
-    dtype = node.dtype
+    dtype, declared = node.dtype, node.op.result_type().dtype
     if x.dtype.kind == "c" and dtypes.is_integer(dtype):
         x = b.emit(complex_numbers.Real(), x)
-    return (
-        _saturating_cast(b, x, dtype)
-        if dtypes.is_float(x.dtype) and dtypes.is_integer(dtype)
-        else unsigned.cast(b, x, dtype)
-    )
+    if dtypes.is_float(x.dtype) and dtypes.is_integer(dtype):
+        return _saturating_cast(b, x, dtype)
+    if dtype != declared:
+        return b.emit(ops.OptionalRounding(declared), unsigned.cast(b, x, dtype))
+    narrowing = node.importer.module.producers.get(node.op.operands[0])
+    if narrowing and narrowing.name == "convert" and (rounding := x.made_by(ops.OptionalRounding)):
+        x = b.cast(rounding.inputs[0], rounding.op.dtype)  # there and straight back is written in order to round
+    return unsigned.cast(b, x, dtype)
 
 
 def _saturating_cast(b: Builder, x: Array, dtype: DType) -> Array:
     """XLA gives the nearest integer of the type for a float outside it, and 0 for NaN."""
-    x = b.cast(x, dtypes.float32) if x.dtype.itemsize < 4 else x
     limits = np.iinfo(dtype)
     beyond = x.dtype.type(limits.max + 1)
     inside = b.select(x > 0, b.minimum(x, np.nextafter(beyond, 0 * beyond)), 0)
@@ -185,7 +191,7 @@ def ConvertRoundAwayFromZeroOperator(b: Builder, node: Node, x: Array) -> Array:
 
 @converts_elementwise("cbrt")
 def ConvertCbrtOperator(b: Builder, node: Node, x: Array) -> Array:
-    return b.cast(b.pow(b.abs(b.cast(x, dtypes.float32) if x.dtype.itemsize < 4 else x), 1 / 3), x.dtype) * b.sign(x)
+    return b.pow(b.abs(x), 1 / 3) * b.sign(x)
 
 
 @converts_elementwise("real", "imag")

@@ -11,10 +11,7 @@ from toco_py.frontend.stablehlo import patterns
 from toco_py.frontend.stablehlo.converter_map import converts
 from toco_py.frontend.stablehlo.converters.slicing import clamp_index, clamp_starts, known, read_block, update_slice
 from toco_py.frontend.stablehlo.importer import Node
-from toco_py.frontend.stablehlo.values import (
-    as_size,
-    as_sizes,
-)
+from toco_py.frontend.stablehlo.values import as_size, as_sizes
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import int32
 from toco_py.ir.model import Array, Size
@@ -22,6 +19,7 @@ from toco_py.ops import segments
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import while_loop
 from toco_py.ops.shapes import inverse_permutation
+from toco_py.ops.slicing import Concat
 
 SEGMENT_KINDS: dict[str | None, type[segments.SegmentReduce]] = {
     "add": segments.SegmentSum,
@@ -41,13 +39,21 @@ class _Indices(NamedTuple):
 def _read_indices(b: Builder, node: Node, indices: Array, targets: str, batching: str, walking: str) -> _Indices:
     """The last three are the names of attributes."""
     axis = node.op.integer("index_vector_dim")
-    components = [indices] if axis == indices.rank else b.unstack(indices, axis)
+    components = [indices] if axis == indices.rank else _components(b, indices, axis)
     walks = [at - (at > axis) for at in node.op.integers(walking)]
     return _Indices(
         [size for at, size in enumerate(b.dims(indices)) if at != axis],
         dict(zip(node.op.integers(targets), components, strict=True)),
         dict(zip(node.op.integers(batching), walks, strict=True)),
     )
+
+
+def _components(b: Builder, vectors: Array, axis: int) -> list[Array]:
+    """JAX has usually just joined them, and some may be constants or counters."""
+    joined = vectors.made_by(Concat)
+    if joined and joined.op.axis == axis and all(part.shape[axis] == 1 for part in joined.inputs):
+        return [b.squeeze(part, [axis]) for part in joined.inputs]
+    return b.unstack(vectors, axis)
 
 
 def _flat_positions(
@@ -123,7 +129,7 @@ def ConvertScatterOperator(b: Builder, node: Node, *operands: Array) -> Sequence
     """An update whose window does not lie inside the operand is dropped."""
     op, count = node.op, len(operands) // 2
     inputs, updates = (
-        [b.cast(x, op.result_type(at).dtype) for at, x in enumerate(group)]
+        [b.cast(x, node.dtype_of(at)) for at, x in enumerate(group)]
         for group in (operands[:count], operands[count + 1 :])
     )
     x, window_axes = inputs[0], op.integers("update_window_dims")

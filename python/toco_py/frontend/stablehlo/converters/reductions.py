@@ -47,7 +47,7 @@ def from_initial(
 @converts("reduce")
 def ConvertReduceOperator(b: Builder, node: Node, *operands: Array) -> Sequence[Array]:
     count, (body,), axes = len(operands) // 2, node.op.regions, sorted(node.op.integers("dimensions"))
-    widened = [b.cast(x, node.op.result_type(at % count).dtype) for at, x in enumerate(operands)]
+    widened = [b.cast(x, node.dtype_of(at % count)) for at, x in enumerate(operands)]
     inputs, initial = widened[:count], widened[count:]
     if kind := reduction_kind(body, inputs[0].dtype):
         return [from_initial(node, body, kind, initial[0], b.reduce(kind, inputs[0], axes))]

@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 import functools
+import math
 
 import numpy as np
 
 from toco_py.frontend.stablehlo.converter_map import converts
 from toco_py.frontend.stablehlo.importer import Node
-from toco_py.frontend.stablehlo.values import (
-    Broadcast,
-    Value,
-    as_sizes,
-    broadcast,
-    compact,
-    whole,
-)
-from toco_py.ir.dtypes import int32
+from toco_py.frontend.stablehlo.values import Broadcast, Value, as_sizes, broadcast, compact, whole
+from toco_py.ir.dtypes import DType, int32
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
+from toco_py.ops.builder_core import EAGER_BYTES
 from toco_py.ops.operands import require
+
+GELU_CONSTANTS = (0.044715, math.sqrt(2 / math.pi), math.sqrt(0.5))
+
+
+def _scalar(b: Builder, value: np.ndarray, dtype: DType) -> Array:
+    """A constant of GELU gets back the digits that 16 bits lost, so that the function is recognised."""
+    exact = [number for number in GELU_CONSTANTS if value.dtype != dtype and np.asarray(number, value.dtype) == value]
+    return b.constant(exact[0] if exact else value, dtype)
 
 
 @converts("constant")
 def ConvertConstantOperator(b: Builder, node: Node) -> Value:
     value = node.op.get("value", np.ndarray)
+    if value.ndim == 0:
+        return _scalar(b, value, node.dtype)
     if value.size > 1 and not any(value.strides):
-        return Broadcast(b.constant(value.flat[0], value.dtype), b.vector(value.shape))
-    return b.constant(value)
+        return Broadcast(_scalar(b, np.asarray(value.flat[0]), node.dtype), b.vector(value.shape))
+    return b.cast(node.importer.weights(value) if value.nbytes > EAGER_BYTES else b.constant(value), node.dtype)
 
 
 @converts("iota", "dynamic_iota")

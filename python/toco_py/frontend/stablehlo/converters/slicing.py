@@ -8,12 +8,7 @@ from collections.abc import Sequence
 from toco_py.errors import Unsupported
 from toco_py.frontend.stablehlo.converter_map import converts
 from toco_py.frontend.stablehlo.importer import Node
-from toco_py.frontend.stablehlo.values import (
-    as_size,
-    as_sizes,
-    compact,
-    whole,
-)
+from toco_py.frontend.stablehlo.values import as_size, as_sizes, compact, whole
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import int32
 from toco_py.ir.model import Array, Size
@@ -28,10 +23,10 @@ def known(size: Size) -> dims.Dim | None:
 
 def clamp_index(b: Builder, node: Node, index: Array, last: Size) -> Array:
     """The int32 index, moved into [0, last]."""
-    limit, bounds = known(last), node.importer.bounds.get(index)
+    limit = known(last)
     if limit == 0 and index.rank == 0:
         return b.constant(0, int32)
-    if limit is not None and bounds and bounds[0] >= 0 and dims.is_nonnegative(limit - bounds[1]):
+    if limit is not None and node.importer.counters.is_within(index, limit):
         return b.cast(index, int32)
     if index.dtype.itemsize < 4:
         index = b.cast(index, int32)

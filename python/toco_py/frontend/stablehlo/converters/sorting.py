@@ -12,10 +12,7 @@ from toco_py.errors import Unsupported
 from toco_py.frontend.stablehlo import patterns, unsigned
 from toco_py.frontend.stablehlo.converter_map import converts
 from toco_py.frontend.stablehlo.importer import Node
-from toco_py.frontend.stablehlo.values import (
-    as_size,
-    compact,
-)
+from toco_py.frontend.stablehlo.values import as_size, compact
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import int32
 from toco_py.ir.model import Array
@@ -105,7 +102,7 @@ def ConvertTopKOperator(b: Builder, node: Node, x: Array, k: Array | None = None
 def ConvertApproximateTopKOperator(b: Builder, node: Node, x: Array, labels: Array, *others: Array) -> Sequence[Array]:
     """The exact result, which is what XLA gives on a CPU."""
     axis = node.setting("reduction_dim")
-    comparator = node.importer.function(str(node.op.get("called_computations", list)[0]))
+    comparator = node.importer.module.function(str(node.op.get("called_computations", list)[0]))
     is_max = patterns.op_name(node.importer.module.producers[comparator.results[0]]) == "GT"
     size = node.op.result_type().shape[axis]
     line = b.move_axis(x, axis, -1)

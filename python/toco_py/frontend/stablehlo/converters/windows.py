@@ -14,15 +14,7 @@ from toco_py.frontend.stablehlo.converter_map import converts
 from toco_py.frontend.stablehlo.converters.reductions import from_initial, identity, reduction_kind
 from toco_py.frontend.stablehlo.converters.slicing import known, pad, static_ints, strided_slice
 from toco_py.frontend.stablehlo.importer import Node
-from toco_py.frontend.stablehlo.values import (
-    Broadcast,
-    Value,
-    as_size,
-    as_sizes,
-    broadcast,
-    compact,
-    whole,
-)
+from toco_py.frontend.stablehlo.values import Broadcast, Value, as_size, as_sizes, broadcast, compact, whole
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import int32
 from toco_py.ir.model import Array, Size
@@ -155,7 +147,7 @@ def ConvertReduceWindowOperator(b: Builder, node: Node, *operands: Value) -> Seq
 def ConvertDynamicReduceWindowOperator(b: Builder, node: Node, *operands: Value) -> Sequence[Value]:
     window, *steps, amounts = (as_sizes(b, whole(b, vector)) for vector in operands[-5:])
     strides, spreads, dilations = (static_ints(each, "the strides and dilations") for each in steps)
-    body = node.importer.function(str(node.op.get("called_computations", list)[0]))
+    body = node.importer.module.function(str(node.op.get("called_computations", list)[0]))
     return _reduce_window(b, node, body, operands[:-5], _axes(window, strides, spreads, dilations, amounts))
 
 
@@ -163,7 +155,7 @@ def _reduce_window(
     b: Builder, node: Node, body: Region, operands: Sequence[Value], axes: list[Axis]
 ) -> Sequence[Value]:
     count, first = len(operands) // 2, operands[0]
-    initial = [b.cast(whole(b, x), node.op.result_type(at).dtype) for at, x in enumerate(operands[count:])]
+    initial = [b.cast(whole(b, x), node.dtype_of(at)) for at, x in enumerate(operands[count:])]
     moving = [at for at, a in enumerate(axes) if a != Axis()]
     if count == 1 and isinstance(first, Broadcast) and first.compact.rank == 0:  # the divisor of an average pool
         sizes = as_sizes(b, first.shape)

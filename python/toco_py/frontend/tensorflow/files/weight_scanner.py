@@ -19,7 +19,8 @@ from toco_py.frontend.tensorflow.files.wire_format import (
 )
 
 MIN_MAPPED_BYTES = 4096  # smaller tensors are copied
-DT_FLOAT = 1
+DT_FLOAT, DT_UINT8 = 1, 4
+MLIR_MAGIC = b"ML\xefR"
 MAX_DEPTH = 100  # protobuf's own limit
 
 
@@ -58,6 +59,8 @@ def _without_weights(descriptor: Proto, data: FileData | memoryview, start: int,
         ):
             offset, length = (descriptor.fields_by_name[name].number << 3 for name in ("mapped_offset", "mapped_size"))
             replacement = b"".join(map(encode_varint, (offset, at - size, length, size)))
+        elif field.full_name == "tensorflow.AttrValue.s" and data[at - size : at - size + 4] == MLIR_MAGIC:
+            replacement = _as_mapped_tensor(descriptor, at - size, size)
         elif field.message_type and depth < MAX_DEPTH:
             inner = _without_weights(field.message_type, data, at - size, at, depth + 1)
             replacement = encode_varint(tag) + encode_varint(len(inner)) + inner
@@ -68,6 +71,18 @@ def _without_weights(descriptor: Proto, data: FileData | memoryview, start: int,
     if at != end:
         raise DecodeError("the message ends early")
     return b"".join([*pieces, data[kept:end]])
+
+
+def _as_mapped_tensor(attribute: Proto, offset: int, size: int) -> bytes:
+    """A StableHLO module may hold weights too, so it becomes a tensor of bytes."""
+    tensor = {
+        "dtype": DT_UINT8,
+        "tensor_shape": {"dim": [{"size": size}]},
+        "mapped_offset": offset,
+        "mapped_size": size,
+    }
+    message_type: Proto = message_factory.GetMessageClass(attribute)
+    return bytes(message_type(tensor=tensor).SerializeToString())
 
 
 def _is_whole_list(field: Proto, before: bytes | memoryview, size: int, is_last: bool) -> bool:
