@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import math
+
+from toco_py.analysis.bounds import value_bounds
 from toco_py.ir import dims
 from toco_py.ir.model import Array
+from toco_py.ops import windows
 from toco_py.ops.builder import Builder
+from toco_py.ops.elementwise import Add
+from toco_py.ops.image import MaxPool
+from toco_py.ops.linear import Dense
 from toco_py.ops.shapes import Shape
-from toco_py.ops.slicing import Concat, Slice
+from toco_py.ops.slicing import Concat, Pad, Slice
 from toco_py.passes.rewriter import Rewriter, Rules
 
 rewrites = Rules()
@@ -47,3 +54,26 @@ def slice_the_source(b: Builder, op: Slice, y: Array, begin: Array, size: Array)
             return b.slice(part, starts, [n if type(n) is int else -1 for n in shape])
         starts[axis] -= length
     return None
+
+
+@rewrites(Add)
+def add_before_splitting(b: Builder, op: Add, x: Array, y: Array) -> Array | None:
+    """The same part of two dense layers, such as one gate of a recurrent cell. The other gates share the sum."""
+    left, right = x.exclusive_producer(Slice), y.exclusive_producer(Slice)
+    if not left or not right or list(left.inputs[1:]) != list(right.inputs[1:]):
+        return None
+    p, q = left.inputs[0], right.inputs[0]
+    return (
+        b.emit(left.op, p + q, *left.inputs[1:]) if p.made_by(Dense) and q.made_by(Dense) and p.type == q.type else None
+    )
+
+
+@rewrites(MaxPool)
+def pad_with_zeros_after_relu(b: Builder, op: MaxPool, y: Array) -> Array | None:
+    """In place of -inf, which neither a delegate nor an integer tensor takes."""
+    pad = y.made_by(Pad)
+    if pad is None or pad.inputs[2].splat != -math.inf or not pad.inputs[1].constant:
+        return None
+    x, amounts, _ = pad.inputs
+    reaches_data = windows.is_valid(op.padding) and (amounts.value.max(1) < [1, *op.window, 1]).all()
+    return b.emit(op, b.pad(x, amounts)) if reaches_data and value_bounds(x)[0] >= 0 else None

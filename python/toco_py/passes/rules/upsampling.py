@@ -7,7 +7,7 @@ import numpy as np
 from toco_py.ir.dtypes import float32
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-from toco_py.ops.image import ResizeNearest
+from toco_py.ops.image import ResizeBilinear, ResizeNearest
 from toco_py.ops.indexing import Gather
 from toco_py.ops.shapes import BroadcastTo, Reshape, Tile, before_reshaping
 from toco_py.passes.rewriter import Rules
@@ -61,3 +61,13 @@ def gathers_as_resize(b: Builder, op: Gather, y: Array, columns: Array) -> Array
         return None
     down, across = _repeats(rows.op, *rows.inputs), _repeats(op, y, columns)
     return _enlarged(b, rows.inputs[0], down, across) if down and across else None
+
+
+@rewrites(ResizeBilinear)
+def resize_both_axes_at_once(b: Builder, op: ResizeBilinear, y: Array, size: Array) -> Array | None:
+    first = y.exclusive_producer(ResizeBilinear)
+    if first is None or first.op != op:
+        return None
+    x = first.inputs[0]
+    changes_once = all(middle in ends for middle, *ends in zip(y.shape[1:3], x.shape[1:3], size.elements()))
+    return b.emit(op, x, size) if changes_once else None

@@ -22,7 +22,7 @@ from toco_py.targets.tflite.file.versions import Release, first_runtime, parse_r
 from toco_py.targets.tflite.profiles.profile import TFLiteProfile
 from toco_py.targets.tflite.profiles.xnnpack import XNNPACK
 from toco_py.targets.tflite.subgraph import each_subgraph
-from toco_py.targets.tflite.tuning import channel_affine, padded_suppression, whole_window, xnnpack
+from toco_py.targets.tflite.tuning import channel_affine, group_norm, padded_suppression, whole_window, xnnpack
 from toco_py.targets.tflite.tuning.channels_last import keep_channels_last
 from toco_py.targets.tflite.tuning.loop_blocking import write_in_blocks
 from toco_py.targets.tflite.workarounds import empty_tensors, float_range, kernel_limits, suppression, svdf, tflite_2_14
@@ -42,6 +42,7 @@ def profile(options: Options) -> TFLiteProfile:
         del kernels[CtcBeamSearch]  # the stock runtime does not register it
     lowerings = Rules(
         channel_affine.lowerings,
+        group_norm.lowerings,
         padded_suppression.lowerings,
         xnnpack.lowerings,
         suppression.lowerings,
