@@ -1,6 +1,6 @@
 """Seeded random graphs, compared between TensorFlow, the interpreter and the runtimes.
 
-python tests/random_graphs.py --count 5000 [--first SEED] [--openvino] [--show]
+python tests/random_graphs.py --count 5000 [--first SEED] [--openvino | --padded] [--show]
 """
 
 import conftest  # noqa: F401, I001  (sets TensorFlow's environment, so it comes first)
@@ -13,6 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 import oracle
+from padding import check_padded
+from random_selections import SELECTIONS
 from random_steps import FLOATS, STEPS
 from toco_py.passes.float64 import NeedsFloat64
 
@@ -36,6 +38,8 @@ class Value:
 
 
 class RandomGraph:
+    open_share = 0.3  # of the leading sizes of inputs
+
     def __init__(self, seed):
         self.random, self.rng = random.Random(seed), np.random.default_rng(seed)
         self.choice, self.integer = self.random.choice, self.random.randint
@@ -45,12 +49,15 @@ class RandomGraph:
             rank = self.choice([0, 1, 2, 2, 3, 3, 4, 4, 4, 4, 5, 6, 7])
             sizes = [(self.integer(1, 5 if rank < 5 else 3),) * 2 for _ in range(rank)]
             for axis, pair in enumerate(self.open_sizes[: rank - 1 or 1][:rank]):
-                sizes[axis] = pair if self.chance(0.3) else sizes[axis]
+                sizes[axis] = pair if self.chance(self.open_share) else sizes[axis]
             self.add_input(sizes, self.choice(DTYPES))
         wanted = len(self.values) + self.integer(3, 14)
         for _ in range(100):
             if len(self.values) < wanted:
-                self.try_step(self.choice(STEPS))
+                self.try_step(self.next_step())
+
+    def next_step(self):
+        return self.choice(STEPS)
 
     def chance(self, probability=0.5):
         return self.random.random() < probability
@@ -140,6 +147,19 @@ class RandomGraph:
             case.check(feed, on=on, tolerance=TOLERANCE, float64_as_float32=True, **options)
 
 
+class SelectingGraph(RandomGraph):
+    """Its inputs are static, and its sizes depend on their values. It is checked with those padded to their bounds."""
+
+    open_share = 0
+
+    def next_step(self):
+        return self.choice(SELECTIONS if len(self.values) == len(self.inputs) or self.chance(0.3) else STEPS)
+
+    def check(self):
+        case = self.case()
+        check_padded(case, [case.inputs, [x.runs[1] for x in self.inputs]], TOLERANCE, float64_as_float32=True)
+
+
 def scale(x):
     return float(np.abs(x).max(initial=0))
 
@@ -166,15 +186,16 @@ def main():
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=1)
     parser.add_argument("--openvino", action="store_true", help="compare OpenVINO instead of LiteRT")
+    parser.add_argument("--padded", action="store_true", help="compare selections that are padded to static shapes")
     parser.add_argument("--show", action="store_true", help="print each imported graph")
     options = parser.parse_args()
     failures = 0
     for seed in range(options.first, options.first + options.count):
-        graph = RandomGraph(seed)
+        graph = (SelectingGraph if options.padded else RandomGraph)(seed)
         try:
             if options.show:
                 print(graph.case().convert().imported[0].graph)
-            graph.check(["openvino"] if options.openvino else oracle.TFLITE)
+            graph.check(*[["openvino"]] * options.openvino)
         except Exception as error:
             failures += 1
             print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:300]}", flush=True)

@@ -9,12 +9,12 @@ NUMBERS = FLOATS + INTEGERS
 STEPS = []
 
 
-def step(weight=1, exact=True):
+def step(weight=1, exact=True, steps=STEPS):
     """A step that is not `exact` may round floats differently from TensorFlow."""
 
     def register(function):
         function.exact = exact
-        STEPS.extend([function] * weight)
+        steps.extend([function] * weight)
         return function
 
     return register

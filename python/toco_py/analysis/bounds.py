@@ -17,11 +17,30 @@ MAX_FLOATS_READ = 1 << 20  # a larger constant is a table of weights, which is n
 
 def value_bounds(x: Array, max_depth: int = MAX_SEARCH_DEPTH) -> Bounds:
     """From the producers up to `max_depth` steps back. It needs no graph, so a rule can ask during a sweep."""
+    return _searched(x, max_depth, _derived)
+
+
+def integer_bounds(x: Array) -> tuple[int, int]:
+    """Of integers or bools. These also hold where a NaN is cast, which gives the lowest integer."""
+    low, high = _searched(x, 2 * MAX_SEARCH_DEPTH, _derived_despite_nan)
+    return int(low), int(high)
+
+
+def _derived_despite_nan(y: Array, bounds_of: Callable[[Array], Bounds]) -> Bounds:
+    source = y.producer.inputs[0] if y.producer and y.producer.op.converts_type else None
+    if source is None or y.dtype.kind not in "iu" or not dtypes.is_float(source.dtype):
+        return _derived(y, bounds_of)
+    (lowest, highest), high = _type_bounds(y), bounds_of(source)[1]
+    is_capped = y.dtype in (dtypes.int32, dtypes.int64) and high <= highest  # other types wrap round
+    return lowest, math.floor(max(high, 0)) if is_capped else highest
+
+
+def _searched(x: Array, max_depth: int, derive: Callable[[Array, Callable[[Array], Bounds]], Bounds]) -> Bounds:
     found: dict[tuple[Array, int], Bounds] = {}
 
     def search(y: Array, depth: int) -> Bounds:
         if (y, depth) not in found:
-            found[y, depth] = _derived(y, lambda z: search(z, depth - 1)) if depth else _without_producer(y)
+            found[y, depth] = derive(y, lambda z: search(z, depth - 1)) if depth else _without_producer(y)
         return found[y, depth]
 
     return search(x, max_depth)

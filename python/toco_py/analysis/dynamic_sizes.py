@@ -11,6 +11,10 @@ def has_data_dependent_size(x: Array) -> bool:
     return any(map(dims.depends_on_data, x.shape))
 
 
+def first_open_size(graph: Graph) -> Operator | None:
+    return next((each for each in graph.walk() if not all(y.is_static for y in each.outputs)), None)
+
+
 def data_dependent_sizes(model: Model) -> list[Operator]:
     """The operators that first make such a size, in order. Those that only pass one on are left out."""
     operators = [operator for signature in model for operator in signature.graph.walk()]

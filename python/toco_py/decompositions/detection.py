@@ -7,12 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from toco_py.decompositions import decomposes
-from toco_py.decompositions.suppression import best_of_classes, suppress_each_class
+from toco_py.decompositions.suppression import (
+    best_of_classes,
+    suppress_each_class,
+    suppress_each_group,
+    suppress_statically,
+)
 from toco_py.ir.dtypes import FLOAT32_MAX, float32, int32
 from toco_py.ir.model import Array
 from toco_py.ops import detection
 from toco_py.ops.builder import Builder
-from toco_py.ops.detection import DetectionPostProcess, NonMaxSuppression
+from toco_py.ops.detection import DetectionPostProcess, NonMaxSuppression, StaticSuppression
 
 
 def split_boxes(b: Builder, boxes: Array) -> tuple[Array, Array]:
@@ -24,6 +29,21 @@ def decode_boxes(b: Builder, offsets: Array, scales: np.ndarray, anchors: Array)
     (shifts, stretches), (centres, sizes) = split_boxes(b, offsets / scales), split_boxes(b, anchors)
     centres, radii = shifts * sizes + centres, b.exp(stretches) * (sizes * 0.5)
     return b.concat([centres - radii, centres + radii], -1)
+
+
+@decomposes(StaticSuppression)
+def static_suppression(
+    b: Builder, op: StaticSuppression, boxes: Array, scores: Array, max_overlap: Array, min_score: Array
+) -> Sequence[Array]:
+    if scores.rank == 1:
+        return suppress_statically(b, op.limit, boxes, scores, max_overlap, min_score)
+
+    def one_group(at: Array) -> Sequence[Array]:
+        return b.apply(
+            op, [b.gather(boxes, at) if boxes.rank == 3 else boxes, b.gather(scores, at), max_overlap, min_score]
+        )
+
+    return suppress_each_group(b, op.limit, scores, min_score, one_group)
 
 
 @decomposes(DetectionPostProcess)

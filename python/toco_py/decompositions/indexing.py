@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from toco_py.decompositions import decomposes
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-from toco_py.ops.indexing import CheckIndex, Unique
+from toco_py.ops.indexing import CheckIndex, TruePositions, Unique
 from toco_py.ops.reductions import ArgMax, ArgReduce, Cumsum
+from toco_py.ops.shapes import Bitcast
 
 
 def inside_shape(b: Builder, indices: Array, shape: Array) -> tuple[Array, Array]:
@@ -28,9 +31,40 @@ def unique(b: Builder, op: Unique, x: Array) -> list[Array]:
     """Compares every pair."""
     places = b.range(0, b.dim(x, 0))
     first = b.min(b.select(b.equal(b.expand_dims(x, 1), x), places, b.expand_dims(places, 1)), [1])
-    is_first = b.equal(first, places)
+    return _by_first_equal(b, x, first)
+
+
+def unique_by_sorting(b: Builder, op: Unique, x: Array) -> list[Array]:
+    """Equal elements are neighbours once sorted, and the first of them is the one that came first."""
+    count = b.dim(x, 0)
+    places = b.range(0, count)
+    keys = b.emit(Bitcast(dtypes.int32), b.select(b.equal(x, 0), 0.0, x)) if dtypes.is_float(x.dtype) else x
+    order = b.top_k(keys, count)[1]
+    ordered = b.gather(x, order)
+    starts = b.equal(places, 0) | b.not_equal(ordered, b.gather(ordered, b.maximum(places - 1, 0)))
+    runs = b.emit(Cumsum(0), b.cast(starts, dtypes.int32)) - 1
+    leaders = b.gather(b.gather(order, b.reshape(b.where(starts), [-1])), runs)
+    return _by_first_equal(b, x, b.scatter_nd(b.expand_dims(order, 1), leaders, [count]))
+
+
+def _by_first_equal(b: Builder, x: Array, first: Array) -> list[Array]:
+    """Unique's results, from the position of the first element that equals each."""
+    is_first = b.equal(first, b.range(0, b.dim(x, 0)))
     ranks = b.emit(Cumsum(0, exclusive=True), b.cast(is_first, dtypes.int32))
     return [b.gather(x, b.reshape(b.where(is_first), [-1])), b.gather(ranks, first)]
+
+
+@decomposes(TruePositions)
+def true_positions(b: Builder, op: TruePositions, mask: Array) -> Array:
+    """Each true element writes its position at its rank. The others write to a spare place."""
+    *leading, size = mask.static_shape
+    rows = math.prod(leading)
+    flags = b.reshape(b.cast(mask, dtypes.int32), [rows, size])
+    ranks = b.minimum(b.emit(Cumsum(1), flags) * flags, op.length + 1)
+    places = b.reshape(ranks + b.reshape(b.range(0, rows) * (op.length + 2), [rows, 1]), [rows * size, 1])
+    written = b.scatter_nd(places, b.reshape(flags * b.range(0, size), [rows * size]), [rows * (op.length + 2)])
+    found = b.narrow(b.reshape(written, [rows, op.length + 2]), 1, 1, op.length)
+    return b.reshape(b.maximum(found, b.narrow(found, 1, 0, 1)), [*leading, op.length])
 
 
 @decomposes(ArgReduce)

@@ -10,6 +10,7 @@ from toco_py.ir.model import Array, Size
 from toco_py.ops import control, reductions, slicing
 from toco_py.ops.builder import Builder
 from toco_py.ops.detection import NonMaxSuppression, pad_to_length
+from toco_py.ops.indexing import TruePositions
 
 
 def overlaps_with(b: Builder, boxes: Array) -> Callable[[Array], Array]:
@@ -56,6 +57,44 @@ def suppress_in_loop(
 
     initial = [b.constant(0, int32), scores > min_score, scores, b.constant([], int32), b.constant([], float32)]
     return control.while_loop(b, unfinished, keep_best, initial)[3:]
+
+
+def suppress_statically(
+    b: Builder, limit: int, boxes: Array, scores: Array, max_overlap: Array, min_score: Array
+) -> Sequence[Array]:
+    """StaticSuppression of one group. Each trip keeps the best box, and lowers those that it suppresses."""
+    places, slots, overlaps = b.range(0, b.dim(scores, 0)), b.range(0, limit), overlaps_with(b, boxes)
+
+    def keep_best(count: Array, indices: Array, current: Array) -> Sequence[Array]:
+        best = b.reshape(b.emit(reductions.ArgMax(0, int32), current), [1])
+        current = b.select(b.equal(places, best) | (overlaps(best) > max_overlap), min_score, current)
+        return count + 1, b.select(b.equal(slots, count) | b.equal(count, 0), best, indices), current
+
+    def unfinished(count: Array, indices: Array, current: Array) -> Array:
+        return (count < limit) & (b.max(current) > min_score)
+
+    initial = [b.constant(0, int32), b.full([limit], 0, int32), b.select(scores > min_score, scores, min_score)]
+    count, indices, _ = control.while_loop(b, unfinished, keep_best, initial)
+    return indices, count
+
+
+def suppress_each_group(
+    b: Builder, limit: int, scores: Array, min_score: Array, suppress: Callable[[Array], Sequence[Array]]
+) -> Sequence[Array]:
+    """StaticSuppression of several groups, from that of one, given its index. Most have no score to keep."""
+    groups = scores.static_shape[0]
+    is_active = ~(b.max(scores, [1]) <= min_score)  # a kernel may give a maximum of NaN
+    active, total = b.emit(TruePositions(groups), is_active), b.sum(b.cast(is_active, int32))
+
+    def one_group(step: Array, table: Array) -> Sequence[Array]:
+        group = b.gather(active, step)
+        indices, count = suppress(group)
+        row = b.reshape(b.concat([indices, b.reshape(count, [1])], 0), [1, -1])
+        return step + 1, b.emit(slicing.UpdateSlice(), table, row, b.vector([group, 0]))
+
+    initial = [b.constant(0, int32), b.full([groups, limit + 1], 0, int32)]
+    _, table = control.while_loop(b, lambda step, _: step < total, one_group, initial)
+    return b.narrow(table, 1, 0, limit), b.pick(table, limit, 1)
 
 
 def suppress_each_class(

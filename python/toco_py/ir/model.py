@@ -310,6 +310,14 @@ class Graph:
         return "\n".join([*lines, f"  return {labels(self.outputs)}"])
 
 
+class PaddedOutput(NamedTuple):
+    """An output that is longer than its valid part."""
+
+    position: int
+    axes: tuple[int, ...]
+    count_position: int  # of the output that holds the valid size of each of these axes
+
+
 class Signature(NamedTuple):
     """An entry point, with the user's names for its graph's inputs and outputs."""
 
@@ -321,6 +329,7 @@ class Signature(NamedTuple):
     images: frozenset[Array] = frozenset()  # the inputs and outputs that are images, if the target labels those
     channels_first: frozenset[Array] = frozenset()  # the images that are NCHW, where TensorFlow's are NHWC
     task: ImageTask | None = None
+    padded_outputs: tuple[PaddedOutput, ...] = ()  # their counts follow the original outputs
 
 
 Model: TypeAlias = "list[Signature]"

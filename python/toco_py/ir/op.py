@@ -48,6 +48,7 @@ class Op:
     pure: ClassVar[bool] = True  # equal operands give equal results
     has_effects: ClassVar[bool] = False  # it runs even if nothing reads it
     reads_values: ClassVar[bool] = True  # if not, only the operands' shapes matter
+    converts_type: ClassVar[bool] = False  # the output is the operand's value in another type
     bounds: ClassVar[Bounds | None] = None  # of the output, whatever the operands hold
     subgraphs: ClassVar[Sequence[Graph]] = ()
 

@@ -56,6 +56,34 @@ class NonMaxSuppression(Op):
         return None
 
 
+class StaticSuppression(Op):
+    """NonMaxSuppression with static shapes: `limit` indices, and how many of them are of kept boxes.
+
+    The other indices repeat the first, or are 0.
+    The scores may have a leading axis of independent groups. The boxes have it too, unless the groups share them.
+    """
+
+    limit: int
+
+    def infer(self, boxes: Array, scores: Array, max_overlap: Array, min_score: Array) -> list[Type]:
+        return [(int32, (*scores.shape[:-1], self.limit)), (int32, scores.shape[:-1])]
+
+    def evaluate(
+        self, boxes: np.ndarray, scores: np.ndarray, max_overlap: Scalar, min_score: Scalar
+    ) -> list[np.ndarray]:
+        groups = scores.shape[:-1]
+        indices, counts = np.zeros((*groups, self.limit), np.int32), np.zeros(groups, np.int32)
+        for at in np.ndindex(groups):
+            own = boxes[at[: boxes.ndim - 2]]
+            kept, _ = NonMaxSuppression().evaluate(own, scores[at], self.limit, max_overlap, min_score)
+            indices[at] = np.pad(kept, (0, self.limit - len(kept)), constant_values=kept[0] if len(kept) else 0)
+            counts[at] = len(kept)
+        return [indices, counts]
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        return [(0, inputs[1].static_shape[-1] - 1), (0, self.limit)]
+
+
 def check_nms_operands(boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array) -> None:
     require(scores.rank == 1 and dims.compatible(boxes.shape, (scores.shape[0], 4)), "needs a score for each [4] box")
     require(limit.rank == max_overlap.rank == min_score.rank == 0, "the limit and the thresholds must be scalars")

@@ -111,7 +111,16 @@ class Mul(Binary):
         return [(max(low, 0) if inputs[0] is inputs[1] else low, high)]
 
 
-class Div(Binary):
+class _Quotient(Binary):
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        (low, high), (least, most) = map(bounds_of, inputs)
+        if least <= 0 or most == math.inf:
+            return []
+        low, high = min(low / least, low / most), max(high / least, high / most)
+        return [(np.floor(low) if isinstance(self, FloorDiv) else low, high)]
+
+
+class Div(_Quotient):
     """Integers round towards zero."""
 
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -121,7 +130,7 @@ class Div(Binary):
         return x if is_unchanged_by(x, y, 1) else None
 
 
-class FloorDiv(Binary):
+class FloorDiv(_Quotient):
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return _checked(np.floor_divide, x, y) if dtypes.is_integer(x.dtype) else np.floor(x / y)
 
@@ -140,6 +149,10 @@ class FloorMod(Binary):
 
     def on_dims(self, x: Dim, y: Dim) -> Dim | None:
         return None if y == 0 else x - x // y * y
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        least, most = bounds_of(inputs[1])
+        return [(0, most - dtypes.is_integer(inputs[1].dtype))] if least > 0 else []
 
 
 class Pow(Binary):
@@ -247,6 +260,7 @@ class Cast(Elementwise):
     """Floats round towards zero; NaN and values out of range become the lowest integer, as on x86."""
 
     dtype: DType
+    converts_type = True
 
     def infer(self, x: Array) -> Type:
         require((x.dtype == dtypes.string) == (self.dtype == dtypes.string), "a string is not a number")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,7 @@ from toco_py import kernels
 from toco_py.errors import Invalid, Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Type
-from toco_py.ir.op import FIRST, Op
+from toco_py.ir.op import FIRST, Bounds, BoundsOf, Op
 from toco_py.ops.operands import require
 from toco_py.ops.shapes import sizes_from
 
@@ -63,6 +64,26 @@ class Where(Op):
 
     def evaluate(self, mask: np.ndarray) -> np.ndarray:
         return kernels.where(mask)
+
+
+class TruePositions(Op):
+    """The int32 positions of the first `length` true elements along the last axis.
+
+    If there are fewer, the rest repeat the first, or are 0 if there is none.
+    """
+
+    length: int
+
+    def infer(self, mask: Array) -> Type:
+        return dtypes.int32, (*mask.shape[:-1], self.length)
+
+    def evaluate(self, mask: np.ndarray) -> np.ndarray:
+        order = np.argsort(~mask, kind="stable")
+        places = np.arange(self.length)
+        return np.take_along_axis(order, np.where(places < mask.sum(-1, keepdims=True), places, 0), -1)
+
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        return [(0, inputs[0].static_shape[-1] - 1)]
 
 
 class Gather(Op):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+from toco_py.analysis.dynamic_sizes import first_open_size
 from toco_py.decompositions import decompose
 from toco_py.errors import ConversionError, Unsupported
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array, Graph, Model, Operator, Type
+from toco_py.ir.model import Array, Graph, Model, Type
 from toco_py.ir.op import Op, Replacement
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Cast, Elementwise
@@ -82,7 +83,3 @@ def legalize(model: Model, profile: Profile) -> Model:
         return graph
 
     return each_graph(model, sweep)
-
-
-def first_open_size(graph: Graph) -> Operator | None:
-    return next((each for each in graph.walk() if not all(y.is_static for y in each.outputs)), None)

@@ -6,6 +6,7 @@ from toco_py.ops import activations, elementwise, reductions, shapes
 from toco_py.options import Options
 from toco_py.passes.profile import Profile
 from toco_py.passes.rewriter import Rules
+from toco_py.passes.static_shapes import pad_to_bounds
 from toco_py.targets.target import Runtime
 from toco_py.targets.tflite import runtime
 from toco_py.targets.tflite.emit.registry import emits
@@ -23,7 +24,7 @@ def profile(options: Options) -> TFLiteProfile:
     kernels = {kind: kernel for kind, kernel in emits.kernels.items() if kind not in LACKING}
     lowerings = Rules(kernel_limits.lowerings, whole_window.lowerings)
     return TFLiteProfile(
-        early_passes=[keep_channels_last],
+        early_passes=[pad_to_bounds, keep_channels_last],
         legal=Profile("TensorFlow Lite Micro", kernels, lowerings, static_shapes=True),
         late_passes=[],
         file_passes=[each_subgraph(separate_outputs)],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from toco_py.ir.dtypes import float32
+from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
 from toco_py.ops import detection
@@ -22,19 +22,42 @@ lowerings = Rules()
 def suppress_by_rank(
     b: Builder, op: Op, boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array
 ) -> Sequence[Array]:
-    """The kernel orders equal scores arbitrarily, so it is given each box's rank instead."""
-    scores = b.select(scores > min_score, scores, min_score)  # equal elements sort fast, and NaN does not sort
     if not scores.is_static:  # the padding needs a box to point at
         boxes, scores = b.pad(boxes, [(0, 1), (0, 0)]), b.concat([scores, b.reshape(min_score, [1])], 0)
-    total = b.dim(scores, 0)
     if limit.splat is None or limit.splat > MAX_PADDED:
-        limit = b.minimum(limit, total)
+        limit = b.minimum(limit, b.dim(scores, 0))
+    *results, count = _by_rank(b, _self_suppressing(b, boxes, max_overlap), scores, limit, max_overlap, min_score)
+    return [b.slice(x, [0], [count]) for x in results]
+
+
+@lowerings(detection.StaticSuppression)
+def suppress_statically_by_rank(
+    b: Builder, op: detection.StaticSuppression, boxes: Array, scores: Array, max_overlap: Array, min_score: Array
+) -> Sequence[Array]:
+    """Boxes that the groups share are prepared once."""
+    from toco_py.decompositions.suppression import suppress_each_group
+
+    shared = _self_suppressing(b, boxes, max_overlap) if boxes.rank == 2 else None
+
+    def one_group(at: Array | None) -> Sequence[Array]:
+        own = shared or _self_suppressing(b, b.gather(boxes, at or 0), max_overlap)
+        row = b.gather(scores, at) if at else scores
+        return _by_rank(b, own, row, b.constant(op.limit, int32), max_overlap, min_score)[::2]
+
+    return one_group(None) if scores.rank == 1 else suppress_each_group(b, op.limit, scores, min_score, one_group)
+
+
+def _by_rank(
+    b: Builder, boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array
+) -> tuple[Array, Array, Array]:
+    """`limit` indices and scores, and their count. The kernel orders equal scores arbitrarily, so it is given ranks."""
+    total = b.dim(scores, 0)
+    scores = b.select(scores > min_score, scores, min_score)  # equal elements sort fast, and NaN does not sort
     scores, order = b.top_k(scores, total)
     ranks = b.select(scores > min_score, b.cast(b.range(total, 0, -1), float32), 0)
-    boxes = _self_suppressing(b, boxes, max_overlap)
     thresholds = b.minimum(detection.inclusive_overlap(b, max_overlap), 1), b.constant(0, float32)
     kept, count = b.apply(PaddedSuppression(), [b.gather(boxes, order), ranks, limit, *thresholds])
-    return [b.slice(b.gather(x, kept), [0], [count]) for x in (order, scores)]
+    return b.gather(order, kept), b.gather(scores, kept), count
 
 
 def _self_suppressing(b: Builder, boxes: Array, max_overlap: Array) -> Array:

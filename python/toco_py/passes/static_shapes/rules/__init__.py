@@ -1,0 +1,1 @@
+"""How each op is computed on padded arrays."""
