@@ -34,12 +34,10 @@ def poisoned(model, kinds="fiub"):
 
 def valid_parts(signature, outputs):
     """The original outputs. Their padding must be zeros."""
-    results = list(outputs[: len(outputs) - len(signature.padded_outputs)])
+    results = signature.valid_outputs(outputs)
     for position, axes, count_position in signature.padded_outputs:
-        for axis, count in zip(axes, np.ravel(outputs[count_position]), strict=True):
-            assert 0 <= count <= results[position].shape[axis]
-            results[position], padding = np.split(results[position], [count], axis)
-            assert not padding.any()
+        assert [results[position].shape[axis] for axis in axes] == np.ravel(outputs[count_position]).tolist()
+        assert np.count_nonzero(results[position]) == np.count_nonzero(outputs[position])
     return results
 
 

@@ -21,6 +21,7 @@ def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator
     if verbose:
         yield from _details(result)
     yield from _inputs_and_outputs(result, None if verbose else MAX_LISTED)
+    yield from _padding(result)
     if task := result.model[0].task:
         yield _task_text(task, result.model[0])
     if result.options.quantizes:
@@ -47,6 +48,11 @@ def _inputs_and_outputs(result: Conversion, limit: int | None) -> Iterator[str]:
             yield from [f"{side}  {name.ljust(width)}  {_type_text(x)}" for name, x in zip(names[:limit], arrays)]
             if limit and len(names) > limit:
                 yield f"{side}  and {len(names) - limit} more (--verbose lists them)"
+
+
+def _padding(result: Conversion) -> Iterator[str]:
+    if names := [each.output_names[y.position] for each in result.model for y in each.padded_outputs]:
+        yield f"Padded with zeros to a static size: {listed(names)}. NAME_count holds the valid size of each."
 
 
 def _task_text(task: ImageTask, signature: Signature) -> str:

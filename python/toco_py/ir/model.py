@@ -331,5 +331,17 @@ class Signature(NamedTuple):
     task: ImageTask | None = None
     padded_outputs: tuple[PaddedOutput, ...] = ()  # their counts follow the original outputs
 
+    @property
+    def original_output_names(self) -> list[str]:
+        return self.output_names[: len(self.output_names) - len(self.padded_outputs)]
+
+    def valid_outputs(self, values: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The original outputs, without their padding."""
+        results = list(values[: len(self.original_output_names)])
+        for position, axes, count_position in self.padded_outputs:
+            for axis, count in zip(axes, np.ravel(values[count_position])):
+                results[position] = np.split(results[position], [int(count)], axis)[0]
+        return results
+
 
 Model: TypeAlias = "list[Signature]"

@@ -16,7 +16,7 @@ from toco_py.errors import ConversionError, UsageError
 from toco_py.frontend.tensorflow.interface import endpoints
 from toco_py.frontend.tensorflow.interface.operator_counts import count_operators
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, Signature
 from toco_py.ir.op_names import kind_of
 from toco_py.quantize.schemes import operators_by_scheme
 from toco_py.reports import delegates
@@ -63,10 +63,7 @@ def make_report(stages: Stages, validation: Validation | None) -> Report:
         device=device,
         bytes=_byte_count(file, len(stages.target.paths(stages.target.runtime.file_name))),
         oldest_runtime=file.oldest_runtime(),
-        signatures=[
-            {"key": key, "inputs": _tensors(inputs, graph.inputs), "outputs": _tensors(outputs, graph.outputs)}
-            for key, graph, inputs, outputs, *_ in stages.model
-        ],
+        signatures=list(map(_signature, stages.model)),
         operators={
             "before": dict(_operators_before(stages).most_common()),
             "after": dict(file.operator_counts().most_common()),
@@ -102,6 +99,14 @@ def _operators_before(stages: Stages) -> collections.Counter[str]:
     chosen = endpoints.choose(stages.source, stages.options)
     fed = {tensor for each in chosen for tensor in (*each.inputs, *each.frozen)}
     return count_operators(stages.source, [tensor for each in chosen for tensor in each.outputs], fed)
+
+
+def _signature(signature: Signature) -> dict[str, Json]:
+    graph, names = signature.graph, signature.output_names
+    outputs = _tensors(names, graph.outputs)
+    for position, axes, count_position in signature.padded_outputs:
+        outputs[position] |= {"padded_axes": list(axes), "count": names[count_position]}
+    return {"key": signature.key, "inputs": _tensors(signature.input_names, graph.inputs), "outputs": outputs}
 
 
 def _tensors(names: Sequence[str], arrays: Sequence[Array]) -> list[dict[str, Json]]:

@@ -117,7 +117,9 @@ def _inputs_and_outputs(report: Mapping[str, Json]) -> Iterator[str]:
         rows = [
             (
                 Markup(_tag("span", f"{side} ", kind="dim") + escape(tensor["name"])),
-                tensor["type"] + dims.show("?" if size is None else size for size in tensor["shape"]),
+                tensor["type"]
+                + dims.show("?" if size is None else size for size in tensor["shape"])
+                + (f", padded; {tensor['count']} holds the valid size" if "count" in tensor else ""),
                 f"{tensor['scale']:.7g}, {tensor['zero_point']}" if "scale" in tensor else "",
             )
             for side in ("input", "output")

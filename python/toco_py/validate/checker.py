@@ -153,7 +153,7 @@ class Checker:
         model = self.subject.model
         for at, signature in enumerate(model):
             calls = [index for index, call in enumerate(self.calls) if call.signature == at]
-            for position, name in enumerate(signature.output_names):
+            for position, name in enumerate(signature.original_output_names):
                 yield OutputSeries(f"{signature.key}/{name}" if len(model) > 1 else name, at, position, calls)
 
     def compare(self, results: Sequence[Values], expected: Sequence[Values]) -> list[tuple[int, float]]:

@@ -83,6 +83,7 @@ class Locator:
         probe.model[at] = signature._replace(
             graph=Graph(signature.graph.inputs, arrays, signature.graph.operators),
             output_names=[f"toco-py/probe/{index}" for index in range(len(arrays))],
+            padded_outputs=(),
         )
         for x, value in zip(arrays, probe.run_file(self.calls)[-1]):
             assert x.producer

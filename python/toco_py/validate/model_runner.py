@@ -75,9 +75,10 @@ class ModelRunner:
         if (task := self.model[0].task) and task.takes_pixels:
             calls = [Call(at, [np.asarray(x * task.deviations + task.means, x.dtype)]) for at, (x,) in calls]
         stored = [Call(at, list(map(self._to_stored, self.model[at].graph.inputs, inputs))) for at, inputs in calls]
+        signatures = (self.model[call.signature] for call in calls)
         return [
-            list(map(self._from_stored, self.model[call.signature].graph.outputs, values))
-            for call, values in zip(calls, run(stored))
+            signature.valid_outputs(list(map(self._from_stored, signature.graph.outputs, values)))
+            for signature, values in zip(signatures, run(stored))
         ]
 
     def _to_stored(self, x: Array, value: np.ndarray) -> np.ndarray:
