@@ -12,8 +12,8 @@ import math
 from collections.abc import Hashable, Iterable
 
 from toco_py.ir.model import Array
-from toco_py.passes.static_shapes.extents import Extent, Kind, Linear, Span, Unknown, total
-from toco_py.passes.static_shapes.selections import Selection, weight_span
+from toco_py.passes.static_shapes.extents import Extent, Kind, Linear, Selection, Span, Unknown, total
+from toco_py.passes.static_shapes.selections import weight_span
 
 MAX_SUBSTITUTIONS = 5  # each one doubles the work of finding a span
 

@@ -57,6 +57,7 @@ class PaddingBuilder(Builder):
         super().__init__()
         self.algebra = Algebra()
         self.values = Values(self, self.algebra)
+        self._positions: dict[int, Array] = {}  # one array for each length, so that equal masks merge
 
     def size(self, x: Extent) -> Size:
         return self.values.size(x)
@@ -99,7 +100,9 @@ class PaddingBuilder(Builder):
         return self.with_lengths(x, [length if at == axis else old for at, old in enumerate(x.static_shape)])
 
     def positions(self, length: int) -> Array:
-        return self.constant(np.arange(length, dtype=int32))
+        if length not in self._positions:
+            self._positions[length] = self.constant(np.arange(length, dtype=int32))
+        return self._positions[length]
 
     def along(self, vector: Array, axis: int, rank: int) -> Array:
         """In a shape that broadcasts along one axis of an array of that rank."""
@@ -130,7 +133,9 @@ class PaddingBuilder(Builder):
     def shifted(self, x: Array, axis: int, start: Extent, length: int) -> Array:
         """`length` elements from `start`. Those that lie outside x may hold anything."""
         if isinstance(start, int) and 0 <= start <= x.static_shape[axis]:
-            return self.with_length(self.narrow(x, axis, start, -1), axis, length)
+            return self.with_length(
+                self.narrow(x, axis, start, min(length, x.static_shape[axis] - start)), axis, length
+            )
         return self.take(x, axis, self.positions(length) + self.size(start))
 
     def broadcast_sizes(self, *operands: Sequence[Extent]) -> list[Extent]:

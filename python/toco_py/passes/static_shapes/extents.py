@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from collections.abc import Callable, Hashable, Iterable
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from toco_py.ir.model import Array
-
-if TYPE_CHECKING:
-    from toco_py.passes.static_shapes.selections import Selection
 
 # A "flag" is 1 if its operand is not negative, else 0. A "select" has a flag and two choices.
 Kind: TypeAlias = "Literal['element', 'count', 'min', 'max', 'mul', 'div', 'mod', 'flag', 'select']"
@@ -32,6 +31,20 @@ class Span(NamedTuple):
     def times(self, other: Span) -> Span:
         products = [a * b for a in self for b in other]
         return Span(min(products), max(products))
+
+
+class Test(NamedTuple):
+    """A mask, as a function of the elements of `tested`."""
+
+    tested: Array
+    holds: Callable[[np.ndarray], np.ndarray]
+    thresholds: tuple[float, ...] = ()
+
+
+class Selection(NamedTuple):
+    test: Test
+    subject: Hashable  # equal for selections from the same elements
+    size: Extent  # the number of those elements
 
 
 class Unknown:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,23 +11,9 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.elementwise import And, Comparison, Not, Or
 from toco_py.ops.shapes import Reshaping, before_reshaping
-from toco_py.passes.static_shapes.extents import Extent, Span
+from toco_py.passes.static_shapes.extents import Extent, Selection, Span, Test
 
 MAX_SEARCH_DEPTH = 6
-
-
-class Test(NamedTuple):
-    """A mask, as a function of the elements of `tested`."""
-
-    tested: Array
-    holds: Callable[[np.ndarray], np.ndarray]
-    thresholds: tuple[float, ...] = ()
-
-
-class Selection(NamedTuple):
-    test: Test
-    subject: Hashable  # equal for selections from the same elements
-    size: Extent  # the number of those elements
 
 
 def selection_by(mask: Array, sizes: tuple[Extent, ...], size: Extent) -> Selection:
