@@ -52,6 +52,8 @@ class Stages:
             try:
                 with self.timed("prepare", pause_collector=options.calibration_data is None):
                     self.model = self._drawn("3_final", self.target.prepare(self.simplified))
+                    if options.arena_limit:  # so that it is the conversion that fails, if the model cannot fit
+                        self._file = self.target.lower(self.model)
                 return
             except ConversionError as error:  # what has no builtin form gets another try as a Flex operator
                 if not options.enable_select_tf_ops or self.flex_nodes.issuperset(error.nodes):

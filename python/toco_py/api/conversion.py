@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, ParamSpec, Protocol
 
 from toco_py.errors import UsageError, ValidationError
-from toco_py.options import FORMATS_BY_ENDING, Options, values
+from toco_py.options import C_ENDINGS, FORMATS_BY_ENDING, Options, values
 from toco_py.options.checks import make_options
 from toco_py.options.image_folder import ImageFolder, as_images
 from toco_py.options.table import read
@@ -52,15 +52,24 @@ class Conversion(Stages):
         self._inputs = [model, options.calibration_data, options.labels]
 
     def save(self, path: Path) -> None:
-        """Write the file; for OpenVINO, NAME.xml and NAME.bin. A failure leaves existing files as they were."""
+        """Write the file. A failure leaves existing files as they were.
+
+        OpenVINO IR is NAME.xml and NAME.bin. NAME.cc, NAME.cpp or NAME.c is a C array, with a header NAME.h.
+        """
         name, own = read("output_file", values.path, path), self.options.output_format
-        implied = FORMATS_BY_ENDING.get(os.path.splitext(name)[1].lower(), own)
+        ending = os.path.splitext(name)[1].lower()
+        implied = FORMATS_BY_ENDING.get(ending, own)
         if implied != own:
             raise UsageError(f"the name {name} means {implied}, not {own}. Convert with output_format={implied!r}.")
         paths = self.target.paths(name)
         destinations.check(paths, self._inputs, self.options.checkpoint)
         with self.timed("write"), atomic_write.replacing(paths) as files, self.reading_source():
-            self.file.write(files)
+            if ending in C_ENDINGS:
+                from toco_py.targets.c_array import write_c_array
+
+                write_c_array(self.file, self.options.device, paths, files)
+            else:
+                self.file.write(files)
 
     def to_bytes(self) -> bytes:
         """The content of the file, for formats that have only one."""

@@ -14,7 +14,7 @@ _OWN = {
         "a GraphDef (binary or text), a SavedModel, a MetaGraph, or with TensorFlow installed a Keras file",
         aliases="graph_def_file saved_model_dir savedmodel_directory keras_model_file",
     ),
-    "output_file": Flag(OUTPUT, "PATH", "the result; a name ending in .xml means OPENVINO, and .dot GRAPHVIZ_DOT"),
+    "output_file": Flag(OUTPUT, "PATH", "the result; .xml means OPENVINO, .dot GRAPHVIZ_DOT, and .cc a C array"),
     "inspect": Flag(CHECKING, "", "describe the input and suggest a command; converts nothing"),
     "validate": Flag(
         CHECKING, "", "compare the result with the original; on a mismatch, name the first node that differs"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from toco_py.cli.flags import FLAGS
 from toco_py.cli.parser import parse
 from toco_py.errors import UsageError
-from toco_py.options import FORMATS_BY_ENDING, Options, values
+from toco_py.options import C_ENDINGS, FORMATS_BY_ENDING, Options, values
 from toco_py.options.checks import make_options
 from toco_py.options.image_folder import ImageFolder, as_images
 from toco_py.options.table import GENERAL, INPUT, read
@@ -56,7 +56,7 @@ def read_request(arguments: Sequence[str]) -> Request:
     elif "output_file" not in given:
         raise UsageError("--output_file is required, unless you only --inspect the input.")
     given |= {name: read(name, values.path, given[name]) for name in PATHS if name in given}
-    _choose_format(given)
+    _choose_format(given, notes)
     _scale_validation_images(given)
     options = make_options({name: given.pop(name) for name in list(given) if name in Options.entries}, notes.append)
     given |= {name: read(name, values.positive, given[name]) for name in VALIDATION_LIMITS if name in given}
@@ -71,7 +71,7 @@ def _refuse_flags(action: str, names: Sequence[str]) -> None:
         raise UsageError(f"--{action} converts nothing, so --{names[0]} has no meaning. Leave one out.")
 
 
-def _choose_format(given: dict[str, UserValue]) -> None:
+def _choose_format(given: dict[str, UserValue], notes: list[str]) -> None:
     if given.get("output_format", "").upper() == "TENSORFLOW_GRAPHDEF":
         raise UsageError("--output_format TENSORFLOW_GRAPHDEF is not supported: GraphDefs are read, never written.")
     ending = os.path.splitext(given.get("output_file", ""))[1].lower()
@@ -79,6 +79,9 @@ def _choose_format(given: dict[str, UserValue]) -> None:
         chosen = read("output_format", values.output_format, given.setdefault("output_format", implied))
         if chosen != implied:
             raise UsageError(f"an --output_file ending in {ending} means {implied}, but --output_format is {chosen}.")
+    if ending in C_ENDINGS and "device" not in given:
+        given["device"] = "MICRO"
+        notes.append(f"a {ending} file is made for --device MICRO, unless you name another device.")
 
 
 def _scale_validation_images(given: dict[str, UserValue]) -> None:

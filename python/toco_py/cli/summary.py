@@ -12,7 +12,7 @@ from toco_py.ir.model import Array, Signature
 from toco_py.ir.op_names import kind_of
 from toco_py.ir.task import ImageTask
 from toco_py.support.formatting import counted, file_size, tally
-from toco_py.targets.target import Fallback
+from toco_py.targets.target import Arena, Fallback
 
 MAX_LISTED = 8
 
@@ -31,6 +31,8 @@ def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator
         yield f"Signal-to-noise ratio on the calibration samples: {shown}"
     if result.options.device != "CPU" and (fallbacks := result.file.fallbacks()) is not None:
         yield from _left_on_cpu(fallbacks, result.options.device, None if verbose else MAX_LISTED)
+    if arena := result.file.arena:
+        yield from _arena(arena, result.options.device)
     facts = [counted(result.file.operator_counts().total(), "operator")]
     if all(map(os.path.isfile, paths)):
         facts.append(file_size(sum(map(os.path.getsize, paths))))
@@ -75,6 +77,19 @@ def _left_on_cpu(fallbacks: Sequence[Fallback], device: str, limit: int | None) 
         yield f"  {group['count']} {group['operator']}{nodes}: {group['reason']}"
     if limit and len(groups) > limit:
         yield f"  and {len(groups) - limit} more kinds (--verbose lists them)"
+
+
+def _arena(arena: Arena, device: str) -> Iterator[str]:
+    notes = [f"{arena.tensors:,} for tensors"]
+    notes += [f"{arena.bytes:,} while the model loads"] * (arena.bytes > arena.in_use)
+    yield f"Arena{', before Vela' * (device == 'ETHOS_U')}: {arena.in_use:,} bytes ({'; '.join(notes)})"
+    if strips := arena.strips:
+        extra = f"{strips.extra_multiply_adds:,} extra multiply-adds (+{strips.extra_share:.1%})"
+        yield f"  {counted(len(strips.nodes), 'node')} in strips ({listed(strips.nodes, 2)}): {extra}"
+    elif arena.has_plan:
+        yield "  No strips were needed: 0 extra multiply-adds"
+    if arena.has_plan:
+        yield "  The file holds its own memory plan. For Vela, convert with --device ETHOS_U instead."
 
 
 def _type_text(x: Array) -> str:

@@ -9,7 +9,7 @@ from toco_py.options import values
 from toco_py.options.table import CHECKING, INPUT, OUTPUT, QUANTIZATION, Option, Table
 from toco_py.options.values import Path, RnnState, SampleData, Shapes, UserValue
 
-__all__ = ["FORMATS_BY_ENDING", "Options", "RnnState", "flag", "values"]
+__all__ = ["C_ENDINGS", "FORMATS_BY_ENDING", "Options", "RnnState", "flag", "values"]
 
 if TYPE_CHECKING:
     Switch = Option[bool, bool]
@@ -90,6 +90,13 @@ class Options(Table):
         OUTPUT,
         "DEVICE",
         "what the TFLite file is made for: CPU (default), GPU, MICRO (TensorFlow Lite Micro) or ETHOS_U",
+    )
+    arena_limit: Option[int, int | None] = Option(
+        values.byte_count,
+        None,
+        OUTPUT,
+        "BYTES",
+        "MICRO and ETHOS_U: run the widest layers in strips until the arena is at most this size",
     )
     layout: Option[Literal["NHWC", "NCHW"], str] = Option(
         values.choice("NHWC NCHW"),
@@ -213,10 +220,12 @@ class Options(Table):
         if not (self.quantizes or self.drop_fake_quant or self.reorder_across_fake_quant):
             return self
         entries = self.entries.items()
-        return self._replace(**{name: e.default for name, e in entries if e.flag.section in (QUANTIZATION, CHECKING)})
+        defaults = {name: e.default for name, e in entries if e.flag.section in (QUANTIZATION, CHECKING)}
+        return self._replace(**defaults, arena_limit=None)  # the limit is for the quantised model
 
 
-FORMATS_BY_ENDING = {".xml": "OPENVINO", ".dot": "GRAPHVIZ_DOT"}
+C_ENDINGS = (".c", ".cc", ".cpp", ".cxx")  # of a TFLite file that is written as an array
+FORMATS_BY_ENDING = {".xml": "OPENVINO", ".dot": "GRAPHVIZ_DOT"} | dict.fromkeys(C_ENDINGS, "TFLITE")
 
 
 def flag(keyword: str) -> str:

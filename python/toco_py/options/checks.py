@@ -128,6 +128,10 @@ def _format_problems(o: Options) -> Iterator[str]:
         yield "--layout NCHW applies to OpenVINO IR; TFLite's operators are channels last. Leave it out."
     for name in _chosen(o, "enable_select_tf_ops", "force_select_tf_ops") if o.device in ("MICRO", "ETHOS_U") else ():
         yield f"{name} writes Flex operators, which --device {o.device} cannot run. Leave one out."
+    if o.arena_limit and o.device not in ("MICRO", "ETHOS_U"):
+        yield "--arena_limit is for a microcontroller's RAM. Add --device MICRO or ETHOS_U, or leave it out."
+    elif o.arena_limit and o.output_format == "GRAPHVIZ_DOT":
+        yield "--arena_limit applies to TFLite files; a GRAPHVIZ_DOT drawing shows no strips. Leave it out."
     if o.force_select_tf_ops and (o.quantizes or o.fuse_detection):
         yield "--force_select_tf_ops writes only TensorFlow's operators, which cannot be quantised or fused."
 

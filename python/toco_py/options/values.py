@@ -104,6 +104,13 @@ def block_size(value: UserValue) -> int:
     return int(value)
 
 
+def byte_count(value: UserValue) -> int:
+    found = re.fullmatch(r"([1-9][0-9]{0,14})(\.0)?", str(value).replace(",", ""))
+    if not found:
+        raise ValueError("a whole number of bytes, such as 262144")
+    return int(found[1])
+
+
 def version(value: UserValue) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){1,2}", value):
         raise ValueError("a version such as '2.10'")

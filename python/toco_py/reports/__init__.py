@@ -24,7 +24,7 @@ from toco_py.reports.page import page
 from toco_py.stages import Stages
 from toco_py.support import atomic_write, destinations
 from toco_py.support.formatting import Json
-from toco_py.targets.target import ModelFile
+from toco_py.targets.target import Arena, ModelFile
 from toco_py.validate.calls import choose_calls
 from toco_py.validate.layers import layer_errors
 from toco_py.validate.results import Validation
@@ -74,8 +74,13 @@ def make_report(stages: Stages, validation: Validation | None) -> Report:
         dynamic_tensors=delegates.dynamic_tensors(stages.model),
         not_in_xnnpack=left if device == "CPU" else None,
         left_on_cpu=None if device == "CPU" else left,
+        arena=_arena(file.arena),
         validation=checked and _finite({key: value for key, value in checked.items() if key != "layers"}),
     )
+
+
+def _arena(arena: Arena | None) -> Json:
+    return arena and arena._asdict() | {"strips": arena.strips and arena.strips._asdict()}
 
 
 class _ByteCounter(io.BytesIO):

@@ -86,6 +86,10 @@ def _head(report: Mapping[str, Json]) -> Iterator[str]:
         "Oldest runtime": report["oldest_runtime"],
         "Validation": verdict,
     }
+    if arena := report["arena"]:
+        facts["Arena"] = f"{arena['bytes']:,} bytes"
+        if strips := arena["strips"]:
+            facts["Extra multiply-adds"] = f"{strips['extra_multiply_adds']:,} on {strips['multiply_adds']:,}"
     yield _tag("h1", report["source"])
     yield _tag(
         "p", f"Converted to {'OpenVINO IR' if report['format'] == 'OPENVINO' else 'TFLite'} by toco-py", kind="dim"

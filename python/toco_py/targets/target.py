@@ -43,8 +43,35 @@ class Fallback(NamedTuple):
     node: str
 
 
+class Strips(NamedTuple):
+    """What it took to fit --arena_limit."""
+
+    nodes: list[str]  # those that run in strips
+    multiply_adds: int  # without strips
+    extra_multiply_adds: int
+
+    @property
+    def extra_share(self) -> float:
+        return self.extra_multiply_adds / max(self.multiply_adds, 1)
+
+
+class Arena(NamedTuple):
+    """The RAM that TensorFlow Lite Micro needs for a file."""
+
+    bytes: int  # to give the interpreter, which needs more than `in_use` to load some small models
+    in_use: int
+    tensors: int  # the part of `in_use` that holds activations
+    variables: int  # how many resource variables the interpreter must make room for
+    has_plan: bool  # whether the file says where its tensors lie
+    strips: Strips | None = None
+
+
 class ModelFile(Protocol):
     """The last graph: the file, operator for operator. Its weights are computed when it is written."""
+
+    @property
+    def arena(self) -> Arena | None:
+        """None unless it is for a microcontroller."""
 
     def write(self, files: Sequence[BinaryIO]) -> None: ...
 

@@ -13,6 +13,8 @@ from toco_py.targets.tflite.target import TFLiteTarget
 
 
 class Drawing:
+    arena = None
+
     def __init__(self, model: Model) -> None:
         self.model = model
 

@@ -13,6 +13,11 @@ from toco_py.third_party.tflite_schema import TensorType
 
 Option: TypeAlias = "int | float | str | tuple[int, ...]"
 RESOURCE = np.dtype([("resource", np.int32)])  # the type of a handle to a variable or a table
+CALLED_SUBGRAPHS = {
+    "CALL_ONCE": ("init_subgraph_index",),
+    "IF": ("then_subgraph_index", "else_subgraph_index"),
+    "WHILE": ("cond_subgraph_index", "body_subgraph_index"),
+}
 
 
 def tensor_type(dtype: dtypes.DType) -> int:
@@ -46,6 +51,9 @@ class Builtin:
     def operands(self) -> list[Array]:
         """The inputs that are not omitted."""
         return [x for x in self.inputs if x is not None]
+
+    def called_subgraphs(self) -> list[int]:
+        return [self.int_option(name) for name in CALLED_SUBGRAPHS.get(self.code, ())]
 
     def int_option(self, name: str) -> int:
         value = self.options.get(name, 0)

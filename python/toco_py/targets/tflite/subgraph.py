@@ -39,6 +39,11 @@ class Subgraph:
         result.operators += self.operators
         return result
 
+    def tensors(self) -> list[Array]:
+        """In the order in which the file numbers them."""
+        used = (x for each in self.operators for x in (*each.inputs, *each.outputs) if x)
+        return list(dict.fromkeys([*self.inputs, *used, *self.outputs]))
+
     def keep(self, operator: Builtin) -> None:
         """Append an operator that has its outputs."""
         self.operators.append(operator)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
+
+from toco_py.errors import UsageError
 from toco_py.ir.model import Model
-from toco_py.options import Options
+from toco_py.options import C_ENDINGS, Options
 from toco_py.passes.editor import edit
 from toco_py.passes.float64 import lower_float64
 from toco_py.passes.legalize import legalize
@@ -58,7 +61,11 @@ class TFLiteTarget:
         subgraphs = select_builtins(model)
         for file_pass in self.profile.file_passes:
             subgraphs = file_pass(subgraphs)
-        file = TFLiteFile(subgraphs, self.profile.accelerator)
+        plan = self.profile.plan_arena(subgraphs) if self.profile.plan_arena else None
+        file = TFLiteFile(plan.subgraphs if plan else subgraphs, self.profile.accelerator)
+        if plan:
+            file.arena = plan.arena
+            file.metadata |= plan.metadata
         if task := model[0].task:
             from toco_py.targets.tflite.tasks.metadata import add_metadata
 
@@ -66,4 +73,7 @@ class TFLiteTarget:
         return file
 
     def paths(self, output_file: str) -> list[str]:
-        return [output_file]
+        stem, ending = os.path.splitext(output_file)
+        if ending.lower() in (".h", ".hpp"):
+            raise UsageError(f"{output_file} is a header's name. Name {stem}.cc; its header is written beside it.")
+        return [output_file, f"{stem}.h"] if ending.lower() in C_ENDINGS else [output_file]

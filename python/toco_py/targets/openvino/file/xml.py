@@ -16,6 +16,8 @@ from toco_py.targets.openvino.layers import Body, Layer, LayerGraph, Node, walk
 
 
 class XmlFile:
+    arena = None
+
     def __init__(self, graph: LayerGraph) -> None:
         self.graph = graph
 

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array
-from toco_py.targets.target import Fallback
+from toco_py.targets.target import Arena, Fallback
 from toco_py.targets.tflite.accelerator import Accelerator
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.file import versions, writer
@@ -21,6 +21,7 @@ from toco_py.targets.tflite.subgraph import Subgraph
 class TFLiteFile:
     def __init__(self, subgraphs: Sequence[Subgraph], accelerator: Accelerator | None) -> None:
         self.subgraphs, self.accelerator = subgraphs, accelerator
+        self.arena: Arena | None = None
         self.metadata: dict[str, bytes] = {}
         self.attachments: dict[str, bytes] = {}  # files that the metadata names
 

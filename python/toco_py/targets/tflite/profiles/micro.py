@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from toco_py.ops import activations, elementwise, reductions, shapes
 from toco_py.options import Options
 from toco_py.passes.profile import Profile
@@ -9,6 +11,7 @@ from toco_py.passes.rewriter import Rules
 from toco_py.passes.static_shapes import pad_to_bounds
 from toco_py.targets.target import Runtime
 from toco_py.targets.tflite import runtime
+from toco_py.targets.tflite.arena.fitting import plan_arena
 from toco_py.targets.tflite.emit.registry import emits
 from toco_py.targets.tflite.profiles.profile import TFLiteProfile
 from toco_py.targets.tflite.subgraph import each_subgraph
@@ -30,4 +33,5 @@ def profile(options: Options) -> TFLiteProfile:
         file_passes=[each_subgraph(separate_outputs)],
         accelerator=None,
         runtime=Runtime("LiteRT", "ai_edge_litert", "model.tflite", runtime.run),
+        plan_arena=functools.partial(plan_arena, limit=options.arena_limit, offline=options.device == "MICRO"),
     )

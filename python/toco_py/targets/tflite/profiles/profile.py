@@ -10,10 +10,11 @@ from toco_py.options import Options
 from toco_py.passes.profile import Profile
 from toco_py.targets.target import Runtime
 from toco_py.targets.tflite.accelerator import Accelerator
-from toco_py.targets.tflite.subgraph import FilePass
+from toco_py.targets.tflite.subgraph import FilePass, Subgraph
 
 if TYPE_CHECKING:
     from toco_py.quantize.kernels import IntegerKernels
+    from toco_py.targets.tflite.arena.estimate import Plan
 
 ModelPass: TypeAlias = "Callable[[Model], Model]"
 
@@ -36,3 +37,4 @@ class TFLiteProfile(NamedTuple):
     runtime: Runtime  # for validation
     # For the quantiser, which runs between `legal` and `late_passes`: the kernels, the schemes and their speed.
     integer_kernels: Callable[[Options], IntegerKernels] = litert_integer_kernels
+    plan_arena: Callable[[list[Subgraph]], Plan] | None = None  # runs after the file passes
