@@ -6,7 +6,7 @@ import math
 
 from toco_py.decompositions import decomposes
 from toco_py.ir.model import Array
-from toco_py.ops.activations import Clamp, Gelu, HardSwish, LeakyRelu, PRelu
+from toco_py.ops.activations import Clamp, Gelu, HardSwish, LeakyRelu, LogSoftmax, PRelu
 from toco_py.ops.builder import Builder
 from toco_py.ops.math_functions import Erfc
 
@@ -36,3 +36,9 @@ def gelu(b: Builder, op: Gelu, x: Array) -> Array:
     if op.approximate:
         return 0.5 * x * (1 + b.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
     return 0.5 * x * b.emit(Erfc(), x * -math.sqrt(0.5))
+
+
+@decomposes(LogSoftmax)
+def log_softmax(b: Builder, op: LogSoftmax, x: Array) -> Array:
+    shifted = x - b.max(x, [op.axis], keep_dims=True)
+    return shifted - b.log(b.sum(b.exp(shifted), [op.axis], keep_dims=True))

@@ -137,6 +137,10 @@ class FloorDiv(_Quotient):
     def on_dims(self, x: Dim, y: Dim) -> Dim | None:
         return None if y == 0 else x // y
 
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        low, high = bounds_of(inputs[0])
+        return [(min(low, 0), max(high, 0))] if bounds_of(inputs[1])[0] >= 1 else []
+
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         if dtypes.is_float(x.dtype):
             return b.floor(x / y)

@@ -102,8 +102,12 @@ def transpose_in_steps(b: Builder, op: shapes.Transpose, max_rank: int, x: Array
 @_lowers(reductions.Reduce)
 def reduce_rows(b: Builder, op: reductions.Reduce, max_rank: int, x: Array) -> Array:
     sizes, kept = b.dims(x), [axis for axis in range(x.rank) if axis not in op.axes]
-    matrix = [math.prod(sizes[axis] for axis in axes) for axes in (kept, op.axes)]
-    result = b.reduce(type(op), b.reshape(b.transpose(x, [*kept, *op.axes]), matrix), [1])
+    long_axes = [axis for axis in range(x.rank) if x.shape[axis] != 1]
+    groups = [(is_reduced, list(run)) for is_reduced, run in itertools.groupby(long_axes, op.axes.__contains__)]
+    if len(groups) > max_rank:
+        x, groups = b.transpose(x, [*kept, *op.axes]), [(False, kept), (True, list(op.axes))]
+    merged = b.reshape(x, [math.prod(sizes[axis] for axis in axes) for _, axes in groups])
+    result = b.reduce(type(op), merged, [at for at, (is_reduced, _) in enumerate(groups) if is_reduced])
     return b.reshape(result, [sizes[a] if a in kept else 1 for a in range(x.rank) if op.keep_dims or a in kept])
 
 
@@ -133,6 +137,12 @@ def along_one_axis(
     x: Array,
 ) -> Array:
     return _along(b, x, op.axis, lambda view: b.emit(op.replace(axis=1), view))
+
+
+@_lowers(reductions.ArgReduce)
+def search_middle_axis(b: Builder, op: reductions.ArgReduce, max_rank: int, x: Array) -> Array:
+    found = b.emit(op.replace(axis=1), _as_rank_3(b, x, op.axis))
+    return b.reshape(found, [size for axis, size in enumerate(b.dims(x)) if axis != op.axis])
 
 
 @_lowers(slicing.Concat)

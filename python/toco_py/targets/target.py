@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 
+from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Model
 
 
@@ -33,6 +34,7 @@ class Runtime(NamedTuple):
     run: Callable[[str, Sequence[SignatureNames], Sequence[Call]], list[list[np.ndarray]]]  # for a child process
     stand_in: Runtime | None = None  # takes its place on a machine where it does not work
     probe: Callable[[], None] | None = None  # for a child process: raises if it is installed, but does not work
+    dtypes: Collection[DType] | None = None  # of the inputs and outputs that it can pass from Python; None is any
 
 
 class Fallback(NamedTuple):

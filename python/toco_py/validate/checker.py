@@ -116,7 +116,7 @@ class Checker:
 
     def _run(self) -> list[Values] | None:
         subject, validation = self.subject, self.validation
-        runtime, note = usable_runtime(self.stages.target.runtime)
+        runtime, note = usable_runtime(self.stages.target.runtime, subject.model)
         if note:
             self.note(note)
         try:

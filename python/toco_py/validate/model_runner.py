@@ -54,7 +54,7 @@ class ModelRunner:
     def run_file(self, calls: Sequence[Call], file: ModelFile | None = None) -> list[Values]:
         """Raises ChildError if the runtime refuses the file or dies. `file` is this model, if already lowered."""
         assert self.target
-        runtime = usable_runtime(self.target.runtime)[0]
+        runtime = usable_runtime(self.target.runtime, self.model)[0]
         assert runtime
         names = [SignatureNames(s.key, s.input_names, s.output_names) for s in self.model]
         with tempfile.TemporaryDirectory(prefix="toco-py-") as folder:

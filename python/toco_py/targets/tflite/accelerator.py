@@ -7,6 +7,12 @@ from typing import NamedTuple
 
 from toco_py.ir.model import Array
 from toco_py.targets.tflite.builtin import Builtin
+from toco_py.targets.tflite.subgraph import Subgraph
+
+STRANDED = "operators on the CPU cut it off from the largest part of the graph"
+ORDERED = frozenset(
+    ["CALL_ONCE", "IF", "WHILE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"]
+)  # they may have effects
 
 
 class Accelerator(NamedTuple):
@@ -15,3 +21,32 @@ class Accelerator(NamedTuple):
     name: str
     # Why it leaves an operator to them, or "". It is also given the tensors that count as constants.
     refusal: Callable[[Builtin, set[Array]], str]
+    takes_one_partition: bool = False  # of each subgraph: the one with the most operators
+
+    def left_out(self, subgraph: Subgraph) -> dict[Builtin, str]:
+        """In order, the operators that it does not run, each with the reason."""
+        dequantized = subgraph.dequantized_constants()
+        reasons = {operator: self.refusal(operator, dequantized) for operator in subgraph.operators}
+        if self.takes_one_partition:
+            runs = sorted(partitions(subgraph, lambda operator: not reasons[operator]), key=len, reverse=True)
+            reasons |= {operator: STRANDED for run in runs[1:] for operator in run}
+        return {operator: reason for operator, reason in reasons.items() if reason}
+
+
+def partitions(subgraph: Subgraph, is_taken: Callable[[Builtin], bool]) -> list[list[Builtin]]:
+    """The runs of taken operators, as LiteRT forms them: the two sides take turns, and each does all that it can."""
+    dequantized = subgraph.dequantized_constants()
+    turns: dict[Array | None, int] = {}  # in which each tensor is made; the accelerator's are odd
+    runs: dict[int, list[Builtin]] = {}
+    first = last_effect = int(bool(subgraph.operators) and is_taken(subgraph.operators[0]))
+    for operator in subgraph.operators:
+        if dequantized.issuperset(operator.outputs) and operator.outputs:
+            continue
+        has_effects = operator.code in ORDERED
+        turn = max([last_effect if has_effects else first, *(turns.get(x, first) for x in operator.inputs)])
+        turn += turn % 2 != is_taken(operator)
+        turns.update(dict.fromkeys(operator.outputs, turn))
+        last_effect = turn if has_effects else last_effect
+        if turn % 2:
+            runs.setdefault(turn, []).append(operator)
+    return [runs[turn] for turn in sorted(runs)]

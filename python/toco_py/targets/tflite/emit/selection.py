@@ -73,7 +73,8 @@ class Selection(Subgraph):
         op = Transpose(perm)
         if (widening := x.made_by(Requantize)) and widening.inputs[0].constant:
             self._dequantized_again.add(x)
-            return self.add(Builtin("DEQUANTIZE", [self.transposed(widening.inputs[0], perm)]), Array(*op.infer(x)))
+            again = Operator(widening.op, [self.transposed(widening.inputs[0], perm)], [Array(*op.infer(x))], "")
+            return self.add(Builtin("DEQUANTIZE", again.inputs), again.outputs[0])  # its producer shows it is constant
         if x.constant is None:
             result = self.add(Builtin("TRANSPOSE", [x, self.ints(perm)]), Array(*op.infer(x)))
         elif (x, perm) in self._file.reordered:

@@ -55,13 +55,8 @@ class TFLiteFile:
     def fallbacks(self) -> list[Fallback] | None:
         if self.accelerator is None:
             return None
-        found = []
-        for subgraph in self.subgraphs:
-            dequantized = subgraph.dequantized_constants()
-            for operator in subgraph.operators:
-                if reason := self.accelerator.refusal(operator, dequantized):
-                    found.append(Fallback(operator.name, reason, operator.source))
-        return found
+        left_out = (item for subgraph in self.subgraphs for item in self.accelerator.left_out(subgraph).items())
+        return [Fallback(operator.name, reason, operator.source) for operator, reason in left_out]
 
     @functools.cached_property
     def _first_copies(self) -> dict[Constant, Array]:

@@ -27,24 +27,24 @@ from toco_py.targets.tflite.tuning.channels_last import keep_channels_last
 from toco_py.targets.tflite.tuning.loop_blocking import write_in_blocks
 from toco_py.targets.tflite.workarounds import empty_tensors, float_range, kernel_limits, suppression, svdf, tflite_2_14
 from toco_py.targets.tflite.workarounds.control_flow import guard_subgraphs
-from toco_py.targets.tflite.workarounds.gpu import GPU_WORKAROUNDS
+from toco_py.targets.tflite.workarounds.gpu import gpu_workarounds
 from toco_py.targets.tflite.workarounds.image_sizes import check_image_sizes
 from toco_py.targets.tflite.workarounds.inplace_guard import protect_shared_tensors
 from toco_py.targets.tflite.workarounds.non_finite import keep_non_finite
 from toco_py.targets.tflite.workarounds.readable_outputs import separate_outputs
 
+TUNING = Rules(channel_affine.lowerings, group_norm.lowerings, padded_suppression.lowerings, xnnpack.lowerings)
 
-def profile(options: Options) -> TFLiteProfile:
+
+def profile(options: Options, tuning: Rules = TUNING) -> TFLiteProfile:
     """Users turn the GPU on without converting again, so its wrong results are worked around here too."""
+    stays_on_gpu = options.device == "GPU"
     oldest = parse_release(options.min_runtime) if options.min_runtime else None
     kernels = _kernels_of(oldest) if oldest else dict(emits.kernels)
     if not options.allow_custom_ops:
         del kernels[CtcBeamSearch]  # the stock runtime does not register it
     lowerings = Rules(
-        channel_affine.lowerings,
-        group_norm.lowerings,
-        padded_suppression.lowerings,
-        xnnpack.lowerings,
+        tuning,
         suppression.lowerings,
         svdf.lowerings,
         *[tflite_2_14.empty_tensor_lowerings] * bool(oldest),  # these cost a copy on every run
@@ -61,8 +61,8 @@ def profile(options: Options) -> TFLiteProfile:
         file_passes=[
             guard_subgraphs,
             each_subgraph(separate_outputs),
-            *GPU_WORKAROUNDS,
-            each_subgraph(protect_shared_tensors),
+            *gpu_workarounds(stays_on_gpu),
+            each_subgraph(lambda subgraph: protect_shared_tensors(subgraph, stays_on_gpu)),
         ],
         accelerator=XNNPACK,
         runtime=Runtime("LiteRT", "ai_edge_litert", "model.tflite", runtime.run),

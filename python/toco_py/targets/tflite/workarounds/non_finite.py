@@ -9,19 +9,21 @@ from toco_py.ir.dtypes import FLOAT32_MAX
 from toco_py.ir.model import Array, Model
 from toco_py.ir.op import Op
 from toco_py.ops import image, reductions, segments
+from toco_py.ops.activations import Clamp, LeakyRelu, PRelu, Tanh
 from toco_py.ops.builder import Builder
-from toco_py.ops.elementwise import Add, Div, Exp, Log, Maximum, Minimum, Mul, Pow, Rsqrt, Sub
+from toco_py.ops.elementwise import Add, Div, Exp, Log, Maximum, Minimum, Mul, Pow, Rsqrt, Sign, Sub
 from toco_py.ops.linear import Layer
 from toco_py.passes.keep_nan import keep_nan, upstream_of_tests
 from toco_py.passes.rewriter import NodeRewriter, each_graph
 
 EXTREMES = (reductions.Max, reductions.Min)
 LOSING_NAN = (Exp, Log, Maximum, Minimum, *EXTREMES, segments.SegmentMax, segments.SegmentMin, image.AvgPool)
+LOSING_NAN_ON_GPU = (Clamp, LeakyRelu, PRelu, Sign, Tanh)
 CLAMPING = (Add, Sub, Mul, Div, Pow, Rsqrt, Layer, image.Pool, *EXTREMES)  # the plain kernels stop at FLOAT32_MAX
 
 
 def keep_non_finite(model: Model) -> Model:
-    model = keep_nan(model, LOSING_NAN)
+    model = keep_nan(model, LOSING_NAN + LOSING_NAN_ON_GPU)
     operators = [operator for signature in model for operator in signature.graph.walk()]
     # The search ends at a layer: a guard after each would keep a whole network out of XNNPACK.
     tested = upstream_of_tests([each for each in operators if not isinstance(each.op, Layer)])

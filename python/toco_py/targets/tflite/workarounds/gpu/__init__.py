@@ -5,15 +5,18 @@ They respell the operators of a finished subgraph, mostly with reshapes, so the 
 
 from __future__ import annotations
 
-from toco_py.targets.tflite.subgraph import each_subgraph
+from toco_py.targets.tflite.subgraph import FilePass, each_subgraph
 from toco_py.targets.tflite.workarounds.gpu.fusions import prevent_wrong_fusions
 from toco_py.targets.tflite.workarounds.gpu.loops import carry_lists_in_rank_4
 from toco_py.targets.tflite.workarounds.gpu.operators import respell_operators
 from toco_py.targets.tflite.workarounds.gpu.padding_channels import clear_padding_channels
 
-GPU_WORKAROUNDS = [
-    carry_lists_in_rank_4,
-    each_subgraph(respell_operators),
-    each_subgraph(clear_padding_channels),
-    each_subgraph(prevent_wrong_fusions),
-]
+
+def gpu_workarounds(stays_on_gpu: bool) -> list[FilePass]:
+    """`stays_on_gpu` is for a file that is made for the GPU, where a detour by the CPU costs more than a copy."""
+    return [
+        carry_lists_in_rank_4,
+        each_subgraph(respell_operators),
+        each_subgraph(clear_padding_channels),
+        each_subgraph(lambda subgraph: prevent_wrong_fusions(subgraph, stays_on_gpu)),
+    ]

@@ -5,12 +5,11 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 
-import numpy as np
-
 from toco_py.ir import dtypes
-from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array
 from toco_py.ops.activations import Activated, Clamp
+from toco_py.ops.reductions import lowest
+from toco_py.passes.editor import constant
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.views import like
@@ -21,13 +20,14 @@ POOLS = frozenset(["MAX_POOL_2D", "AVERAGE_POOL_2D"])
 
 
 def add_barrier(w: Subgraph, x: Array, result: Array) -> Array:
-    """Copy floats with an operator that the accelerator neither removes nor merges."""
-    lowest = Array(x.dtype, (), Constant(np.array(-np.inf, x.dtype)))
-    w.add(Builtin("MAXIMUM", [lowest, x]), result)
-    return result
+    """Copy numbers with an operator that the accelerator neither removes nor merges."""
+    floor = constant(lowest(x.dtype), x.dtype)
+    floor.quantization = x.quantization
+    return w.add(Builtin("MAXIMUM", [floor, x]), result)
 
 
-def prevent_wrong_fusions(subgraph: Subgraph) -> Subgraph:
+def prevent_wrong_fusions(subgraph: Subgraph, stays_on_gpu: bool = False) -> Subgraph:
+    """A copy of a constant costs the CPU less than a barrier does, but is made on the CPU."""
     readers: dict[Array | None, list[Builtin]] = collections.defaultdict(list)
     for builtin in subgraph.operators:
         for x in builtin.inputs:
@@ -37,19 +37,20 @@ def prevent_wrong_fusions(subgraph: Subgraph) -> Subgraph:
     for builtin in w.following(subgraph):
         if builtin.outputs and (y := builtin.outputs[0]).dtype == dtypes.float32 and y.rank <= MAX_RANK:
             is_lost = _may_be_lost(builtin, readers[y], y in results)
-            if builtin.code in PADS and (is_lost or any(_misreads_padding(builtin, r) for r in readers[y])):
+            is_misread = builtin.code in PADS and any(_misreads_padding(builtin, reader) for reader in readers[y])
+            if is_misread or (is_lost and (stays_on_gpu or builtin.code in PADS)):
                 add_barrier(w, w.add(builtin.replace(), like(y, y.shape)), y)
                 continue
             if is_lost:
                 unmerged.update(filter(_is_scale_or_shift, readers[y]) if builtin.code in LAYERS else [builtin])
         if builtin in unmerged:
-            builtin = builtin.replace([w.copy(x) if x and x.constant else x for x in builtin.inputs])
+            builtin = builtin.replace([w.copy(x) if x and is_constant(x) else x for x in builtin.inputs])
         w.keep(builtin)
     return w
 
 
 def _is_scale_or_shift(builtin: Builtin) -> bool:
-    return builtin.code in ("ADD", "MUL") and any(x and x.constant for x in builtin.inputs)
+    return builtin.code in ("ADD", "MUL") and any(map(is_constant, builtin.inputs))
 
 
 def _can_merge(first: Builtin, second: Builtin) -> bool:

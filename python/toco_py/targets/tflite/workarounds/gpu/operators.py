@@ -7,13 +7,22 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from toco_py.ir import dims, dtypes
+from toco_py.analysis.bounds import value_bounds
+from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.views import drop_unit_axes, like, with_unit_axes
-from toco_py.targets.tflite.workarounds.gpu.layout import MAX_RANK, bhwc, has_padding_channels, is_constant
+from toco_py.targets.tflite.workarounds.gpu.layout import (
+    MAX_RANK,
+    MAX_SEARCHED_IN_ORDER,
+    bhwc,
+    broadcasts_constant,
+    has_padding_channels,
+    is_constant,
+    padded,
+)
 
 CPU_RANK = MAX_RANK + 1
 COMMUTATIVE = ("ADD", "MUL", "MAXIMUM", "MINIMUM", "EQUAL", "NOT_EQUAL", "LOGICAL_AND", "LOGICAL_OR")
@@ -85,15 +94,13 @@ def _fits_accelerator(x: Array) -> bool:
     return x.rank <= MAX_RANK and 0 not in x.shape and x.dtype not in (dtypes.int64, dtypes.float64, dtypes.string)
 
 
-def _padded(x: Array, rank: int) -> dims.Shape:
-    return (*[1] * (rank - x.rank), *x.shape)
-
-
 @works_around("POW")
 def power_of_negative_base(step: Step) -> None:
     """The GPU computes exp(y * log(x)), which is NaN for a negative base and for 0 to the power of 0."""
     x, y = step.inputs
-    if (x.constant and (x.value > 0).all()) or (y.constant and (y.value != np.floor(y.value)).all()):
+    if value_bounds(x)[0] > 0 or (y.constant and (y.value != np.floor(y.value)).all()):
+        if is_constant(x):  # it would be taken for the exponent
+            step.compute_operand(0)
         return
     w, result = step.w, step.outputs[0]
     if x.shape != y.shape:  # the CPU cannot broadcast a power above rank 4
@@ -112,21 +119,10 @@ def power_of_negative_base(step: Step) -> None:
 def misread_constant(step: Step) -> None:
     """The GPU broadcasts two computed tensors correctly, but a constant only in some cases."""
     first, second = step.inputs
-    if first.is_constant == second.is_constant:
+    if is_constant(first) == is_constant(second):
         return
-    at, rank = int(second.is_constant), step.outputs[0].rank
-    c, x = step.inputs[at], step.inputs[1 - at]
-    wanted = bhwc(_padded(c, rank))
-    if bhwc(x.shape) != bhwc(_padded(x, rank)):
-        is_right = False
-    elif c.dtype.kind == "f" or c.quantization:  # aligned to the right; it cannot widen the batch or the channels
-        widens = any(wanted[axis] != 1 and bhwc(x.shape)[axis] == 1 for axis in (0, -1))
-        is_right = _padded(c, MAX_RANK) == wanted and not widens
-    elif c.size == 1:  # passed as a float
-        is_right = float(np.float32(c.value.item())) == c.value.item()
-    else:  # laid out by its own rank, and always taken for the second operand
-        is_right = bhwc(c.shape) == wanted and (at == 1 or step.code in COMMUTATIVE)
-    if not is_right:
+    at = int(is_constant(second))
+    if not broadcasts_constant(step.inputs[1 - at], step.inputs[at], at == 1 or step.code in COMMUTATIVE):
         step.compute_operand(at)
 
 
@@ -134,7 +130,7 @@ def misread_constant(step: Step) -> None:
 def condition_of_lower_rank(step: Step) -> None:
     """The condition is laid out by its own rank."""
     condition, rank = step.inputs[0], step.outputs[0].rank
-    if bhwc(condition.shape) != bhwc(_padded(condition, rank)):
+    if bhwc(condition.shape) != bhwc(padded(condition, rank)):
         step.inputs[0] = with_unit_axes(step.w, condition, rank - condition.rank)
 
 
@@ -252,9 +248,11 @@ def cumulative_sum(step: Step) -> None:
 
 
 @works_around("ARG_MAX")
-def first_true(step: Step) -> None:
-    """The GPU is wrong for bools."""
-    if step.inputs[0].dtype == dtypes.bool_:
+def first_of_equals(step: Step) -> None:
+    """The GPU is wrong for bools, and for ties along a long axis."""
+    x, axis = step.inputs
+    length = x.shape[axis.value.item()]
+    if x.dtype == dtypes.bool_ or (type(length) is int and length > MAX_SEARCHED_IN_ORDER):
         step.inputs[1] = step.w.ints(step.inputs[1].value + step.leave_to_cpu())
 
 
@@ -294,5 +292,15 @@ def narrowing_cast(step: Step) -> None:
     """The GPU saturates where an integer should wrap, and does not round to float16."""
     source, target = step.inputs[0].dtype, step.outputs[0].dtype
     wraps = dtypes.is_integer(source) and dtypes.is_integer(target) and not np.can_cast(source, target)
+    if wraps and not step.inputs[0].quantization:
+        low, high = value_bounds(step.inputs[0])
+        wraps = low < np.iinfo(target).min or high > np.iinfo(target).max
     if wraps or target == dtypes.float16:
+        step.leave_to_cpu()
+
+
+@works_around("BITCAST")
+def bits_of_floats(step: Step) -> None:
+    """In float16, they are not the bits that the graph means."""
+    if dtypes.is_float(step.inputs[0].dtype) or dtypes.is_float(step.outputs[0].dtype):
         step.leave_to_cpu()

@@ -62,7 +62,12 @@ def _cleared(w: Subgraph, x: Array) -> Array:
     """Reshape there and back. The operator between them keeps the accelerator from cancelling the two."""
     result = like(x, x.shape)
     swapped = like(x, (*x.shape[:-2], *x.shape[:-3:-1]))
-    if swapped.shape != x.shape and reshape(w, x, swapped):
+    if swapped.shape == x.shape and x.is_static:
+        swapped = like(x, (1, x.size) if bhwc(x.shape)[-1] == 1 else (x.size, 1))
+    if x.size == 1 and x.rank:  # all its shapes are laid out alike, so it is doubled first
+        pair = w.add(Builtin("CONCATENATION", [x, x], "ConcatenationOptions"), like(x, (2, *x.shape[1:])))
+        w.add(Builtin("SLICE", [_cleared(w, pair), w.ints([0] * x.rank), w.ints(x.static_shape)]), result)
+    elif swapped.shape != x.shape and reshape(w, x, swapped):
         reshape(w, add_barrier(w, swapped, like(x, swapped.shape)), result)
     else:  # by way of the CPU
         drop_unit_axes(w, with_unit_axes(w, x, CPU_RANK - x.rank), result)

@@ -1,0 +1,49 @@
+"""Spellings that LiteRT's GPU accelerator takes and computes rightly. What has none is left to the CPU as it is."""
+
+from __future__ import annotations
+
+from toco_py.ir import dims
+from toco_py.ir.model import Array
+from toco_py.ir.op import Op, Replacement
+from toco_py.ops.builder import Builder
+from toco_py.ops.control import ControlFlow
+from toco_py.passes import narrow_integers, unroll
+from toco_py.passes.rank_lowerings import in_lower_rank
+from toco_py.passes.rewriter import Rules
+from toco_py.targets.tflite.tuning.gpu import arithmetic, branches, broadcasting, indexing, layers, movement, reductions
+from toco_py.targets.tflite.workarounds.gpu.layout import MAX_RANK
+
+_ranks = Rules()
+
+
+@_ranks(Op)
+def in_rank_4(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
+    """The reshapes around it cancel with those of its neighbours."""
+    ranks = [*(x.rank for x in inputs), *(len(shape) for _, shape in op.output_types(*inputs))]
+    return in_lower_rank(MAX_RANK)(b, op, *inputs) if max(ranks, default=0) > MAX_RANK else None
+
+
+_STATIC = Rules(
+    unroll.unrolling,  # decompositions make loops too
+    unroll.constant_indices,
+    branches.lowerings,
+    narrow_integers.lowerings,
+    arithmetic.lowerings,
+    _ranks,
+    indexing.lowerings,
+    movement.lowerings,
+    reductions.lowerings,
+    layers.lowerings,
+    broadcasting.lowerings,
+)
+
+lowerings = Rules()
+
+
+@lowerings(Op)
+def with_static_sizes(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
+    """The rules may rely on static sizes: a model that has an open one is refused."""
+    shapes = [x.shape for x in inputs] + [shape for _, shape in op.output_types(*inputs)]
+    if not isinstance(op, ControlFlow) and not all(map(dims.is_static, shapes)):
+        return None
+    return next((found for rule in _STATIC[type(op)] if (found := rule(b, op, *inputs)) is not None), None)

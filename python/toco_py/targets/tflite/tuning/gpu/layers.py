@@ -1,0 +1,109 @@
+"""Matrix products, convolutions, recurrent layers and transforms that the accelerator lacks or gets wrong."""
+
+from __future__ import annotations
+
+import math
+
+from toco_py.decompositions import decompose
+from toco_py.ir import dtypes
+from toco_py.ir.model import Array
+from toco_py.ir.op import Op, Replacement
+from toco_py.ops import complex_numbers, image, linear, sequences, windows
+from toco_py.ops.builder import Builder
+from toco_py.ops.quantization import FakeQuant
+from toco_py.passes.rewriter import Rules
+
+lowerings = Rules()
+
+
+@lowerings(sequences.SequenceLstm, sequences.SequenceRnn, complex_numbers.RealFft)
+def in_simpler_operators(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
+    return decompose(b, op, *inputs)
+
+
+@lowerings(image.LocalResponseNorm)
+def normalize_across_channels(b: Builder, op: image.LocalResponseNorm, x: Array) -> Array | None:
+    """Alpha is applied before the squares are taken, so that they fit float16."""
+    scale = math.sqrt(op.alpha) if op.alpha > 0 else 1.0
+    scaled = decompose(b, op.replace(alpha=op.alpha / scale**2), x * scale)
+    return scaled / scale if isinstance(scaled, Array) else None
+
+
+@lowerings(linear.MatMul)
+def matrices_of_equal_batches(b: Builder, op: linear.MatMul, x: Array, y: Array) -> Array | None:
+    """The GPU does not broadcast the batch, and takes a constant only on the right, as it stands."""
+    if x.dtype != dtypes.float32:
+        return None
+    shape = Array(*op.infer(x, y)).static_shape
+    if x.constant and not y.constant:
+        return b.swap_last_axes(b.matmul(y, x, not op.transpose_y, not op.transpose_x))
+    if y.constant and (op.transpose_y or y.rank == 2):
+        y = b.swap_last_axes(y) if op.transpose_y else y
+        if y.rank > 2:
+            return b.matmul(x, y, op.transpose_x)
+        return b.layer(linear.Dense(), b.swap_last_axes(x) if op.transpose_x else x, y)
+    if x.shape[:-2] == y.shape[:-2]:
+        return None
+    if math.prod(y.static_shape[:-2]) == 1 and not op.transpose_x:
+        matrices = b.reshape(x, [-1, x.static_shape[-1]]), b.reshape(y, y.static_shape[-2:])
+        return b.reshape(b.emit(op, *matrices), shape)
+    return b.emit(op, *(b.broadcast_to(z, [*shape[:-2], *z.static_shape[-2:]]) for z in (x, y)))
+
+
+@lowerings(linear.Dense)
+def dense_of_computed_weights(b: Builder, op: Op, x: Array, weights: Array, bias: Array) -> Array | None:
+    if _is_fixed(weights) or x.dtype != dtypes.float32:
+        return None
+    product = b.matmul(b.reshape(x, [-1, x.static_shape[-1]]), weights)
+    return b.reshape(product, [*x.static_shape[:-1], -1]) + bias
+
+
+def _is_fixed(weights: Array) -> bool:
+    """Trained quantisation keeps its constant weights behind an operator."""
+    rounding = weights.made_by(FakeQuant)
+    return (rounding.inputs[0] if rounding else weights).is_constant
+
+
+@lowerings(linear.Conv)
+def convolve_planes(b: Builder, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Array | None:
+    """A convolution in three dimensions is a sum of one in two for each step of the filter's depth."""
+    if x.rank != 5:
+        return None
+    shape = Array(*op.infer(x, weights, bias)).static_shape
+    extents = windows.dilated(weights.static_shape[:3], op.dilations)
+    depth_padding, *others = windows.resolve(op.padding, x.shape[1:4], extents, op.strides)
+    padding = op.padding if op.padding == windows.SAME else tuple(others)
+    planar = linear.Conv(op.strides[1:], op.dilations[1:], padding, op.groups)
+    x, total = b.pad(x, [(0, 0), depth_padding, *[(0, 0)] * 3]), None
+    for (step,), reads in windows.taps(weights.static_shape[:1], shape[1:2], op.strides, op.dilations):
+        planes, filters = b.reshape(b.index(x, *reads), [-1, *x.static_shape[2:]]), b.pick(weights, step)
+        total = b.emit(planar, planes, filters, bias) if total is None else total + b.layer(planar, planes, filters)
+    return total and b.reshape(total, shape)
+
+
+@lowerings(linear.Conv)
+def repeat_channels(b: Builder, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Replacement | None:
+    """The GPU is wrong for a depthwise multiplier with a window of 1 x 1, and for groups with a computed filter."""
+    if x.rank != 4 or op.groups == 1:
+        return None
+    is_computed = not _is_fixed(weights)
+    *window, inputs, outputs = weights.static_shape
+    if inputs > 1:
+        return decompose(b, op, x, weights, bias) if is_computed else None
+    if outputs == op.groups or not (is_computed or window == [1, 1]):
+        return None
+    repeated = b.gather(x, [channel * op.groups // outputs for channel in range(outputs)], 3)
+    return b.emit(op.replace(groups=outputs), repeated, weights, bias)
+
+
+@lowerings(linear.Conv)
+def add_bias_to_computed_filter(b: Builder, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Array | None:
+    if bias.constant and (bias.splat == 0 or _is_fixed(weights)):
+        return None
+    return b.layer(op, x, weights) + bias
+
+
+@lowerings(linear.ConvTranspose)
+def transpose_by_convolving(b: Builder, op: Op, x: Array, weights: Array, *others: Array) -> Replacement | None:
+    is_taken = x.rank == 4 and _is_fixed(weights)
+    return None if is_taken else decompose(b, op, x, weights, *others)
