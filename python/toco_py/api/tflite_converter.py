@@ -173,7 +173,8 @@ class TFLiteConverter(_Strict):
             loaded = source.load(model, options)
         if not (options.saved_model_signature_key or options.input_arrays or options.output_arrays):
             keys = sorted(loaded.signatures, key=lambda key: key != DEFAULT_KEY)
-            options = options._replace(saved_model_signature_key=keys or None)
+            runs_one = options.device in ("MICRO", "ETHOS_U")
+            options = options._replace(saved_model_signature_key=None if runs_one else keys or None)
         return model, options, loaded
 
     def convert(self) -> bytes:

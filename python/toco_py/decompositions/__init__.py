@@ -30,7 +30,7 @@ MODULES = {
     "linear_algebra": ["linear_algebra"],
     "math_functions": ["math_functions", "special_functions"],
     "quantization": ["elementwise"],
-    "reductions": ["indexing"],
+    "reductions": ["indexing", "reductions"],
     "segments": ["segments"],
     "sequences": ["ctc", "recurrent"],
     "shapes": ["movement"],

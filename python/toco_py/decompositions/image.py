@@ -1,6 +1,8 @@
-"""Pools and resizing in terms of gathers."""
+"""Pools and resizing in terms of gathers, and normalisation across channels."""
 
 from __future__ import annotations
+
+import numpy as np
 
 from toco_py.decompositions import decomposes
 from toco_py.decompositions.crop_and_resize import round_half_up
@@ -9,7 +11,8 @@ from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array, Size
 from toco_py.ops import windows
 from toco_py.ops.builder import Builder
-from toco_py.ops.image import DivideByCount, MaxPool, Pool, Resize, ResizeBilinear, ResizeNearest
+from toco_py.ops.image import DivideByCount, LocalResponseNorm, MaxPool, Pool, Resize, ResizeBilinear, ResizeNearest
+from toco_py.ops.linear import Dense
 
 
 @decomposes(Pool)
@@ -70,3 +73,12 @@ def resize_nearest(b: Builder, op: ResizeNearest, x: Array, size: Array) -> Arra
         nearest = b.cast(round_half_up(b, at) if op.align_corners else b.floor(at), int32)
         x = b.gather(x, b.minimum(nearest, b.dim(x, axis) - 1), axis)
     return x
+
+
+@decomposes(LocalResponseNorm)
+def local_response_norm(b: Builder, op: LocalResponseNorm, x: Array) -> Array | None:
+    if not isinstance(channels := x.shape[-1], int):
+        return None
+    band = np.abs(np.subtract.outer(range(channels), range(channels))) <= op.radius
+    energy = b.emit(Dense(), x * x, b.constant(band * op.alpha, x.dtype), b.full([channels], op.bias, x.dtype))
+    return x * b.pow(energy, -op.beta)

@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 
 from toco_py.decompositions import decomposes
-from toco_py.ir import dtypes
+from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-from toco_py.ops.indexing import CheckIndex, TruePositions, Unique
+from toco_py.ops.control import while_loop
+from toco_py.ops.indexing import CheckIndex, ScatterNd, TruePositions, Unique
 from toco_py.ops.reductions import ArgMax, ArgReduce, Cumsum
 from toco_py.ops.shapes import Bitcast
+from toco_py.ops.slicing import UpdateSlice
+
+MAX_COMPARED_ELEMENTS = 1 << 16
 
 
 def inside_shape(b: Builder, indices: Array, shape: Array) -> tuple[Array, Array]:
@@ -73,3 +77,27 @@ def arg_reduce(b: Builder, op: ArgReduce, x: Array) -> Array | None:
         return None
     hits = b.equal(x, b.reduce(op.extreme, x, [op.axis], keep_dims=True))
     return b.emit(ArgMax(op.axis, op.dtype), b.cast(hits, dtypes.int32))
+
+
+@decomposes(ScatterNd)
+def scatter_nd(b: Builder, op: ScatterNd, indices: Array, updates: Array, shape: Array) -> Array | None:
+    """Compares every index with every row; where that is too much, a loop adds one update at a time."""
+    sizes = dims.static(op.infer(indices, updates, shape)[1])
+    if sizes is None or not indices.is_static:
+        return None
+    *outer, depth = indices.static_shape
+    count, rows, width = math.prod(outer), math.prod(sizes[:depth]), math.prod(sizes[depth:])
+    strides = [math.prod(sizes[axis + 1 : depth]) for axis in range(depth)]
+    ids = b.sum(b.reshape(b.vector(indices), [count, depth]) * b.vector(strides), [1])
+    if count * rows * width <= MAX_COMPARED_ELEMENTS:
+        hits = b.equal(b.reshape(ids, [count, 1, 1]), b.reshape(b.range(0, rows), [rows, 1]))
+        return b.reshape(b.sum(b.select(hits, b.reshape(updates, [count, 1, width]), 0), [0]), sizes)
+    updates = b.reshape(updates, [count, width])
+
+    def trip(at: Array, total: Array) -> list[Array]:
+        begin = b.vector([b.narrow(ids, 0, at, 1), 0])
+        row = b.slice(total, begin, [1, width]) + b.narrow(updates, 0, at, 1)
+        return [at + 1, b.emit(UpdateSlice(), total, row, begin)]
+
+    initial = [b.constant(0, dtypes.int32), b.full([rows, width], 0, updates.dtype)]
+    return b.reshape(while_loop(b, lambda at, _: at < count, trip, initial)[1], sizes)

@@ -126,14 +126,32 @@ def _format_problems(o: Options) -> Iterator[str]:
             yield "OpenVINO IR is not written with int8 weights. Use --quantize_to_float16, or NNCF on the float model."
     elif o.layout != "NHWC":
         yield "--layout NCHW applies to OpenVINO IR; TFLite's operators are channels last. Leave it out."
-    for name in _chosen(o, "enable_select_tf_ops", "force_select_tf_ops") if o.device in ("MICRO", "ETHOS_U") else ():
-        yield f"{name} writes Flex operators, which --device {o.device} cannot run. Leave one out."
+    if o.device in ("MICRO", "ETHOS_U"):
+        yield from _microcontroller_problems(o)
     if o.arena_limit and o.device not in ("MICRO", "ETHOS_U"):
         yield "--arena_limit is for a microcontroller's RAM. Add --device MICRO or ETHOS_U, or leave it out."
     elif o.arena_limit and o.output_format == "GRAPHVIZ_DOT":
         yield "--arena_limit applies to TFLite files; a GRAPHVIZ_DOT drawing shows no strips. Leave it out."
     if o.force_select_tf_ops and (o.quantizes or o.fuse_detection):
         yield "--force_select_tf_ops writes only TensorFlow's operators, which cannot be quantised or fused."
+
+
+def _microcontroller_problems(o: Options) -> Iterator[str]:
+    device, integers = f"--device {o.device}", "Use --inference_type INT8 or INT16, with --calibration_data."
+    for name in _chosen(o, "enable_select_tf_ops", "force_select_tf_ops"):
+        yield f"{name} writes Flex operators, which {device} cannot run. Leave one out."
+    if o.quantize_to_float16:
+        yield f"{device} cannot read float16 weights. {integers}"
+    if o.post_training_quantize and o.inference_type == "FLOAT":
+        yield f"--post_training_quantize gives integer weights float activations, which {device} cannot run. {integers}"
+    if o.inference_type == "UINT8":
+        yield f"{device} has no uint8 kernels. Use --inference_type INT8; --inference_input_type may still be UINT8."
+    if o.inference_type == "FLOAT" and o.device == "ETHOS_U":
+        yield f"the Ethos-U computes only in integers. {integers}"
+    if o.min_runtime:
+        yield f"--min_runtime names a release of TFLite, not of the interpreter that {device} uses. Leave it out."
+    if len(o.saved_model_signature_key or ()) > 1:
+        yield f"{device} runs one signature. Give one --saved_model_signature_key at a time."
 
 
 def _input_problems(o: Options) -> Iterator[str]:

@@ -13,6 +13,7 @@ from toco_py.ir.model import Array, Graph, Model, Operator, Signature
 from toco_py.ops.activations import core_op
 from toco_py.ops.linear import ConvTranspose, Layer
 from toco_py.ops.quantization import FakeQuant
+from toco_py.ops.slicing import Concat
 from toco_py.quantize import calibration, embeddings, regions, rounding, scales, state
 from toco_py.quantize.calibration import SampleSet, Statistics
 from toco_py.quantize.channel_groups import gates_of
@@ -23,6 +24,7 @@ from toco_py.quantize.masks import Masks
 from toco_py.quantize.rounding import InputMoments, RoundedLayer
 from toco_py.quantize.schemes import Scheme
 from toco_py.quantize.settings import Settings
+from toco_py.quantize.shared_weights import common_ranges
 from toco_py.quantize.storage import MIN_ELEMENTS
 from toco_py.quantize.tensor_params import Range, TensorParams
 from toco_py.quantize.whole_numbers import WholeNumbers
@@ -190,6 +192,11 @@ class CalibratedGraph:
         if not settings.options.integer_only and settings.dtype.itemsize == 1:
             self.excluded |= regions.too_lossy(self.graph, self.candidates, settings.kernels, self.statistics)
             self.candidates &= self._integer_operators()
+        elif settings.kernels.is_trial and settings.dtype.itemsize == 1:  # no measurement sees the scores beside boxes
+            joins = {o for o in self.candidates if isinstance(o.op, Concat)}
+            if settings.output_type != dtypes.float32:
+                joins = {o for o in joins if o.outputs[0] not in self.io}
+            self._exclude(regions.too_lossy(self.graph, joins, settings.kernels, self.statistics))
 
     def _find_ranges(self, model: Model, presets: embeddings.Presets) -> None:
         integer_only, io = self.settings.options.integer_only, self.io
@@ -200,6 +207,8 @@ class CalibratedGraph:
             else:
                 low, high = found.range_for(bits)
                 ranges[x] = max(low, self._floors.get(x, low)), high
+        for ranges in self.ranges.values():
+            ranges |= common_ranges(self.graph, ranges)
         if integer_only:
             masks = Masks(self.graph)
             self._exclude(masks.unabsorbed if self.statistics else masks.unabsorbed | masks.users)

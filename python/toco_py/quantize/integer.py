@@ -14,10 +14,12 @@ from toco_py.ops.activations import core_op
 from toco_py.ops.control import While
 from toco_py.ops.elementwise import Maximum, Minimum
 from toco_py.ops.linear import Layer
+from toco_py.ops.lstm import Lstm
 from toco_py.ops.quantization import FakeQuant, Requantize
 from toco_py.ops.state import AssignVariable, ReadVariable
 from toco_py.quantize import scales, storage
 from toco_py.quantize.kernels import SAME
+from toco_py.quantize.lstm import lstm_parameters
 from toco_py.quantize.regions import is_real
 from toco_py.quantize.rounding import RoundedLayer
 from toco_py.quantize.scales import QuantParams
@@ -47,6 +49,7 @@ class IntegerGraph:
         self.operators: list[Operator] = []
         self.forms: dict[Array, dict[Form, Array]] = {}
         self.source = ""
+        self._stored: dict[tuple[object, ...], tuple[Array, Array]] = {}
 
     def build(self, graph: Graph, output_count: int) -> Graph:
         """Outputs past that count are float."""
@@ -134,6 +137,9 @@ class IntegerGraph:
         self.forms[y] = {form: result}
 
     def _operands(self, operator: Operator) -> list[Array]:
+        if isinstance(operator.op, Lstm):
+            xs = self._in_form(operator.inputs[0], self._form(operator.inputs[0], operator))
+            return [xs, *lstm_parameters(operator, xs)]
         if isinstance(core_op(operator), Layer):
             x, _, _, *others = operator.inputs
             return [
@@ -163,6 +169,13 @@ class IntegerGraph:
         return self.forms[weights][REAL]
 
     def _weights(self, layer: Operator) -> tuple[Array, Array]:
+        """Layers that read the same constants at the same scale share the stored ones."""
+        key = (*layer.inputs[1:3], self._form(layer.inputs[0], layer))
+        if key not in self._stored or not layer.inputs[1].constant:
+            self._stored[key] = self._stored_weights(layer)
+        return self._stored[key]
+
+    def _stored_weights(self, layer: Operator) -> tuple[Array, Array]:
         x, weights, bias = layer.inputs[:3]
         (dtype, data), rounded = self._form(x, layer), self.rounded.get(layer)
         assert data is not None

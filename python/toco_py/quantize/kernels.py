@@ -30,6 +30,8 @@ class IntegerKernels(NamedTuple):
     widens_per_channel: bool  # whether a constant with a scale for each channel can be dequantised
     time: Callable[[Operator, Scheme, Sizes], float]  # an estimate, in nanoseconds
     conversion_time: float  # for each element, between the requested type and a fallback
+    prefers_whole_gates: bool = False  # equalisation then takes a hard swish or a SiLU apart only if it must
+    is_trial: bool = False  # float is forbidden only as an attempt, which should fail sooner than lose values
 
 
 def clamp_of(operator: Operator) -> Clamp | None:

@@ -16,6 +16,7 @@ from toco_py.ops.linear import Layer
 from toco_py.quantize import embeddings, storage
 from toco_py.quantize.calibrated import CalibratedGraph
 from toco_py.quantize.calibration import SampleSet
+from toco_py.quantize.channel_groups import gates_of
 from toco_py.quantize.measurement import Reference, decibels, measured_tensors
 from toco_py.quantize.regions import is_real
 from toco_py.quantize.schemes import Scheme
@@ -62,6 +63,11 @@ class _Search:
         self.reference = Reference(self._measured_part(self.signature.graph), self.samples.checking("measuring"))
 
     def run(self) -> Signature:
+        if self.settings.kernels.prefers_whole_gates and (gates := gates_of(self.signature.graph)):
+            calibrated = CalibratedGraph(self.signature, self.model, self.samples, self.settings, self.presets, gates)
+            graph, noise = self._trial(calibrated, calibrated.requested)
+            if max(noise, default=0) <= self.budget:
+                return self._result(calibrated, graph, noise)
         calibrated = CalibratedGraph(self.signature, self.model, self.samples, self.settings, self.presets)
         has_choice = not calibrated.is_trained and any(self._alternatives(calibrated, ()).values())
         if self.settings.options.integer_only or not has_choice:
@@ -79,6 +85,9 @@ class _Search:
                 )
                 selector = self._selector(calibrated)
             graph, noise = self._best_trial(calibrated, selector)
+        return self._result(calibrated, graph, noise)
+
+    def _result(self, calibrated: CalibratedGraph, graph: Graph, noise: Sequence[float]) -> Signature:
         snr = {name: decibels(each) for name, each in zip(self.names, noise)}
         if snr and min(snr.values()) < self.min_snr:
             raise self._too_inaccurate(calibrated, snr)

@@ -14,6 +14,7 @@ import numpy as np
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.activations import core_op
+from toco_py.ops.builder_core import evaluate
 from toco_py.ops.control import ControlFlow
 from toco_py.ops.linear import Layer
 from toco_py.ops.quantization import rounded_dynamically
@@ -84,7 +85,8 @@ class Sensitivity:
                 self.params[x].rounded(value) if x.constant and x in self.params else value
                 for x, value in zip(operator.inputs, operands)
             ]
-            self.of_constants[operator] += _harm(gradient, operator.op.evaluate(*rounded) - result)
+            first = evaluate(operator.op, rounded, [result.dtype])[0]
+            self.of_constants[operator] += _harm(gradient, first - result) if first.shape == result.shape else 0
 
 
 def _harm(gradient: np.ndarray, error: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Operator
 from toco_py.ops.activations import Clamp, HardSwish, Sigmoid, Tanh, core_op
 from toco_py.ops.control import ControlFlow
-from toco_py.ops.elementwise import Add, Mul, Sub
+from toco_py.ops.elementwise import Add, Maximum, Minimum, Mul, Sub
 from toco_py.ops.image import AvgPool, MaxPool
 from toco_py.ops.linear import Layer, MatMul
 from toco_py.ops.quantization import FakeQuant
@@ -126,9 +126,10 @@ class TensorParams:
             self.useful_ranges[operator.inputs[0]] = (low * reach, high * reach)
         elif isinstance(op, Clamp) and self.readers[operator.inputs[0]] == 1:
             self.useful_ranges[operator.inputs[0]] = (op.low, op.high)
-        elif self.rule(operator) == SAME and (core_op(operator).moves or isinstance(op, MaxPool)):
+        elif self.rule(operator) == SAME and (core_op(operator).moves or isinstance(op, MaxPool | Maximum | Minimum)):
             # These give the same result whether rounding comes before or after, so their operands may round for them.
-            if y not in self.preferred and len(data) > 1 and y in self.measured:
+            is_bound = isinstance(op, Maximum | Minimum)
+            if y not in self.preferred and (len(data) > 1 or is_bound) and y in self.measured:
                 self.preferred[y] = self._own(y, None)
             for x in data:
                 if self.readers[x] == 1 and y in self.preferred:

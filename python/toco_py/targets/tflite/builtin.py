@@ -30,12 +30,13 @@ class Builtin:
     `Subgraph.add` fills in the outputs and the origin. From then on, a pass changes only a copy.
     """
 
-    __slots__ = ("code", "inputs", "table", "options", "custom", "outputs", "origin")
+    __slots__ = ("code", "inputs", "table", "options", "custom", "outputs", "origin", "intermediates")
 
     def __init__(self, code: str, inputs: Sequence[Array | None], table: str = "", /, **options: Option) -> None:
         self.code, self.inputs, self.table, self.options = code, inputs, table, options
         self.custom: tuple[str, bytes] | None = None  # the name and the options of a custom operator
         self.outputs: Sequence[Array] = ()
+        self.intermediates: Sequence[Array] = ()  # empty tensors that tell the kernel the scales of its inner steps
         self.origin: Operator | None = None  # the operator of the prepared model that it is part of
 
     @property
@@ -63,6 +64,7 @@ class Builtin:
     def replace(self, inputs: Sequence[Array | None] | None = None, **options: Option) -> Builtin:
         result = Builtin(self.code, self.inputs if inputs is None else inputs, self.table, **self.options | options)
         result.custom, result.outputs, result.origin = self.custom, self.outputs, self.origin
+        result.intermediates = self.intermediates
         return result
 
 

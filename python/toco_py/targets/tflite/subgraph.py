@@ -41,7 +41,7 @@ class Subgraph:
 
     def tensors(self) -> list[Array]:
         """In the order in which the file numbers them."""
-        used = (x for each in self.operators for x in (*each.inputs, *each.outputs) if x)
+        used = (x for each in self.operators for x in (*each.inputs, *each.outputs, *each.intermediates) if x)
         return list(dict.fromkeys([*self.inputs, *used, *self.outputs]))
 
     def keep(self, operator: Builtin) -> None:

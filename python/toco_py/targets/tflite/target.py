@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 
-from toco_py.errors import UsageError
+from toco_py.errors import ConversionError, UsageError
 from toco_py.ir.model import Model
 from toco_py.options import C_ENDINGS, Options
-from toco_py.passes.editor import edit
 from toco_py.passes.float64 import lower_float64
 from toco_py.passes.legalize import legalize
 from toco_py.passes.rewriter import Rules, each_graph, rewrite
@@ -31,6 +31,17 @@ class TFLiteTarget:
 
     def prepare(self, model: Model) -> Model:
         options = self.options
+        allows_float = options.inference_type != "FLOAT" and not options.integer_only
+        if self.profile.avoids_float and allows_float and not options.keep_float:
+            from toco_py.quantize.search import ALL_INT8_SNR
+
+            min_snr = ALL_INT8_SNR if options.min_snr is None else options.min_snr
+            with contextlib.suppress(ConversionError):
+                return TFLiteTarget(options._replace(integer_only=True, min_snr=min_snr))._prepared(model, True)
+        return self._prepared(model, False)
+
+    def _prepared(self, model: Model, is_trial: bool) -> Model:
+        options = self.options
         model = lower_float64(model, options, has_64_bits=True)
         for change in self.profile.early_passes:
             model = change(model)
@@ -42,7 +53,7 @@ class TFLiteTarget:
         if options.quantizes:
             from toco_py.quantize.pipeline import quantize
 
-            model = quantize(model, self.profile.integer_kernels(options), options)
+            model = quantize(model, self.profile.integer_kernels(options)._replace(is_trial=is_trial), options)
         if options.task and not options.task.is_uniform:
             from toco_py.targets.tflite.tasks.interface import normalize_channels
 
@@ -52,10 +63,6 @@ class TFLiteTarget:
         return model
 
     def lower(self, model: Model) -> TFLiteFile:
-        if self.options.integer_only:
-            from toco_py.targets.tflite.workarounds.stored_values import on_stored_values
-
-            model = edit(model, on_stored_values)
         for change in self.profile.late_passes:
             model = change(model)
         subgraphs = select_builtins(model)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -122,7 +122,7 @@ class _Layout:
             return packer.ints([-1 if x is None else indices.setdefault(x, len(indices)) for x in arrays])
 
         inputs = numbered(subgraph.inputs)
-        operators = [self.operator(each, numbered(each.inputs), numbered(each.outputs)) for each in subgraph.operators]
+        operators = [self.operator(each, numbered) for each in subgraph.operators]
         outputs = numbered(subgraph.outputs)
         names = dict([*zip(subgraph.inputs, subgraph.input_names), *zip(subgraph.outputs, subgraph.output_names)])
         tensors: list[int] = []
@@ -140,11 +140,13 @@ class _Layout:
             name=packer.string(subgraph.name),
         )
 
-    def operator(self, builtin: Builtin, inputs: int, outputs: int) -> int:
-        packer = self.packer
+    def operator(self, builtin: Builtin, numbered: Callable[[Sequence[Array | None]], int]) -> int:
+        packer, inputs, outputs = self.packer, numbered(builtin.inputs), numbered(builtin.outputs)
         code = (builtin.code, versions.operator_version(builtin), builtin.custom[0] if builtin.custom else "")
         self.oldest_runtime = max(self.oldest_runtime, versions.first_correct_runtime(builtin, code[1]))
         fields = {"opcode_index": self.codes.setdefault(code, len(self.codes)), "inputs": inputs, "outputs": outputs}
+        if builtin.intermediates:
+            fields["intermediates"] = numbered(builtin.intermediates)
         if builtin.custom:
             fields["custom_options"] = packer.vector(builtin.custom[1], len(builtin.custom[1]), ALIGNMENT)
         elif builtin.table:

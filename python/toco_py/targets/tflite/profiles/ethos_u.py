@@ -2,10 +2,26 @@
 
 from __future__ import annotations
 
+import functools
+
 from toco_py.options import Options
+from toco_py.passes.editor import edit
+from toco_py.passes.lstm import fuse_lstms
+from toco_py.passes.rewriter import Rules
 from toco_py.targets.tflite.profiles import micro
 from toco_py.targets.tflite.profiles.profile import TFLiteProfile
+from toco_py.targets.tflite.profiles.vela import VELA
+from toco_py.targets.tflite.tuning.ethos_u import LOWERINGS
+from toco_py.targets.tflite.tuning.ethos_u.layers import unroll_recurrent_layers
+from toco_py.targets.tflite.tuning.ethos_u.tables import as_segments
 
 
 def profile(options: Options) -> TFLiteProfile:
-    return micro.profile(options)
+    """Vela would unroll a fused LSTM too, into more cycles."""
+    cpu = micro.profile(options)
+    return cpu._replace(
+        early_passes=[unroll_recurrent_layers if each is fuse_lstms else each for each in cpu.early_passes],
+        legal=cpu.legal._replace(lowerings=Rules(LOWERINGS, cpu.legal.lowerings)),
+        late_passes=[functools.partial(edit, rules=as_segments), *cpu.late_passes],
+        accelerator=VELA,
+    )

@@ -19,7 +19,7 @@ from toco_py.targets.tflite import runtime
 from toco_py.targets.tflite.emit.layers import is_plain_convolution
 from toco_py.targets.tflite.emit.registry import FLOAT, emits
 from toco_py.targets.tflite.file.versions import Release, first_runtime, parse_release
-from toco_py.targets.tflite.profiles.profile import TFLiteProfile
+from toco_py.targets.tflite.profiles.profile import TFLiteProfile, compute_on_stored_values
 from toco_py.targets.tflite.profiles.xnnpack import XNNPACK
 from toco_py.targets.tflite.subgraph import each_subgraph
 from toco_py.targets.tflite.tuning import channel_affine, group_norm, padded_suppression, whole_window, xnnpack
@@ -57,7 +57,11 @@ def profile(options: Options, tuning: Rules = TUNING) -> TFLiteProfile:
     return TFLiteProfile(
         early_passes=[keep_channels_last, write_in_blocks, *[keep_non_finite] * (options.inference_type == "FLOAT")],
         legal=Profile("TFLite", kernels, lowerings),
-        late_passes=[functools.partial(edit, rules=Rules(float_range.guards, kernel_limits.late)), check_image_sizes],
+        late_passes=[
+            *[compute_on_stored_values] * options.integer_only,
+            functools.partial(edit, rules=Rules(float_range.guards, kernel_limits.late)),
+            check_image_sizes,
+        ],
         file_passes=[
             guard_subgraphs,
             each_subgraph(separate_outputs),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from toco_py.ir.model import Model
 from toco_py.options import Options
+from toco_py.passes.editor import edit
 from toco_py.passes.profile import Profile
 from toco_py.targets.target import Runtime
 from toco_py.targets.tflite.accelerator import Accelerator
@@ -26,6 +27,13 @@ def litert_integer_kernels(options: Options) -> IntegerKernels:
     return integer_kernels(options)
 
 
+def compute_on_stored_values(model: Model) -> Model:
+    """A late pass for models without float, which is imported only when it is needed."""
+    from toco_py.targets.tflite.workarounds.stored_values import on_stored_values
+
+    return edit(model, on_stored_values)
+
+
 class TFLiteProfile(NamedTuple):
     """The fields are in the order in which they are used."""
 
@@ -38,3 +46,4 @@ class TFLiteProfile(NamedTuple):
     # For the quantiser, which runs between `legal` and `late_passes`: the kernels, the schemes and their speed.
     integer_kernels: Callable[[Options], IntegerKernels] = litert_integer_kernels
     plan_arena: Callable[[list[Subgraph]], Plan] | None = None  # runs after the file passes
+    avoids_float: bool = False  # whether an integer model is first tried without any float operator

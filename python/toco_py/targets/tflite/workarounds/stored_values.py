@@ -10,7 +10,7 @@ import numpy as np
 from toco_py.ir.dtypes import DType, int16, int32
 from toco_py.ir.model import Array, Quantization
 from toco_py.ir.op import Op
-from toco_py.ops.elementwise import Add, Cast, Comparison, Div, Equal, Maximum, Mul, Select
+from toco_py.ops.elementwise import Add, Cast, Comparison, Div, Equal, Maximum, Mul
 from toco_py.ops.indexing import Gather, ScatterNd
 from toco_py.ops.quantization import Requantize, Tabulated
 from toco_py.ops.reductions import Cumsum
@@ -95,7 +95,7 @@ def divide(e: RuleEditor, op: Div, x: Array, y: Array) -> Array | None:
     if _params(y)[1] == np.iinfo(y.dtype).min:
         divisor = e.emit(Maximum(), divisor, one)
     else:
-        divisor = e.emit(Select(), e.emit(Equal(), divisor, constant(0)), one, divisor)
+        divisor = e.emit(Add(), divisor, e.emit(Cast(int32), e.emit(Equal(), divisor, constant(0))))
     return _result(e, _params(x)[0] / _params(y)[0] / FRACTION, op, _steps(e, x, FRACTION), divisor)
 
 

@@ -1,0 +1,88 @@
+"""Reductions, running sums and rankings in terms of elementwise ops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from toco_py.decompositions import decomposes
+from toco_py.decompositions.scans import associative_scan
+from toco_py.ir.dtypes import FLOAT32_MAX, bool_, float32, int32
+from toco_py.ir.model import Array
+from toco_py.ops.builder import Builder
+from toco_py.ops.control import while_loop
+from toco_py.ops.elementwise import Add, Maximum, Minimum, Mul
+from toco_py.ops.reductions import AnyOf, ArgMax, Cumsum, Max, Mean, Min, Prod, Reduce, Sum, TopK, lowest
+from toco_py.ops.slicing import UpdateSlice
+
+COMBINERS = {Sum: Add(), Prod: Mul(), Max: Maximum(), Min: Minimum()}
+MAX_UNROLLED_PICKS = 8
+
+
+@decomposes(Reduce)
+def reduce_by_halves(b: Builder, op: Reduce, x: Array) -> Array | None:
+    """Combines the two halves of each axis until one element is left."""
+    if not x.is_static or type(op) not in COMBINERS:
+        return None
+    combine = COMBINERS[type(op)]
+    for axis in op.axes:
+        while half := (size := x.static_shape[axis]) // 2:
+            pairs = b.emit(combine, b.narrow(x, axis, 0, half), b.narrow(x, axis, half, half))
+            x = b.concat([pairs, b.narrow(x, axis, 2 * half, size % 2)], axis)
+    return x if op.keep_dims else b.squeeze(x, op.axes)
+
+
+@decomposes(Mean)
+def mean(b: Builder, op: Mean, x: Array) -> Array | None:
+    return b.sum(x, op.axes, op.keep_dims) / math.prod(x.static_shape[a] for a in op.axes) if x.is_static else None
+
+
+@decomposes(AnyOf)
+def any_of(b: Builder, op: AnyOf, x: Array) -> Array:
+    return ~b.all(~x, op.axes, op.keep_dims)
+
+
+@decomposes(Cumsum)
+def cumsum(b: Builder, op: Cumsum, x: Array) -> Array | None:
+    if not x.is_static:
+        return None
+    if op.reverse:
+        return b.reverse(b.emit(op.replace(reverse=False), b.reverse(x, op.axis)), op.axis)
+    if op.exclusive:
+        shifted = b.pad(x, [(int(axis == op.axis), 0) for axis in range(x.rank)])
+        x = b.narrow(shifted, op.axis, 0, b.dim(x, op.axis))
+    return associative_scan(b, x, op.axis, b.add)
+
+
+@decomposes(TopK)
+def top_k(b: Builder, op: TopK, x: Array, k: Array) -> list[Array] | None:
+    """Picks the largest of the remaining elements, k times."""
+    count, last = k.int_splat, x.rank - 1
+    if count is None or not x.is_static:
+        return None
+    places = b.range(0, b.dim(x, last))
+
+    def pick(is_left: Array) -> tuple[Array, Array]:
+        if x.dtype == float32:  # a test for equality would not survive quantising
+            keys = b.select(is_left, b.maximum(x, -FLOAT32_MAX), -math.inf)
+        else:
+            largest = b.max(b.select(is_left, x, lowest(x.dtype)), [last], keep_dims=True)
+            keys = b.cast(is_left & b.equal(x, largest), float32)
+        index = b.expand_dims(b.emit(ArgMax(last, int32), keys), last)
+        return index, is_left & b.not_equal(places, index)
+
+    def trip(done: Array, is_left: Array, indices: Array) -> Sequence[Array]:
+        index, is_left = pick(is_left)
+        return done + 1, is_left, b.emit(UpdateSlice(), indices, index, b.vector([0] * last + [done]))
+
+    is_left = b.full(x.static_shape, True, bool_)
+    if count > MAX_UNROLLED_PICKS:
+        initial = [b.constant(0, int32), is_left, b.full([*x.static_shape[:-1], count], 0, int32)]
+        indices = while_loop(b, lambda done, *_: done < count, trip, initial)[2]
+    else:
+        picked = []
+        for _ in range(count):
+            index, is_left = pick(is_left)
+            picked.append(index)
+        indices = b.concat(picked, last)
+    return [b.gather(x, indices, last, last), indices]
