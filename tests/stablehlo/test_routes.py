@@ -15,7 +15,7 @@ from jax.experimental import jax2tf
 import runtimes
 import toco_py
 from jax_oracle import export, graph_of, serialized
-from oracle import assert_close, floats, run
+from oracle import assert_close, floats, op_names, run
 from toco_py.cli import main
 from toco_py.validate.graph_pruning import GraphPruner, UnsafeGraph
 
@@ -44,6 +44,20 @@ def test_saved_model_validates_against_tensorflow(saved_model):
     conversion = toco_py.convert(saved_model)
     assert_close(run(conversion, "xnnpack", [[X]])[0][0], network(HIDDEN, X))
     assert conversion.validate().reference == "TensorFlow"
+
+
+def test_statistics_that_are_written_back_stay_constants(tmp_path):
+    root = tf.Module()
+    root.hidden = tf.Variable(HIDDEN.astype("float16"))
+
+    @tf.function(input_signature=[tf.TensorSpec(X.shape)], autograph=False)
+    def serve(x):
+        y, hidden = jax2tf.convert(lambda hidden, x: (x @ hidden, hidden), with_gradient=False)(root.hidden, x)
+        root.hidden.assign(hidden)
+        return y
+
+    tf.saved_model.save(root, str(tmp_path), serve)
+    assert op_names(toco_py.convert(tmp_path)) == ["Dense"]
 
 
 def test_converting_imports_no_framework(saved_model):

@@ -43,8 +43,11 @@ def call_module(
     if not b.in_subgraph:  # a branch that never runs proves nothing
         _share_open_sizes(module, main, arguments)
     importer = Importer(b, module, weights)
-    values = importer.run(main, [b.cast(x, computed_as(x.dtype)) for x in arguments], {})
-    results = [b.cast(whole(b, y), module.type_of(value).dtype) for y, value in zip(values, main.results)]
+    widened = [b.cast(x, computed_as(x.dtype)) for x in arguments]
+    given = {(x, original.dtype): original for x, original in zip(widened, arguments)}
+    values = [whole(b, y) for y in importer.run(main, widened, {})]
+    declared = [module.type_of(value).dtype for value in main.results]
+    results = [given.get((y, dtype)) or b.cast(y, dtype) for y, dtype in zip(values, declared)]
     for y in importer.named.intersection(results):
         y.name = ""  # it takes the name of TensorFlow's tensor
     return results

@@ -63,6 +63,8 @@ class VariableHandle(ResourceHandle):
             self.initial_value = value
             return
         initial = self.initial()
+        if value is initial and not self.state and not self.is_from_initializer:
+            return  # Keras on JAX writes every statistic back as it read it
         if value.rank != initial.rank:
             raise Unsupported(f"the variable {self.name!r} changes its rank, from {initial} to {value}")
         declared = self.node.shape_attr("shape") or [None] * value.rank
