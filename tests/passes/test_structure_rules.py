@@ -15,6 +15,11 @@ def softmax(x, axis=1, peak_axis=1):
     return powers / tf.reduce_sum(powers, axis, keepdims=True)
 
 
+def softmax_of_other_peaks(x):
+    powers = tf.exp(x - tf.transpose(tf.reduce_max(x, 1, keepdims=True)))
+    return powers / tf.reduce_sum(powers, 1, keepdims=True)
+
+
 def log_softmax(x):
     shifted = x - tf.reduce_max(x, 1, keepdims=True)
     return shifted - tf.math.log(tf.reduce_sum(tf.exp(shifted), 1, keepdims=True))
@@ -63,6 +68,7 @@ def test_recognised(function, x, names):
     ("function", "x"),
     [
         (lambda x: softmax(x, peak_axis=0), X),
+        (lambda x: softmax_of_other_peaks(x[:, :3]), X),
         (lambda x: 1 / (2 + tf.exp(-x)), X),
         (lambda x: tf.where(x > 1, x, x * 0.2), X),
         (lambda x: tf.reduce_sum(x, 1) / 3, X),

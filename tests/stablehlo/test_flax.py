@@ -62,16 +62,27 @@ def test_group_norm_works_on_whole_pixels():
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("bfloat16", 3e-2)])
 def test_transformer_block(dtype, tolerance):
     def block(x):
-        x = nn.SelfAttention(2, dtype=dtype)(nn.LayerNorm(dtype=dtype)(x))
+        x = nn.MultiHeadAttention(2, dtype=dtype)(nn.LayerNorm(dtype=dtype)(x))
         return nn.gelu(nn.Dense(8, dtype=dtype)(x)).astype("float32")
 
     names = operators(block, SEQUENCE, tolerance=tolerance)
     assert [names[name] for name in ("Dense", "MatMul", "Softmax", "Mean", "Gelu", "Cast")] == [5, 2, 1, 2, 1, 0]
 
 
+@pytest.mark.parametrize("shape", [None, "b, n, _, _"])
+@pytest.mark.parametrize("key_heads", [2, 4])
+def test_softmax_of_grouped_attention(shape, key_heads):
+    def attention(x):
+        return jax.nn.dot_product_attention(x, x[:, :, :key_heads], x[:, :, -key_heads:])
+
+    assert "Softmax" in op_names(check(attention, floats(2, 5, 4, 3), shapes=[shape], on=["xnnpack"]))
+
+
 def test_inputs_that_share_open_sizes_are_not_broadcast():
     def encoder(tokens, mask):
-        return nn.SelfAttention(2)(nn.Embed(30, 16)(tokens) * mask[..., None], mask=nn.make_attention_mask(mask, mask))
+        return nn.MultiHeadAttention(2)(
+            nn.Embed(30, 16)(tokens) * mask[..., None], mask=nn.make_attention_mask(mask, mask)
+        )
 
     inputs = TOKENS, (TOKENS > 5).astype(np.float32)
     conversion = check(

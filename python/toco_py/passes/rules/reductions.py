@@ -16,9 +16,9 @@ from toco_py.ops.elementwise import Cast, Div, Exp, Log, Maximum, Minimum, Mul, 
 from toco_py.ops.image import AvgPool
 from toco_py.ops.linear import Conv
 from toco_py.ops.reductions import Max, Mean, Reduce, Sum
-from toco_py.ops.shapes import Reshaping
+from toco_py.ops.shapes import Reshaping, Transpose
 from toco_py.passes.rewriter import Rules
-from toco_py.passes.rules.patterns import operand_of, small_value
+from toco_py.passes.rules.patterns import MAX_SEARCH_DEPTH, operand_of, small_value
 
 rewrites = Rules()
 
@@ -77,13 +77,36 @@ def variance_is_not_negative(b: Builder, op: Clamp, y: Array) -> Array | None:
     return y if op == Clamp(0.0, math.inf) and operand_of(y, Mean, SquaredDifference) else None
 
 
+def _before_moving_axes(y: Array) -> tuple[Array, list[int | None]]:
+    """What y is, but for the order of its axes and for axes of size 1; and each axis's place there, or None."""
+    axes: list[int | None] = [None if size == 1 else axis for axis, size in enumerate(y.shape)]
+    for _ in range(MAX_SEARCH_DEPTH):
+        if transpose := y.made_by(Transpose):
+            y, places = transpose.inputs[0], dict(enumerate(transpose.op.perm))
+        elif reshape := y.made_by(Reshaping):
+            x = reshape.inputs[0]
+            old, new = ([axis for axis, size in enumerate(z.shape) if size != 1] for z in (x, y))
+            if [x.shape[axis] for axis in old] != [y.shape[axis] for axis in new]:
+                break
+            y, places = x, dict(zip(new, old))
+        else:
+            break
+        axes = [None if axis is None else places[axis] for axis in axes]
+    return y, axes
+
+
 def _axis_of(kind: type[Reduce], y: Array, x: Array) -> int | None:
-    """The axis, if y is that reduction of x along one axis, which is kept."""
-    reshape = y.made_by(Reshaping)
-    reduction = _keeping_axes(reshape.inputs[0] if reshape else y, y.shape)
-    if reduction is None or type(reduction.op) is not kind or reduction.inputs[0] is not x:
+    """The axis, if y is that reduction of x along one axis, which is kept. It may be taken in another order of axes."""
+    reduced, places = _before_moving_axes(y)
+    reduction = reduced.made_by(kind)
+    if reduction is None or len(reduction.op.axes) != 1:
         return None
-    return reduction.op.axes[0] if len(reduction.op.axes) == 1 else None
+    (data, axes), (source, wanted) = _before_moving_axes(reduction.inputs[0]), _before_moving_axes(x)
+    gone = axes[reduction.op.axes[0]] if reduction.op.keep_dims else axes.pop(reduction.op.axes[0])
+    if data is not source or gone is None:
+        return None
+    is_aligned = [None if at is None else axes[at] for at in places] == [None if at == gone else at for at in wanted]
+    return wanted.index(gone) if is_aligned else None
 
 
 def _softmax_of(b: Builder, kind: type[Softmax | LogSoftmax], powers: Array, total: Array) -> Array | None:
@@ -93,7 +116,12 @@ def _softmax_of(b: Builder, kind: type[Softmax | LogSoftmax], powers: Array, tot
     if shift is None or (axis := _axis_of(Sum, total, powers)) is None:
         return None
     x, largest = shift.inputs
-    return b.emit(kind(axis), x) if _axis_of(Max, largest, x) == axis else None
+    if _axis_of(Max, largest, x) != axis:
+        return None
+    moved = x.made_by(Transpose)  # after the softmax, it may cancel the next one
+    if moved and moved.op.perm[axis] == axis:
+        return b.emit(moved.op, b.emit(kind(axis), moved.inputs[0]))
+    return b.emit(kind(axis), x)
 
 
 @rewrites(Div)
