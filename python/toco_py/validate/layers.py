@@ -8,6 +8,7 @@ import numpy as np
 
 from toco_py.frontend.tensorflow.graph.node import parse_tensor
 from toco_py.ir.model import Array
+from toco_py.ops.quantization import Requantize
 from toco_py.stages import Stages
 from toco_py.targets.target import Call
 from toco_py.validate.calls import call_with_history
@@ -46,6 +47,8 @@ def _counterparts(trace: Trace, expected: Mapping[str, np.ndarray]) -> dict[str,
         node, want = x.producer.source, expected.get(x.producer.source)
         if x.name and x.name in expected:
             found[x.name] = x, value
+        elif x.producer.op.moves or x.made_by(Requantize):  # it may hold the node's operand, not its result
+            continue
         elif x.quantization and node not in named and want is not None and want.shape == value.shape:
             found[node] = x, value
     return found
