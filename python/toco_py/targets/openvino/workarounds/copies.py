@@ -97,7 +97,7 @@ def copy_state_before_cast(e: _Copier, op: Op, x: Array) -> list[Array] | None:
 def copy_condition_of_integers(e: _Copier, op: Op, condition: Array, x: Array, y: Array) -> list[Array] | None:
     """Merged with logic or with a comparison of floats, the choice would be made in float32."""
     test = condition.made_by(Elementwise) if x.dtype.kind in "iu" and x.dtype.itemsize >= 4 else None
-    if test is None or test.inputs[-1].dtype.kind in "iu" or (x.known is not None and y.known is not None):
+    if test is None or test.inputs[-1].dtype.kind in "iu" or e.reader_count(condition) > 1:
         return None
     return [e.copied(condition), x, y] if max(abs(n) for z in (x, y) for n in value_bounds(z)) >= EXACT else None
 
