@@ -127,6 +127,12 @@ def test_refusals(function, message):
         toco_py.convert(export(function, floats(3)))
 
 
+def test_other_forms_of_an_export_are_named(exported):
+    for data, message in [(exported.serialize(), "deserialize"), (exported.mlir_module_serialized, "bare StableHLO")]:
+        with pytest.raises(toco_py.ConversionError, match=message):
+            toco_py.convert(data)
+
+
 def test_input_shapes_are_held_to_the_symbolic_ones():
     pairs = export(lambda x: x.reshape(-1, 2).sum(1), floats(4), shapes=["2 * n"])
     check(lambda x: x.reshape(-1, 2).sum(1), floats(6), exported=pairs, input_shapes=[[6]])

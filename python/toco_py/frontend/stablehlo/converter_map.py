@@ -14,8 +14,8 @@ Function: TypeAlias = "Callable[..., Value | Sequence[Value]]"  # (builder, node
 F = TypeVar("F", bound=Function)
 
 # Imported in this order, and only as far as a module needs.
-FAMILIES = ["shapes", "elementwise", "control_flow", "products", "reductions", "slicing", "windows", "loops"]
-FAMILIES += ["indexing", "sorting", "bitwise", "linear_algebra"]
+FAMILIES = ["shapes", "elementwise", "control_flow", "products", "reductions", "slicing", "convolutions", "windows"]
+FAMILIES += ["loops", "indexing", "sorting", "bitwise", "linear_algebra"]
 
 
 class Converter(NamedTuple):

@@ -99,7 +99,7 @@ class Importer:
         self.operations_done = 0
         self._prefix = b.source
         self._converters: dict[str, Converter | None] = {}
-        self._sources: collections.Counter[str] = collections.Counter()
+        self._label_counts: collections.Counter[str] = collections.Counter()
         self._depth = 0
         self._error: Exception | None = None  # the one that names its operation already
 
@@ -151,7 +151,9 @@ class Importer:
                     " or export with an older JAX"
                 )
             raise Unsupported("toco-py has no converter for this op; export the model for inference, on one device")
-        b.source = source = self._source(operation)
+        label = self._label(operation)
+        count = self._label_counts[label]
+        b.source = source = f"{label} #{count + 1}" if count else label
         operands = [values[value] for value in operation.operands]
         if not converter.takes_broadcasts:
             operands = [whole(b, x) for x in operands]
@@ -162,7 +164,8 @@ class Importer:
         if not self.is_mapping and "." not in operation.name:  # other dialects have types of their own
             results = [self._as_declared(y, operation, index) for index, y in enumerate(results)]
         if results and not (y := compact(results[0])).name and y.producer:
-            y.name = source
+            y.name = source if self._label_counts[label] == count else f"{label} #{self._label_counts[label] + 1}"
+            self._label_counts[label] += 1
             self.named.add(y)
         values.update(zip(operation.results, results))
 
@@ -185,9 +188,7 @@ class Importer:
             return y
         return elementwise(lambda x: self.b.emit(OptionalRounding(kind.dtype), x), [y])
 
-    def _source(self, operation: Operation) -> str:
-        """What messages, reports and --keep_float call the operation's operators. No two operations share it."""
+    def _label(self, operation: Operation) -> str:
+        """What messages, reports and --keep_float call the operation's operators."""
         name, line = self.place(operation)
-        source = f"{self._prefix}/{name or operation.name}" + f" ({line})" * bool(line)
-        self._sources[source] = count = self._sources[source] + 1
-        return source if count == 1 else f"{source} #{count}"
+        return f"{self._prefix}/{name or operation.name}" + f" ({line})" * bool(line)

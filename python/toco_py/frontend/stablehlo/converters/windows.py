@@ -1,16 +1,16 @@
-"""Convolutions, and reductions over sliding windows: pools and running totals."""
+"""Reductions over sliding windows: pools and running totals."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from toco_py.errors import Unsupported
 from toco_py.frontend.stablehlo import patterns
 from toco_py.frontend.stablehlo.bytecode.operations import Region
 from toco_py.frontend.stablehlo.converter_map import converts
+from toco_py.frontend.stablehlo.converters.convolutions import Axis, as_padding, convolve, pad_window, window_axes
 from toco_py.frontend.stablehlo.converters.reductions import from_initial, identity, reduction_kind
 from toco_py.frontend.stablehlo.converters.slicing import known, pad, static_ints, strided_slice
 from toco_py.frontend.stablehlo.importer import Node
@@ -22,125 +22,16 @@ from toco_py.ops import reductions, windows
 from toco_py.ops.builder import Builder
 from toco_py.ops.image import MaxPool
 from toco_py.ops.indexing import CheckIndex
-from toco_py.ops.linear import Conv, ConvTranspose
 from toco_py.ops.operands import require
-from toco_py.ops.shapes import inverse_permutation
-from toco_py.ops.windows import SAME, Padding
+from toco_py.ops.windows import SAME
 
 MAX_TAPS = 4096  # of a window that is written out element by element
-
-
-class Axis(NamedTuple):
-    """How a window moves along one axis."""
-
-    window: Size = 1
-    stride: int = 1
-    spread: int = 1  # the distance between the data's elements, which padding fills
-    dilation: int = 1
-    low: Size = 0
-    high: Size = 0
-
-    @property
-    def extent(self) -> Size:
-        return (self.window - 1) * self.dilation + 1
-
-
-def _axes(
-    window: Sequence[Size],
-    strides: Sequence[int],
-    spreads: Sequence[int],
-    dilations: Sequence[int],
-    amounts: Sequence[Size],
-) -> list[Axis]:
-    require(min(*strides, *spreads, *dilations, 1, 1) == 1, "strides and dilations must be positive")
-    return [Axis(*each) for each in zip(window, strides, spreads, dilations, amounts[::2], amounts[1::2], strict=True)]
-
-
-def _pad(b: Builder, x: Array, value: Array, axes: Sequence[Axis]) -> Array:
-    return pad(b, x, value, [a.low for a in axes], [a.high for a in axes], [a.spread - 1 for a in axes])
-
-
-def _as_padding(sizes: Sequence[dims.Dim], axes: Sequence[Axis]) -> Padding | None:
-    """The padding as the attribute of a layer, if it can be one."""
-    amounts = tuple((a.low, a.high) for a in axes if isinstance(a.low, int) and isinstance(a.high, int))
-    if len(amounts) != len(axes) or min(map(min, amounts)) < 0 or any(a.spread != 1 for a in axes):
-        return None
-    extents = static_ints([a.extent for a in axes], "the sizes of a window")
-    return (
-        amounts
-        if windows.is_valid(amounts)
-        else windows.simplest_padding(amounts, sizes, extents, [a.stride for a in axes])
-    )
-
-
-@converts("convolution", "dynamic_conv")
-def ConvertConvolutionOperator(b: Builder, node: Node, x: Array, weights: Array, padding: Array | None = None) -> Array:
-    op = node.op
-    data_order, result_order = (
-        [
-            op.integer(f"{side}_batch_dimension"),
-            *op.integers(f"{side}_spatial_dimensions"),
-            op.integer(f"{side}_feature_dimension"),
-        ]
-        for side in ("input", "output")
-    )
-    features = [op.integer(f"kernel_{side}_feature_dimension") for side in ("input", "output")]
-    x = b.transpose(b.cast(x, node.dtype), data_order)
-    weights = b.transpose(b.cast(weights, node.dtype), op.integers("kernel_spatial_dimensions") + features)
-    for axis, is_reversed in enumerate(op.integers("window_reversal")):
-        weights = b.reverse(weights, axis) if is_reversed else weights
-    groups, batch_groups = op.integer("feature_group_count"), op.integer("batch_group_count")
-    require(groups > 0 and batch_groups > 0, "the numbers of groups must be positive")
-    if batch_groups > 1:  # each part of the batch becomes a group of channels
-        batch, *sizes, channels = b.dims(x)
-        parts = b.move_axis(b.reshape(x, [batch_groups, -1, channels]), 0, 1)
-        x, groups = b.reshape(parts, [batch // batch_groups, *sizes, batch_groups * channels]), batch_groups
-    amounts = op.integers("padding") if padding is None else as_sizes(b, padding)
-    steps = map(op.integers, ("window_strides", "lhs_dilation", "rhs_dilation"))
-    axes = _axes(b.dims(weights)[:-2], next(steps), next(steps), next(steps), amounts)
-    return b.transpose(_convolve(b, x, weights, axes, groups), inverse_permutation(tuple(result_order)))
-
-
-def _convolve(b: Builder, x: Array, weights: Array, axes: Sequence[Axis], groups: int) -> Array:
-    if len(axes) < 2:
-        return b.squeeze(_convolve(b, b.expand_dims(x, 1), b.expand_dims(weights, 0), [Axis(), *axes], groups), [1])
-    if x.dtype.kind == "c":
-        from toco_py.decompositions.complex_numbers import Pair
-
-        return Pair.of(b, x).product(Pair.of(b, weights), lambda p, q: _convolve(b, p, q, axes, groups)).joined(b)
-    if groups == 1 and (transposed := _transposed_convolution(b, x, weights, axes)):
-        return transposed
-    padding = _as_padding(x.shape[1:-1], axes) if weights.is_static else None
-    if padding is None:
-        x, padding = _pad(b, x, b.constant(0, x.dtype), [Axis(), *axes, Axis()]), windows.no_padding(len(axes))
-    return b.layer(Conv(tuple(a.stride for a in axes), tuple(a.dilation for a in axes), padding, groups), x, weights)
-
-
-def _transposed_convolution(b: Builder, x: Array, weights: Array, axes: Sequence[Axis]) -> Array | None:
-    """A convolution of data that is spread out with zeros, without multiplying those zeros."""
-    if all(a.spread == 1 for a in axes) or any(a.stride != 1 for a in axes):
-        return None
-    amounts, sizes, smallest = [], [], []
-    for axis, (a, size) in enumerate(zip(axes, b.dims(x)[1:])):
-        before, after = a.extent - 1 - a.low, a.extent - 1 - a.high
-        if not isinstance(before, int) or not isinstance(after, int) or before < 0 or after <= -a.spread:
-            return None
-        amounts.append((before, max(after, 0)))
-        smallest.append(a.extent - before - after)  # the result for one element
-        sizes.append((size - 1) * a.spread + smallest[-1])
-        weights = b.reverse(weights, axis)
-    strides, dilations = tuple(a.spread for a in axes), tuple(a.dilation for a in axes)
-    extents, samples = (static_ints(each, "the sizes of a window") for each in ([a.extent for a in axes], smallest))
-    # SAME depends on a size only through its remainder by the stride, so one size answers for all.
-    is_same = all(0 < n <= stride for n, stride in zip(samples, strides))
-    is_same = is_same and windows.resolve(SAME, samples, extents, strides) == tuple(amounts)
-    return b.layer(ConvTranspose(strides, dilations, SAME if is_same else tuple(amounts)), x, weights, b.vector(sizes))
 
 
 @converts("reduce_window", takes_broadcasts=True)
 def ConvertReduceWindowOperator(b: Builder, node: Node, *operands: Value) -> Sequence[Value]:
     names = ("window_dimensions", "window_strides", "base_dilations", "window_dilations", "padding")
-    return _reduce_window(b, node, node.op.regions[0], operands, _axes(*map(node.op.integers, names)))
+    return _reduce_window(b, node, node.op.regions[0], operands, window_axes(*map(node.op.integers, names)))
 
 
 @converts("@stablehlo.dynamic_reduce_window", takes_broadcasts=True)
@@ -148,7 +39,7 @@ def ConvertDynamicReduceWindowOperator(b: Builder, node: Node, *operands: Value)
     window, *steps, amounts = (as_sizes(b, whole(b, vector)) for vector in operands[-5:])
     strides, spreads, dilations = (static_ints(each, "the strides and dilations") for each in steps)
     body = node.importer.module.function(str(node.op.get("called_computations", list)[0]))
-    return _reduce_window(b, node, body, operands[:-5], _axes(window, strides, spreads, dilations, amounts))
+    return _reduce_window(b, node, body, operands[:-5], window_axes(window, strides, spreads, dilations, amounts))
 
 
 def _reduce_window(
@@ -231,19 +122,14 @@ def _pool(b: Builder, kind: type[reductions.Reduce], x: Array, axes: Sequence[Ax
     window = static_ints([a.window for a in axes], "the sizes of a window")
     if kind is reductions.Sum:
         channels = static_ints([b.dim(x, 3)], "the channels")[0]
-        x = (
-            x
-            if all(a.spread == 1 for a in axes)
-            else _pad(b, x, neutral, [Axis(), *[Axis(spread=a.spread) for a in axes], Axis()])
-        )
-        return _convolve(
-            b, x, b.full([*window, 1, channels], 1, x.dtype), [a._replace(spread=1) for a in axes], channels
-        )
+        x = pad_window(b, x, neutral, [Axis(), *[Axis(spread=a.spread) for a in axes], Axis()])
+        ones = b.full([*window, 1, channels], 1, x.dtype)
+        return convolve(b, x, ones, [a._replace(spread=1) for a in axes], channels)
     if kind is reductions.Min:
         return -_pool(b, reductions.Max, -x, axes, -neutral)
-    padding = _as_padding(x.shape[1:3], axes)
+    padding = as_padding(x.shape[1:3], axes)
     if padding != SAME:
-        x, padding = _pad(b, x, neutral, [Axis(), *axes, Axis()]), windows.no_padding(2)
+        x, padding = pad_window(b, x, neutral, [Axis(), *axes, Axis()]), windows.no_padding(2)
     return b.emit(MaxPool(tuple(window), tuple(a.stride for a in axes), padding), x)
 
 
@@ -265,7 +151,7 @@ def _fold_taps(
     combine: Callable[..., Sequence[Array]],
     totals: Sequence[Array] = (),
 ) -> Sequence[Array]:
-    padded = [_pad(b, x, value, axes) for x, value in zip(inputs, fill)]
+    padded = [pad_window(b, x, value, axes) for x, value in zip(inputs, fill)]
     for tap in _taps(b, padded[0], axes):
         elements = [strided_slice(b, x, *tap) for x in padded]
         totals = combine(*totals, *elements) if totals else elements
@@ -279,8 +165,8 @@ def ConvertSelectAndScatterOperator(b: Builder, node: Node, x: Array, source: Ar
     if patterns.binary_op(scatter) != "add":
         raise Unsupported("only a select_and_scatter that adds can be converted")
     window, strides, amounts = map(node.op.integers, ("window_dimensions", "window_strides", "padding"))
-    axes, zero = _axes(window, strides, [1] * x.rank, [1] * x.rank, amounts), b.constant(0, x.dtype)
-    padded, inside = _pad(b, x, zero, axes), _pad(b, b.full_like(x, 1), zero, axes) > 0
+    axes, zero = window_axes(window, strides, [1] * x.rank, [1] * x.rank, amounts), b.constant(0, x.dtype)
+    padded, inside = pad_window(b, x, zero, axes), pad_window(b, b.full_like(x, 1), zero, axes) > 0
     taps = _taps(b, padded, axes)
     best, choice = strided_slice(b, padded, *taps[0]), b.constant(-1, int32)
     for index, tap in enumerate(taps):

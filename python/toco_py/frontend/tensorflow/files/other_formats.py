@@ -11,6 +11,7 @@ from toco_py.frontend.tensorflow.files.wire_format import FileData
 HEAD_BYTES = 4096
 _UNPACK = "Unpack it, and pass the graph or the SavedModel folder inside."
 _KERAS = "Write a SavedModel with keras.models.load_model(path).export(folder), and pass that folder."
+_JAX = "Pass a SavedModel, or in Python the result of jax.export."
 _GRAPH_TOO = "Pass the .meta file or the graph as the model, and this checkpoint as --checkpoint."
 _ONNX = rb"\x08[\x01-\x1f](\x12(\0|[\x01-\x7f][\w .-]+)[\x1a\x22\x28\x32\x3a]|\x3a)"  # version, producer, next field
 _FILE_SIGNATURES = [
@@ -19,6 +20,7 @@ _FILE_SIGNATURES = [
     (rb"\s*(<\?xml[^>]*>\s*)?<net ", "an OpenVINO model already. Pass the TensorFlow model that it was made from."),
     (rb"\s*<\?xml", "an XML document, perhaps a server's error message. Download the model again."),
     (rb"....TFL3", "a TFLite model already. Pass the TensorFlow model that it was made from."),
+    (rb"ML\xefR|(#loc[^\n]*\n)*module @", f"a bare StableHLO module. {_JAX}"),
     (rb"\x89HDF\r\n", f"a Keras HDF5 file. {_KERAS}"),
     (rb"PK\x03\x04.{26}(metadata|config)\.json", f"a Keras archive. {_KERAS}"),
     (rb"PK\x03\x04.{26,200}data\.pkl|\x80\x02\x8a\x0a", "a PyTorch file. Only TensorFlow models can be converted."),
@@ -44,6 +46,8 @@ def identify(data: FileData, label: str) -> str | None:
     head = bytes(data[:HEAD_BYTES]).removeprefix(b"\xef\xbb\xbf")
     if data[-len(MAGIC) :] == MAGIC or re.search(r"\.data-\d+-of-\d+$", label):
         return f"part of a checkpoint, which holds weights but no graph. {_GRAPH_TOO}"
+    if head[1:4] == bytes(3) and head[4:8] != b"TFL3" and data.find(b"ML\xefR") > 0:  # a FlatBuffer around a module
+        return "a serialised JAX export. In Python, pass what jax.export.deserialize makes of it."
     return next((meaning for pattern, meaning in _FILE_SIGNATURES if re.match(pattern, head, re.DOTALL)), None)
 
 
