@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from toco_py.ir.model import Model
-from toco_py.passes.rewriter import Rules, rewrite
+from toco_py.passes.rewriter import Rules, each_graph, rewrite
 from toco_py.passes.rules import (
     activations,
     arithmetic,
@@ -18,6 +18,7 @@ from toco_py.passes.rules import (
     upsampling,
 )
 from toco_py.passes.tied_weights import tie_weights
+from toco_py.passes.unread_rows import skip_unread_rows
 
 SIMPLIFICATIONS = Rules(
     complex_pairs.rewrites,  # first, so that no other rule sees complex numbers
@@ -35,4 +36,4 @@ SIMPLIFICATIONS = Rules(
 
 
 def simplify(model: Model) -> Model:
-    return tie_weights(rewrite(model, SIMPLIFICATIONS))
+    return tie_weights(each_graph(rewrite(model, SIMPLIFICATIONS), skip_unread_rows))
