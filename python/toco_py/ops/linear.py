@@ -5,6 +5,7 @@ Data is [batch, spatial..., channels]. Weights end in [inputs, outputs], and the
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -61,7 +62,9 @@ class Dense(Layer):
         return x.dtype, x.shape[:-1] + weights.shape[1:]
 
     def evaluate(self, x: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
-        return np.asarray(np.tensordot(x, weights, 1) + bias)
+        result = _product(x, weights)
+        result += bias
+        return result
 
 
 class Convolution(Layer):
@@ -97,18 +100,36 @@ class Conv(Convolution):
         extents = windows.dilated(window, self.dilations)
         counts = windows.static_output_sizes(self.padding, x.shape[1:-1], extents, self.strides)
         x = windows.pad_spatial(x, windows.resolve(self.padding, x.shape[1:-1], extents, self.strides))
-        taps = list(windows.taps(window, counts, self.strides, self.dilations))
-        shape = (len(x), *counts, outputs)
         if inputs == 1 and groups > 1:
-            x, result = x if outputs == groups else x.repeat(outputs // groups, -1), np.full(shape, bias, x.dtype)
-            for position, reads in taps:
-                result += x[reads] * weights[position][0]
+            result = self._depthwise(x if outputs == groups else x.repeat(outputs // groups, -1), weights, counts)
+            result += bias
             return result
-        parts = []
-        for data, filters in zip(np.split(x, groups, -1), np.split(weights, groups, -1)):
-            patches = np.concatenate([data[reads] for _, reads in taps], -1) if len(taps) > 1 else data[taps[0][1]]
-            parts.append(np.tensordot(patches, filters.reshape(len(taps) * inputs, outputs // groups), 1))
-        return np.asarray((parts[0] if groups == 1 else np.concatenate(parts, -1)) + bias)
+        taps = [reads for _, reads in windows.taps(window, counts, self.strides, self.dilations)]
+        parts, per_group = [], outputs // groups
+        for group in range(groups):
+            data = x[..., group * inputs : (group + 1) * inputs]
+            patches = np.concatenate([data[reads] for reads in taps], -1) if len(taps) > 1 else data[taps[0]]
+            filters = weights[..., group * per_group : (group + 1) * per_group].reshape(len(taps) * inputs, per_group)
+            parts.append(_product(patches, filters))
+        result = parts[0] if groups == 1 else np.concatenate(parts, -1)
+        result += bias
+        return result
+
+    def _depthwise(self, x: np.ndarray, weights: np.ndarray, counts: Sequence[int]) -> np.ndarray:
+        """One pass over a view of all the windows, whose rows are as long as those of the image."""
+        window, (batch, *spatial, channel) = weights.shape[:-2], x.strides
+        *rows, width, channels = shape = (len(x), *counts, x.shape[-1])
+        *row_steps, step = batch, *np.multiply(spatial, self.strides)
+        steps = (*row_steps, *np.multiply(spatial, self.dilations), step, channel)
+        view = np.lib.stride_tricks.as_strided(x, (*rows, *window, width, channels), steps, writeable=False)
+        filters, axes = weights.repeat(width, -2).reshape(*window, width * channels), list(range(len(window) + 1))
+        result = np.einsum(view.reshape(*rows, *filters.shape), [..., *axes], filters, axes, [..., axes[-1]])
+        return np.asarray(result).reshape(shape)
+
+
+def _product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    rows = x.shape[:-1]
+    return np.asarray(x.reshape(math.prod(rows), len(matrix)) @ matrix).reshape(*rows, matrix.shape[1])
 
 
 def equal_parts(b: Builder, x: Array, count: int) -> list[Array]:

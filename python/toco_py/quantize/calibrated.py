@@ -148,7 +148,7 @@ class CalibratedGraph:
         options = self.settings.options
         has_gates = self.settings.dtype == dtypes.int8 and not options.per_tensor
         gates = self.candidates.intersection(gates_of(self.graph)).difference(closed_gates) if has_gates else set()
-        calls = samples.checking_calls(self.graph, "equalising")
+        calls = samples.some_calls(self.graph, "equalising")
         found = equalize(self.graph, set(self.layers) - self._sharing, gates, calls, options.weight_bits)
 
         def copies(operators: Collection[Operator]) -> set[Operator]:
@@ -166,7 +166,7 @@ class CalibratedGraph:
         layers = [layer for layer in self.layers if layer in self.candidates or not is_small[layer]]
         bits = {o: 8 if is_small[o] else settings.weight_bits(o, o not in self.candidates) for o in layers}
         moments = {
-            layer: InputMoments(layer, bits[layer], compensates)
+            layer: InputMoments(layer, bits[layer], samples.count, compensates)
             for layer in layers
             if not (layer in self._sharing or layer in self.gates or isinstance(core_op(layer), ConvTranspose))
         }

@@ -54,8 +54,10 @@ class SampleSet:
     def checking(self, label: str) -> Iterable[Sample]:
         return self.progress(self.checked, label)
 
-    def checking_calls(self, graph: Graph, label: str) -> Iterator[Call]:
-        for sample in self.checking(label):
+    def some_calls(self, graph: Graph, label: str) -> Iterator[Call]:
+        """As many samples as are checked, and other ones if there are enough."""
+        others = itertools.islice(self._of(self.signature), 1, None, self._stride)
+        for sample in self.progress(others if self._stride > 1 else self.checked, label, total=len(self.checked)):
             yield graph, sample
 
     def runs(self, graph: Graph) -> Iterator[Iterable[Call]]:

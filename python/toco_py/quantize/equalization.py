@@ -30,6 +30,8 @@ STRENGTHS = (0.25, 0.5, 0.75, 0.9)
 MAX_CLAMPED_STRENGTH = 0.5  # ReLU6 does not scale, so a channel that outgrows its room is cut
 MIN_SHARE = 1 / 64  # of the strongest channel's peak
 MIN_POSITIONS = 1024  # a channel seen fewer times may be quiet by chance, as one that detects a class is
+# A channel that outgrows its room does so at many positions at once, and that error does not average out as rounding does.
+CLIPPING_WEIGHT = 32
 MIN_GAIN, MIN_GATED_GAIN = 1.1, 1.5  # in noise; scaling through a gate takes one more operator
 HARD_SWISH_FLOOR, SILU_FLOOR = -3.0, -7.0  # below these inputs the result is zero, or nearly
 
@@ -47,6 +49,25 @@ class _Channels:
     def __init__(self) -> None:
         self.low = self.high = self.squares = np.zeros((), np.float32)
         self.positions = 0
+        self._top_peaks: list[np.ndarray] = []  # of any sample, from the second highest
+
+    @property
+    def peaks(self) -> np.ndarray:
+        return np.asarray(np.maximum(self.high, -self.low))
+
+    @property
+    def second_peaks(self) -> np.ndarray:
+        """Had the sample with a channel's peak been missing."""
+        return np.asarray(np.minimum(self._top_peaks[0], self.peaks))
+
+    def clipping(self, factors: np.ndarray, unaware: np.ndarray) -> float:
+        """What new data would lose by outgrowing its room, over what rounding loses.
+
+        `unaware` are the factors that the second peaks give, so the true peaks play the part of new data.
+        """
+        limit = (self.peaks * factors).max()
+        excess = np.maximum(self.peaks - limit / unaware, 0)
+        return float(np.square(excess).sum() / self.positions / (np.square(limit / 255 / factors).sum() / 12 + 1e-30))
 
     def add(self, value: np.ndarray) -> None:
         if not value.size:
@@ -55,6 +76,7 @@ class _Channels:
         while low.ndim > 1:  # one axis at a time, since NumPy is slow to reduce over short rows
             low, high = (low[0], high[0]) if len(low) == 1 else (low.min(0), high.max(0))
         self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
+        self._top_peaks = list(np.sort([*self._top_peaks, np.maximum(high, -low)], 0)[-2:])
         rows = value.reshape(-1, value.shape[-1])
         self.squares = self.squares + np.einsum("rc,rc->c", rows, rows)
         self.positions += len(rows)
@@ -102,18 +124,26 @@ def _best_factors(
     positions = max(channels[x].positions for x in group)
     if positions < MIN_POSITIONS or not layers or not all(channels[x].positions for x in group):
         return None
-    peaks = [np.maximum(channels[x].high, -channels[x].low) for x in group if channels[x].positions >= MIN_POSITIONS]
-    shares = np.max([peak / max(peak.max(), 1e-30) for peak in peaks], 0)
-    shares = np.where(shares > 0, np.maximum(shares, MIN_SHARE), 1).astype(np.float32)
+    images = [channels[x] for x in group if channels[x].positions >= MIN_POSITIONS]
+    shares, second_shares = _shares(each.peaks for each in images), _shares(each.second_peaks for each in images)
     clamps = filter(None, (clamp_of(x.producer) for x in group if x.producer))
     max_strength = MAX_CLAMPED_STRENGTH if any(clamp.high < math.inf for clamp in clamps) else 1
-    trials = [shares**-strength for strength in (0, *STRENGTHS) if strength <= max_strength]
-    noise = np.sum([_noise(layer, channels[layer.inputs[0]], trials, weight_bits) for layer in layers], 0)
+    strengths = [strength for strength in (0, *STRENGTHS) if strength <= max_strength]
+    trials = [shares**-strength for strength in strengths]
+    clipping = [max(each.clipping(shares**-s, second_shares**-s) for each in images) for s in strengths]
+    of_data, of_weights = np.sum([_noise(o, channels[o.inputs[0]], trials, weight_bits) for o in layers], 0).T
+    noise = of_data * (1 + CLIPPING_WEIGHT * np.array(clipping)) + of_weights
     return trials[noise.argmin()] if noise.min() * min_gain < noise[0] else None
 
 
-def _noise(layer: Operator, data: _Channels, trials: Sequence[np.ndarray], weight_bits: int) -> list[float]:
-    """For each set of factors, what rounding a layer's data and weights adds to its result, up to a constant."""
+def _shares(peaks: Iterable[np.ndarray]) -> np.ndarray:
+    """Of the strongest channel, in the tensor where that share is largest. A dead channel is left alone."""
+    shares = np.max([each / max(each.max(), 1e-30) for each in peaks], 0)
+    return np.where(shares > 0, np.maximum(shares, MIN_SHARE), 1).astype(np.float32)
+
+
+def _noise(layer: Operator, data: _Channels, trials: Sequence[np.ndarray], weight_bits: int) -> np.ndarray:
+    """For each set of factors, what rounding a layer's data, and its weights, adds to its result, up to a constant."""
     weights = layer.inputs[1].value
     taps = weights.reshape(-1, *weights.shape[-2:])
     energies, magnitudes = np.square(taps).sum(0), np.abs(taps).max(0)
@@ -123,8 +153,8 @@ def _noise(layer: Operator, data: _Channels, trials: Sequence[np.ndarray], weigh
         data_step = ((data.high * factors).max() - (data.low * factors).min()) / 255
         weight_steps = (magnitudes * inverse).max(0) / (2 ** (weight_bits - 1) - 1)
         powers = per_input_channel(layer, data.squares * factors**2 / data.positions).sum(0) * len(taps)
-        result.append(float(data_step**2 * (energies * inverse**2).sum() + (weight_steps**2 * powers).sum()))
-    return result
+        result.append((data_step**2 * (energies * inverse**2).sum(), (weight_steps**2 * powers).sum()))
+    return np.array(result)
 
 
 class _ChannelScaler(Editor):

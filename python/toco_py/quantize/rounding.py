@@ -21,7 +21,8 @@ from toco_py.ops.linear import Conv
 
 # The covariance takes the square of a layer's inputs in memory. With 8 bits, wide layers are accurate without it.
 MAX_INPUTS = {4: 4608, 8: 1536}
-MIN_ROWS = 128  # that are drawn from each sample
+# How many rows are drawn from all samples together. With 4 bits, more depends on a good covariance.
+MIN_ROWS, ROWS_PER_INPUT = 2048, {4: 12, 8: 4}
 BATCH_ROWS = 512  # fewer make the matrix product slow
 MIN_DAMPING = 0.01
 STRIP = 64  # this many inputs pass their errors on in one matrix product
@@ -39,11 +40,12 @@ class RoundedLayer(NamedTuple):
 class InputMoments:
     """The mean and covariance of what a dense layer or a convolution multiplies by its weights, for each group."""
 
-    def __init__(self, layer: Operator, bits: int, has_covariance: bool) -> None:
+    def __init__(self, layer: Operator, bits: int, sample_count: int, has_covariance: bool) -> None:
         self.op, self.shape = core_op(layer), layer.inputs[1].static_shape
         self.width = math.prod(self.shape[:-1])
         self.has_covariance = has_covariance and self.width <= MAX_INPUTS[bits]
         self.rows = 0
+        self._rows_per_sample = math.ceil(max(MIN_ROWS, ROWS_PER_INPUT[bits] * self.width) / sample_count)
         self._sums = self._products = np.zeros((), np.float32)
         self._origin: np.ndarray | None = None  # near the mean, so that float32 keeps the variance
         self._batch: list[np.ndarray] = []
@@ -69,10 +71,10 @@ class InputMoments:
             return
         rows, self._batch = np.concatenate(self._batch, 1), []
         if self._origin is None:
-            self._origin = rows.mean(1, keepdims=True)
+            self._origin = _column_sums(rows) / rows.shape[1]
         rows -= self._origin
         self.rows += rows.shape[1]
-        self._sums = self._sums + rows.sum(1, keepdims=True)
+        self._sums = self._sums + _column_sums(rows)
         if self.has_covariance:
             self._products = self._products + rows.swapaxes(1, 2) @ rows
 
@@ -92,8 +94,13 @@ class InputMoments:
         return np.asarray(patches.transpose(2, 0, 1, 3).reshape(groups, len(images), self.width))
 
     def _drawn(self, count: int) -> np.ndarray:
-        wanted = max(MIN_ROWS, self.width // 4)
+        wanted = self._rows_per_sample
         return np.arange(count) if count <= wanted else self._random.choice(count, wanted, replace=False)
+
+
+def _column_sums(rows: np.ndarray) -> np.ndarray:
+    """As a product, since NumPy is slow to reduce over short rows."""
+    return np.ones((1, rows.shape[1]), np.float32) @ rows
 
 
 def round_layer(

@@ -94,7 +94,7 @@ class Selector:
         if scheme is Scheme.INT16:  # who asks for it has hardware that runs it well
             time = min(time, self.kernels.time(operator, Scheme.FLOAT, self.sizes) / 2)
         op = core_op(operator)
-        if not (op.moves or isinstance(op, MaxPool)) or sum(map(is_real, operator.inputs)) > 1:
+        if not (op.moves or isinstance(op, MaxPool)) or sum(is_real(x) and x.splat != 0 for x in operator.inputs) > 1:
             noise += sum(self.sensitivity.of_tensor[y] for y in operator.outputs if y not in self.integer_io)
         return Choice(scheme, time - INTEGER_PREFERENCE, noise)
 
