@@ -15,14 +15,18 @@ from toco_py.ops.builder_core import evaluate
 from toco_py.ops.control import If, While
 from toco_py.ops.linear import Layer
 from toco_py.ops.quantization import rounded_dynamically
-from toco_py.ops.state import AssignVariable, ReadVariable, Stateful, Variable
+from toco_py.ops.state import AssignVariable, Random, ReadVariable, Stateful, Variable
 
 
 class Interpreter:
-    """Keeps variables between runs. `observe` sees each input and each computed array, with its value."""
+    """Keeps variables between runs. `observe` sees each input and each computed array, with its value.
 
-    def __init__(self, observe: Callable[[Array, np.ndarray], None] | None = None) -> None:
+    Interpreters with the same `seed` draw the same random numbers.
+    """
+
+    def __init__(self, observe: Callable[[Array, np.ndarray], None] | None = None, seed: int | None = None) -> None:
         self.observe = observe
+        self._random = None if seed is None else np.random.default_rng(seed)
         self.variables: dict[Variable, np.ndarray] = {}
         self._constants: dict[Array, np.ndarray] = {}
         self._real_constants: dict[Array, np.ndarray] = {}
@@ -65,6 +69,8 @@ class Interpreter:
             while self.run(op.condition, operands)[0]:
                 operands = self.run(op.body, operands) + operands[count:]
             return operands[:count]
+        if self._random and isinstance(op, Random):
+            return [op.draw(self._random, operands[0])]
         if isinstance(op, ReadVariable):
             return [self.variables.get(op.variable, op.variable.initial.value)]
         if isinstance(op, AssignVariable):

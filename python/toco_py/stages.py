@@ -46,7 +46,7 @@ class Stages:
                 )
             with self.timed("simplify"):
                 model = self._fused() if self.options.fuse_detection else self.imported
-                model = simplify(model)
+                model = self._with_kept_nodes(simplify(model))
                 self.simplified = self._drawn("2_simplified", self._for_task(model) if self.options.task else model)
             options = self.options
             try:
@@ -59,6 +59,13 @@ class Stages:
                 if not options.enable_select_tf_ops or self.flex_nodes.issuperset(error.nodes):
                     raise
                 self.flex_nodes = self.flex_nodes.union(error.nodes)
+
+    def _with_kept_nodes(self, model: Model) -> Model:
+        if not self.options.keep_float:
+            return model
+        from toco_py.passes.keep_float import mark_kept_nodes
+
+        return mark_kept_nodes(self.imported, model, self.options.keep_float)
 
     def _fused(self) -> Model:
         from toco_py.passes import detection

@@ -325,6 +325,7 @@ class Signature(NamedTuple):
     graph: Graph
     input_names: list[str]
     output_names: list[str]
+    float_nodes: frozenset[str] = frozenset()  # the sources of the operators that --keep_float names
     snr_db: dict[str, float] | None = None  # what the quantiser measured on its samples, by tensor
     images: frozenset[Array] = frozenset()  # the inputs and outputs that are images, if the target labels those
     channels_first: frozenset[Array] = frozenset()  # the images that are NCHW, where TensorFlow's are NHWC

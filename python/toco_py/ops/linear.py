@@ -6,6 +6,7 @@ Data is [batch, spatial..., channels]. Weights end in [inputs, outputs], and the
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -119,11 +120,11 @@ class Conv(Convolution):
         """One pass over a view of all the windows, whose rows are as long as those of the image."""
         window, (batch, *spatial, channel) = weights.shape[:-2], x.strides
         *rows, width, channels = shape = (len(x), *counts, x.shape[-1])
-        *row_steps, step = batch, *np.multiply(spatial, self.strides)
-        steps = (*row_steps, *np.multiply(spatial, self.dilations), step, channel)
+        *row_steps, step = batch, *map(operator.mul, spatial, self.strides)
+        steps = (*row_steps, *map(operator.mul, spatial, self.dilations), step, channel)
         view = np.lib.stride_tricks.as_strided(x, (*rows, *window, width, channels), steps, writeable=False)
-        filters, axes = weights.repeat(width, -2).reshape(*window, width * channels), list(range(len(window) + 1))
-        result = np.einsum(view.reshape(*rows, *filters.shape), [..., *axes], filters, axes, [..., axes[-1]])
+        filters, taps = weights.repeat(width, -2).reshape(*window, width * channels), "abcdefgh"[: len(window)]
+        result = np.einsum(f"...{taps}z,{taps}z->...z", view.reshape(*rows, *filters.shape), filters)
         return np.asarray(result).reshape(shape)
 
 

@@ -75,12 +75,18 @@ class Random(Impure):
     def infer(self, shape: Array) -> Type:
         return dtypes.float32, sizes_from(shape)
 
+    def evaluate(self, shape: np.ndarray) -> np.ndarray:
+        return self.draw(np.random.default_rng(), shape)
+
+    def draw(self, generator: np.random.Generator, shape: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
 
 class RandomUniform(Random):
-    def evaluate(self, shape: np.ndarray) -> np.ndarray:
-        return np.asarray(np.random.default_rng().random(shape.tolist(), np.float32))
+    def draw(self, generator: np.random.Generator, shape: np.ndarray) -> np.ndarray:
+        return np.asarray(generator.random(shape.tolist(), np.float32))
 
 
 class RandomNormal(Random):
-    def evaluate(self, shape: np.ndarray) -> np.ndarray:
-        return np.asarray(np.random.default_rng().standard_normal(shape.tolist(), np.float32))
+    def draw(self, generator: np.random.Generator, shape: np.ndarray) -> np.ndarray:
+        return np.asarray(generator.standard_normal(shape.tolist(), np.float32))

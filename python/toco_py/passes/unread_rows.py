@@ -39,12 +39,12 @@ def _needed_rows(graph: Graph) -> dict[Array, Rows]:
     needed: dict[Array, Rows] = {}
     for operator in reversed(graph.operators):
         reads: Sequence[Rows | None] = [None] * len(operator.inputs)
+        rows = wanted.get(operator.outputs[0]) if len(operator.outputs) == 1 else None
         if isinstance(operator.op, Slice):
             reads = [_sliced_rows(operator), None, None]
-        elif len(operator.outputs) == 1 and (rows := wanted.get(operator.outputs[0])):
-            if axes := _operand_axes(operator, rows.axis):
-                needed[operator.outputs[0]] = rows
-                reads = [None if axis is None else rows._replace(axis=axis) for axis in axes]
+        elif rows and (axes := _operand_axes(operator, rows.axis)):
+            needed[operator.outputs[0]] = rows
+            reads = [None if axis is None else rows._replace(axis=axis) for axis in axes]
         for x, read in zip(operator.inputs, reads):
             wanted[x] = read if wanted.get(x, read) == read else None
     return needed

@@ -90,7 +90,7 @@ class SampleSet:
 
 
 def run_calls(calls: Iterable[Call], observe: Callable[[Array, np.ndarray], None]) -> None:
-    interpreter = Interpreter(observe)
+    interpreter = Interpreter(observe, seed=0)
     for graph, sample in calls:
         interpreter.run(graph, sample)
 
@@ -169,7 +169,7 @@ def collect(
                 each.add(value)
 
     for calls in samples.runs(graph):
-        interpreter = Interpreter(observe)
+        interpreter = Interpreter(observe, seed=0)
         for index, call in enumerate(calls):  # noqa: B007 (`observe` reads it)
             interpreter.run(*call)
     return found, lambda x: x.static_size() if x.constant else sizes.get(x, 0)

@@ -30,7 +30,7 @@ STRENGTHS = (0.25, 0.5, 0.75, 0.9)
 MAX_CLAMPED_STRENGTH = 0.5  # ReLU6 does not scale, so a channel that outgrows its room is cut
 MIN_SHARE = 1 / 64  # of the strongest channel's peak
 MIN_POSITIONS = 1024  # a channel seen fewer times may be quiet by chance, as one that detects a class is
-# A channel that outgrows its room does so at many positions at once, and that error does not average out as rounding does.
+# A channel that outgrows its room does so at many positions at once, and unlike rounding that does not average out.
 CLIPPING_WEIGHT = 32
 MIN_GAIN, MIN_GATED_GAIN = 1.1, 1.5  # in noise; scaling through a gate takes one more operator
 HARD_SWISH_FLOOR, SILU_FLOOR = -3.0, -7.0  # below these inputs the result is zero, or nearly

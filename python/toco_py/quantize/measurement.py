@@ -61,7 +61,7 @@ def _chooses(operator: Operator) -> bool:
 
 
 def _real_results(graph: Graph, samples: Iterable[Sample]) -> list[list[np.ndarray]]:
-    interpreter, results = Interpreter(), []
+    interpreter, results = Interpreter(seed=0), []
     for sample in samples:
         inputs = [x.quantization.stored(v, x.dtype) if x.quantization else v for x, v in zip(graph.inputs, sample)]
         outputs = interpreter.run(graph, inputs)

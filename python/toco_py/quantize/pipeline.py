@@ -7,7 +7,6 @@ from toco_py.options import Options
 from toco_py.passes.rewriter import each_graph
 from toco_py.quantize import embeddings, storage
 from toco_py.quantize.fake_quant import round_trained_weights
-from toco_py.quantize.keep_float import kept_nodes
 from toco_py.quantize.kernels import IntegerKernels
 from toco_py.quantize.preparation import prepare
 from toco_py.quantize.settings import Settings
@@ -16,7 +15,7 @@ from toco_py.quantize.weights import Weights
 
 def quantize(model: Model, kernels: IntegerKernels, options: Options) -> Model:
     is_integer = options.inference_type != "FLOAT"
-    kept = kept_nodes(model, options.keep_float or ())
+    kept = frozenset(node for signature in model for node in signature.float_nodes)
     model = prepare(model, kernels, options, kept)
     settings = Settings(options, kernels, Weights(signature.graph for signature in model), kept)
     if is_integer or options.inference_input_type not in (None, "FLOAT") or options.calibration_data is not None:
@@ -28,7 +27,7 @@ def quantize(model: Model, kernels: IntegerKernels, options: Options) -> Model:
         model, presets = embeddings.scale_rows(model, settings.weights, kernels, options)
         model = quantize_signatures(model, settings, presets)
     if options.quantize_to_float16:
-        return storage.store_as_float16(model, kept)
+        return storage.store_as_float16(model)
     if options.post_training_quantize or is_integer:  # in an integer model: lookups, and the layers inside loops
         return storage.store_as_integers(model, settings)
     return model

@@ -100,7 +100,7 @@ class InputMoments:
 
 def _column_sums(rows: np.ndarray) -> np.ndarray:
     """As a product, since NumPy is slow to reduce over short rows."""
-    return np.ones((1, rows.shape[1]), np.float32) @ rows
+    return np.asarray(np.ones((1, rows.shape[1]), np.float32) @ rows)
 
 
 def round_layer(

@@ -92,7 +92,7 @@ def symmetric(weights: np.ndarray, axis: int | None, trained: bool = False) -> Q
 
 def int4_scales(matrix: np.ndarray, axis: int | None, block_size: int) -> Quantization:
     """With a float16 scale for each block across `axis` where blocks fit, else with a scale for each index of it."""
-    lines = matrix.reshape(1, -1) if axis is None else np.moveaxis(matrix, axis, 0)
+    lines = matrix.reshape(1, -1) if axis is None else np.moveaxis(matrix, axis, 0).reshape(matrix.shape[axis], -1)
     peak = max(float(matrix.max()), -float(matrix.min()))
     fits_float16 = 256 * FLOAT16_MIN < peak < FLOAT16_MAX
     has_blocks = bool(axis is not None and block_size and lines.shape[1] % block_size == 0 and fits_float16)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from toco_py.analysis.liveness import live_operators, pruned
 from toco_py.errors import AccuracyError, listed
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array, Graph, Model, Operator, Signature
+from toco_py.ir.model import Graph, Model, Operator, Signature
 from toco_py.ops.activations import core_op
 from toco_py.ops.linear import Layer
 from toco_py.quantize import embeddings, storage
@@ -25,6 +26,7 @@ from toco_py.quantize.selection import Plan, Selector
 from toco_py.quantize.sensitivity import Sensitivity
 from toco_py.quantize.settings import Settings
 from toco_py.quantize.tensor_params import label
+from toco_py.quantize.weight_schemes import weight_schemes
 from toco_py.samples import Samples
 
 TARGET_SNR, DEFAULT_MIN_SNR = 20.0, 10.0
@@ -32,9 +34,10 @@ ALL_INT8_SNR = 15.0  # some accelerators take only int8, so an integer-only mode
 MARGIN = 0.85  # of the noise budget, since the estimates are rough
 MAX_TRIALS = 3
 BACKWARD_PASSES = 12
-# The most harmful weights get twice the bits, while that adds at most this share to the bytes of all weights.
-MAX_GROWTH = {8: 0.03, 4: 0.08}
-MIN_WEIGHT_NOISE = 0.02  # as a share of the budget, for which that is worth it
+# The most harmful 4-bit weights get 8 bits: the first share of them in any case, and up to the second for --min_snr.
+MIN_WIDENED, MAX_WIDENED = 0.08, 0.5
+WIDENING_MARGIN = 3.0  # in dB above --min_snr
+NEGLIGIBLE_NOISE = 0.02  # as a share of the budget
 
 
 def quantize_signatures(model: Model, settings: Settings, presets: embeddings.Presets) -> Model:
@@ -47,6 +50,15 @@ def quantize_signatures(model: Model, settings: Settings, presets: embeddings.Pr
     np.empty(30 << 20, np.uint8)
     with threadpool_limits(1):  # BLAS threads spin while they wait, which is five times slower on a busy machine
         return [_Search(signature, model, samples, settings, presets).run() for signature in model]
+
+
+class Trial(NamedTuple):
+    graph: Graph
+    noise: Sequence[float]  # of each measured tensor, as a share of its energy
+
+    @property
+    def worst(self) -> float:
+        return max(self.noise, default=0)
 
 
 class _Search:
@@ -67,66 +79,62 @@ class _Search:
 
     def run(self) -> Signature:
         if self.settings.kernels.prefers_whole_gates and (gates := gates_of(self.signature.graph)):
-            calibrated = CalibratedGraph(self.signature, self.model, self.samples, self.settings, self.presets, gates)
-            graph, noise = self._trial(calibrated, calibrated.requested)
-            if max(noise, default=0) <= self.budget:
-                return self._result(calibrated, graph, noise)
-        calibrated = CalibratedGraph(self.signature, self.model, self.samples, self.settings, self.presets)
-        has_choice = not calibrated.is_trained and any(self._alternatives(calibrated, ()).values())
-        if self.settings.options.integer_only or not has_choice:
-            graph, noise = self._trial(calibrated, calibrated.requested)
-            enough = ALL_INT8_SNR if self.settings.options.min_snr is None else self.min_snr
-            has_choice &= decibels(max(noise, default=0)) < enough
-        if has_choice:
+            calibrated = self._calibrated(gates)
+            if (trial := self._trial(calibrated, calibrated.requested)).worst <= self.budget:
+                return self._result(calibrated, trial)
+        calibrated, options = self._calibrated(), self.settings.options
+        if calibrated.is_trained or not self._alternatives(calibrated):
+            return self._result(calibrated, self._trial(calibrated, calibrated.requested))
+        if options.integer_only:
+            trial = self._trial(calibrated, calibrated.requested)
+            if decibels(trial.worst) >= (ALL_INT8_SNR if options.min_snr is None else self.min_snr):
+                return self._result(calibrated, trial)
+            mixed = self._best_trial(calibrated, self._selector(calibrated))
+            return self._result(calibrated, mixed if mixed.worst < trial.worst else trial)
+        selector = self._selector(calibrated)
+        schemes = selector.within(MARGIN * self.budget).schemes
+        opened = {gate for layer, gate in calibrated.gates.items() if schemes[layer] is not Scheme.FLOAT}
+        if len(opened) < len(calibrated.gates):  # in float, a gate that was taken apart only costs time
+            calibrated = self._calibrated(set(gates_of(self.signature.graph)) - opened)
             selector = self._selector(calibrated)
-            schemes = selector.within(MARGIN * self.budget).schemes
-            # In float, a gate that was taken apart only costs time.
-            if closed := {gate for layer, gate in calibrated.gates.items() if schemes[layer] is not Scheme.INT8}:
-                closed |= self._gates_left_whole(calibrated)
-                calibrated = CalibratedGraph(
-                    self.signature, self.model, self.samples, self.settings, self.presets, closed
-                )
-                selector = self._selector(calibrated)
-            graph, noise = self._best_trial(calibrated, selector)
-        return self._result(calibrated, graph, noise)
+        return self._result(calibrated, self._best_trial(calibrated, selector))
 
-    def _result(self, calibrated: CalibratedGraph, graph: Graph, noise: Sequence[float]) -> Signature:
-        snr = {name: decibels(each) for name, each in zip(self.names, noise)}
+    def _calibrated(self, closed_gates: Collection[Operator] = ()) -> CalibratedGraph:
+        return CalibratedGraph(self.signature, self.model, self.samples, self.settings, self.presets, closed_gates)
+
+    def _result(self, calibrated: CalibratedGraph, trial: Trial) -> Signature:
+        snr = {name: decibels(each) for name, each in zip(self.names, trial.noise)}
         if snr and min(snr.values()) < self.min_snr:
             raise self._too_inaccurate(calibrated, snr)
-        return self.signature._replace(graph=pruned(graph, range(calibrated.output_count)), snr_db=snr)
+        return self.signature._replace(graph=pruned(trial.graph, range(calibrated.output_count)), snr_db=snr)
 
-    def _gates_left_whole(self, calibrated: CalibratedGraph) -> set[Operator]:
-        return set(self.signature.graph.operators).difference(calibrated.gates.values())
-
-    def _best_trial(self, calibrated: CalibratedGraph, selector: Selector) -> tuple[Graph, Sequence[float]]:
+    def _best_trial(self, calibrated: CalibratedGraph, selector: Selector) -> Trial:
         """Where the measured noise is over the budget, the estimates were too low by that ratio."""
-        trials: list[tuple[Graph, Sequence[float]]] = []
+        trials: list[Trial] = []
         plans: list[Plan] = []
         budget = MARGIN * self.budget
-        while len(plans) < MAX_TRIALS and (plan := selector.within(budget)) not in plans:
-            if plans and not self._is_allowed(plan):
-                break
+        while len(plans) < MAX_TRIALS and (plan := selector.within(budget)) not in plans and self._is_allowed(plan):
             plans.append(plan)
             trials.append(self._trial(calibrated, plan.schemes))
-            if (worst := max(trials[-1][1], default=0)) <= self.budget:
+            if (worst := trials[-1].worst) <= self.budget:
                 break
             budget = MARGIN * min(budget, plan.noise) * self.budget / worst
-        if not self._is_allowed(plans[0]):
-            return self._trial(calibrated, calibrated.requested)
-        best = min(trials, key=lambda trial: max(trial[1], default=0))
-        if decibels(max(best[1], default=0)) < self.min_snr and self._is_allowed(plan := selector.most_accurate()):
-            best = min(best, self._trial(calibrated, plan.schemes), key=lambda trial: max(trial[1]))
-        return best
+        if all(decibels(trial.worst) < self.min_snr for trial in trials):
+            plan = selector.most_accurate()
+            plan = plan if self._is_allowed(plan) else selector.within(MARGIN * 10 ** (-TARGET_SNR / 10))
+            trials += [] if plan in plans else [self._trial(calibrated, plan.schemes)]
+        return min(trials, key=lambda trial: trial.worst)
 
     def _is_allowed(self, plan: Plan) -> bool:
-        """A model that stays float altogether is no answer to a high --min_snr."""
-        return self.min_snr <= TARGET_SNR or any(scheme is not Scheme.FLOAT for scheme in plan.schemes.values())
+        """A model that is mostly float is no answer to a high --min_snr."""
+        sizes = {o: max(x.static_size() if x.constant else 1 for x in o.inputs) for o in plan.schemes if o.inputs}
+        in_float = sum(size for o, size in sizes.items() if plan.schemes[o] in (Scheme.FLOAT, Scheme.FLOAT16))
+        return self.min_snr <= TARGET_SNR or in_float <= sum(sizes.values()) / 2
 
-    def _trial(self, calibrated: CalibratedGraph, schemes: Mapping[Operator, Scheme]) -> tuple[Graph, Sequence[float]]:
+    def _trial(self, calibrated: CalibratedGraph, schemes: Mapping[Operator, Scheme]) -> Trial:
         graph = calibrated.build(schemes)
         (whole,) = storage.store_as_integers([self.signature._replace(graph=self._measured_part(graph))], self.settings)
-        return graph, self.reference.noise(whole.graph, self.samples.checking("checking"))
+        return Trial(graph, self.reference.noise(whole.graph, self.samples.checking("checking")))
 
     def _measured_part(self, graph: Graph) -> Graph:
         outputs = [graph.outputs[at] for at in self.positions]
@@ -147,48 +155,41 @@ class _Search:
         return sensitivity
 
     def _selector(self, calibrated: CalibratedGraph) -> Selector:
-        sensitivity, halved = self._sensitivity(calibrated), []
-        for layer in self._most_harmful_weights(calibrated, sensitivity):
-            if _bits(calibrated.rounded[layer].weights) == 4:
+        sensitivity = self._sensitivity(calibrated)
+        self._widen_harmful_weights(calibrated, sensitivity.of_constants)
+        graph, requested, kernels = calibrated.graph, calibrated.requested, self.settings.kernels
+        alternatives = self._alternatives(calibrated)
+        return Selector(graph, requested, alternatives, calibrated.integer_io, sensitivity, kernels, calibrated.sizes)
+
+    def _widen_harmful_weights(self, calibrated: CalibratedGraph, noise: dict[Operator, float]) -> None:
+        weights = {layer: rounded.weights for layer, rounded in calibrated.rounded.items() if rounded.weights.is_int4}
+        size, readers = {layer: x.static_size() for layer, x in weights.items()}, Counter(weights.values())
+        total, widened = sum(size.values()), 0
+        for layer in sorted(weights, key=lambda layer: -noise[layer] / size[layer]):
+            remaining = sum(noise.values())
+            is_harmful = remaining > self.budget / 2 or noise[layer] > NEGLIGIBLE_NOISE * self.budget
+            share = MAX_WIDENED if decibels(remaining) < self.min_snr + WIDENING_MARGIN else MIN_WIDENED
+            if is_harmful and widened + size[layer] <= share * total and readers[weights[layer]] == 1:
+                widened += size[layer]
                 calibrated.round_to_int8(layer)
-                sensitivity.of_constants[layer] /= 256
-            else:
-                halved.append(layer)
-        alternatives = {o: schemes for o, schemes in self._alternatives(calibrated, halved).items() if schemes}
-        requested, kernels = calibrated.requested, self.settings.kernels
-        return Selector(
-            calibrated.graph, requested, alternatives, calibrated.integer_io, sensitivity, kernels, calibrated.sizes
-        )
+                noise[layer] /= 256
 
-    def _most_harmful_weights(self, calibrated: CalibratedGraph, sensitivity: Sensitivity) -> list[Operator]:
-        weights = {layer: rounded.weights for layer, rounded in calibrated.rounded.items()}
-        size = {layer: x.static_size() * _bits(x) / 8 for layer, x in weights.items()}
-        room = MAX_GROWTH[self.settings.options.weight_bits] * sum(size.values())
-        readers, chosen = Counter(weights.values()), []
-        is_short = sum(sensitivity.of_constants.values()) > self.budget / 2
-        for layer in sorted(weights, key=lambda layer: -sensitivity.of_constants[layer] / size[layer]):
-            is_harmful = is_short or sensitivity.of_constants[layer] > MIN_WEIGHT_NOISE * self.budget
-            if is_harmful and size[layer] <= room and readers[weights[layer]] == 1:
-                room -= size[layer]
-                chosen.append(layer)
-        return chosen
-
-    def _alternatives(self, calibrated: CalibratedGraph, halved: Sequence[Operator]) -> dict[Operator, list[Scheme]]:
+    def _alternatives(self, calibrated: CalibratedGraph) -> dict[Operator, list[Scheme]]:
         """For each operator that has a choice: the schemes that it may have besides the requested one."""
-        kernels = self.settings.kernels
-        if self.settings.options.integer_only or Scheme.FLOAT not in kernels.fallbacks:
+        kernels, options = self.settings.kernels, self.settings.options
+        if options.integer_only or Scheme.FLOAT not in kernels.fallbacks:
             widens = Scheme.INT16 in kernels.fallbacks and self.settings.dtype == dtypes.int8
             return {o: [Scheme.INT16] for o in calibrated.candidates if widens and kernels.int16_rule(o)}
         alternatives = {operator: [Scheme.FLOAT] for operator in calibrated.candidates}
-        for layer, rounded in calibrated.rounded.items():
-            if layer in calibrated.gates or rounded.weights.static_size() < storage.MIN_ELEMENTS:
+        for layer, (weights, _) in calibrated.rounded.items():
+            if layer in calibrated.gates or weights.static_size() < storage.MIN_ELEMENTS:
                 continue
-            schemes = storage.weight_schemes(layer, rounded.weights, kernels, calibrated.sizes)
-            can_halve = layer in halved and Scheme.FLOAT16 in kernels.fallbacks and storage.halved(layer.inputs[1])
-            if not schemes and _bits(rounded.weights) == 8:
-                schemes = [Scheme.FLOAT]
-            alternatives[layer] = [*schemes, Scheme.FLOAT16] if can_halve else schemes
-        return alternatives
+            schemes = weight_schemes(layer, weights, kernels, calibrated.sizes)
+            if not weights.is_int4 and (options.weight_bits == 8 or not schemes):
+                can_halve = Scheme.FLOAT16 in kernels.fallbacks and storage.halved(layer.inputs[1])
+                schemes = [*schemes, Scheme.FLOAT16] if can_halve else schemes or [Scheme.FLOAT]
+            alternatives[layer] = schemes
+        return {operator: schemes for operator, schemes in alternatives.items() if schemes}
 
     def _too_inaccurate(self, calibrated: CalibratedGraph, snr: Mapping[str, float]) -> AccuracyError:
         options, sensitivity = self.settings.options, self._sensitivity(calibrated)
@@ -214,8 +215,3 @@ class _Search:
             + (f" The most noise comes from {listed(worst)}." if worst else "")
             + f" Try {'; or '.join(text for text, applies in remedies.items() if applies)}."
         )
-
-
-def _bits(weights: Array) -> int:
-    assert weights.quantization is not None
-    return weights.quantization.bits

@@ -20,17 +20,19 @@ from toco_py.quantize.min_cut import Network
 from toco_py.quantize.regions import is_real
 from toco_py.quantize.schemes import Scheme
 from toco_py.quantize.sensitivity import Sensitivity
+from toco_py.quantize.storage import float16_growth
 
 MIN_PRICE = 25  # in run times of the float model: even within the budget, 20 dB of noise is worth a quarter of one
 PRICE_STEP, PRICE_STEPS = 1.4, 40
 UNAVOIDABLE_MARGIN = 1.25  # where the budget is out of reach, speed is not given up for the last decibel
 # Nanoseconds by which the requested type may be slower for each operator, and still be used.
 INTEGER_PREFERENCE = 2000
+SIZE_PRICE = 10  # in run times of the float model, for doubling the bytes of all weights
 
 
 class Choice(NamedTuple):
     scheme: Scheme
-    time: float
+    time: float  # with what its size is worth
     noise: float
 
 
@@ -55,6 +57,8 @@ class Selector:
         self.graph, self.integer_io, self.sensitivity = graph, integer_io, sensitivity
         self.kernels, self.sizes = kernels, sizes
         self.float_time = sum(kernels.time(operator, Scheme.FLOAT, sizes) for operator in graph.operators)
+        layers = [o for o in graph.operators if isinstance(core_op(o), Layer) and o.inputs[1].constant]
+        self.weight_count = sum(layer.inputs[1].static_size() for layer in layers)
         self.integer = {o: self._integer_choice(o, requested[o]) for o in graph.operators if o in requested}
         self.others = {o: [self._choice(o, scheme) for scheme in schemes] for o, schemes in alternatives.items()}
         self.readers: dict[Array, list[Operator]] = defaultdict(list)
@@ -87,12 +91,15 @@ class Selector:
         is_rounded |= scheme is Scheme.INT16 and isinstance(core_op(operator), Layer)
         noise = self.sensitivity.of_constants[operator] * is_rounded
         noise += self.sensitivity.of_dynamic_data[operator] * (scheme is Scheme.DYNAMIC)
-        return Choice(scheme, self.kernels.time(operator, scheme, self.sizes), noise)
+        time = self.kernels.time(operator, scheme, self.sizes)
+        if scheme is Scheme.FLOAT16:
+            time += SIZE_PRICE * self.float_time * max(float16_growth(operator.inputs[1]), 0) / self.weight_count
+        return Choice(scheme, time, noise)
 
     def _integer_choice(self, operator: Operator, scheme: Scheme) -> Choice:
         _, time, noise = self._choice(operator, scheme)
-        if scheme is Scheme.INT16:  # who asks for it has hardware that runs it well
-            time = min(time, self.kernels.time(operator, Scheme.FLOAT, self.sizes) / 2)
+        if scheme is Scheme.INT16:  # who asks for it has hardware that runs it well, and gives it up only for accuracy
+            time = -self.float_time
         op = core_op(operator)
         if not (op.moves or isinstance(op, MaxPool)) or sum(is_real(x) and x.splat != 0 for x in operator.inputs) > 1:
             noise += sum(self.sensitivity.of_tensor[y] for y in operator.outputs if y not in self.integer_io)

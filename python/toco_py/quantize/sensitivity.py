@@ -33,7 +33,7 @@ class Sensitivity:
         self.of_constants: dict[Operator, float] = defaultdict(float)  # a layer's weights, or other operands
         self.of_dynamic_data: dict[Operator, float] = defaultdict(float)
         self._values: dict[Array, np.ndarray] = {}
-        self._interpreter = Interpreter(self._values.__setitem__)
+        self._interpreter = Interpreter(self._values.__setitem__, seed=0)
         self._random = np.random.default_rng(0)
         self._weight_errors: dict[Operator, np.ndarray] = {}
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,25 +13,23 @@ from toco_py.ir.model import Array, Graph, Model, Operator
 from toco_py.ops.activations import core_op
 from toco_py.ops.elementwise import Cast, Mul
 from toco_py.ops.indexing import Gather
-from toco_py.ops.linear import Conv, Dense, Layer, MatMul
+from toco_py.ops.linear import Conv, Layer, MatMul
 from toco_py.ops.quantization import QuantizedLookup, Requantize
 from toco_py.ops.shapes import Reshape, Shape
 from toco_py.ops.slicing import Concat
 from toco_py.passes.editor import Editor, constant
 from toco_py.passes.rewriter import each_graph
 from toco_py.quantize import scales
-from toco_py.quantize.kernels import IntegerKernels, Sizes
 from toco_py.quantize.schemes import Scheme
 from toco_py.quantize.settings import Settings
+from toco_py.quantize.weight_schemes import scheme_without_samples
 from toco_py.quantize.weights import Weights, row_size
 
 MIN_ELEMENTS = 1024  # smaller tensors save little, and are often the sensitive ones
 MIN_FLOAT16_ELEMENTS = 64  # below this, the operator that widens a tensor is larger than the saving
 MIN_ROW_SIZE = 4  # a shorter row saves next to nothing once it has a scale of its own
-OPEN_SIZE = 32  # stands for an open size other than the batch, where no samples tell
-MAX_SLOWDOWN, NEGLIGIBLE_TIME = 1.1, 2000  # against float; the second is in nanoseconds
-# Without samples, data is quantised on each call only where that is this much faster.
-MIN_DYNAMIC_SPEEDUP = 1.5
+# Small layers are the sensitive ones. Without samples to tell, the smallest are float16, up to this share of all bytes.
+MAX_FLOAT16_GROWTH = 0.02
 
 Shrinker = Callable[[Operator, int], "tuple[Array, bool] | None"]  # the stored operand, and if the kernel takes it so
 
@@ -109,7 +106,8 @@ def halved(x: Array) -> Array | None:
     return Array(dtypes.float16, x.shape, Deferred(lambda value: value.astype(np.float16), [x.constant]), x.name)
 
 
-def store_as_float16(model: Model, kept: Collection[str] = ()) -> Model:
+def store_as_float16(model: Model) -> Model:
+    kept = {node for signature in model for node in signature.float_nodes}
     weights = Weights(signature.graph for signature in model)
 
     @functools.cache
@@ -125,57 +123,30 @@ def store_as_float16(model: Model, kept: Collection[str] = ()) -> Model:
     return each_graph(model, lambda graph: _Shrink(graph, shrinker).run())
 
 
-def weight_schemes(layer: Operator, weights: Array, kernels: IntegerKernels, sizes: Sizes) -> list[Scheme]:
-    """How a layer with float data may read these integer weights. One that is slower than float is a last resort."""
-    own = weights.quantization
-    assert own is not None
-    is_int8, has_one_scale = weights.dtype == dtypes.int8, own.axis is None
-    is_int8 &= own.bits == 8 or kernels.takes_int4(layer, True)
-    possible = {
-        Scheme.DYNAMIC: is_int8 and kernels.is_hybrid(layer) and (has_one_scale or kernels.per_channel(layer, True)),
-        Scheme.WEIGHTS: own.bits == 8 and (has_one_scale or kernels.widens_per_channel),
-    }
-    times = {
-        each: kernels.time(layer, each, sizes) for each in possible if possible[each] and each in kernels.fallbacks
-    }
-    limit = kernels.time(layer, Scheme.FLOAT, sizes) * MAX_SLOWDOWN + NEGLIGIBLE_TIME
-    return [each for each in times if times[each] <= limit] or sorted(times, key=times.__getitem__)[:1]
+def float16_growth(weights: Array) -> int:
+    """The bytes that float16 adds to a layer, which saves the scale and the zero point of each channel."""
+    return weights.static_size() - 12 * weights.static_shape[-1]
 
 
-def _typical_size(x: Array) -> float:
-    return math.prod(size if isinstance(size, int) else OPEN_SIZE if axis else 1 for axis, size in enumerate(x.shape))
-
-
-def _is_dynamic(layer: Operator, weights: Array, kernels: IntegerKernels) -> bool:
-    """Without samples. Around depthwise convolutions, channels differ too much in size to share one scale."""
-    schemes = weight_schemes(layer, weights, kernels, _typical_size)
-    if len(schemes) < 2 or isinstance(core_op(layer), Dense):
-        return Scheme.DYNAMIC in schemes
-    dynamic, widened = (kernels.time(layer, each, _typical_size) for each in (Scheme.DYNAMIC, Scheme.WEIGHTS))
-    return dynamic * MIN_DYNAMIC_SPEEDUP < widened and not _follows_depthwise(layer.inputs[0])
-
-
-def _follows_depthwise(x: Array) -> bool:
-    """Whether a depthwise convolution is among the nearest layers before x."""
-    pending, seen = [x], {x}
-    while pending and len(seen) < 32:
-        if (producer := pending.pop().producer) is None:
-            continue
-        op = core_op(producer)
-        if isinstance(op, Conv) and op.groups > 1 and producer.inputs[1].shape[-2] == 1:
-            return True
-        if not isinstance(op, Layer):
-            pending += set(producer.inputs) - seen
-            seen.update(producer.inputs)
-    return False
+def _smallest_convolutions(model: Model) -> set[Array]:
+    operators = [operator for signature in model for operator in signature.graph.walk()]
+    room = MAX_FLOAT16_GROWTH * sum(x.static_size() for x in {x for o in operators for x in o.inputs if x.constant})
+    found = set()
+    filters = (o.inputs[1] for o in operators if isinstance(core_op(o), Conv) and _is_candidate(o, 1, MIN_ELEMENTS))
+    for x in sorted(dict.fromkeys(filters), key=float16_growth):
+        if (room := room - max(float16_growth(x), 0)) >= 0:
+            found.add(x)
+    return found
 
 
 def store_as_integers(model: Model, settings: Settings) -> Model:
     """Each weight goes to its nearest level."""
-    kernels, weights = settings.kernels, settings.weights
+    kernels, weights, per_tensor = settings.kernels, settings.weights, settings.options.per_tensor
+    smallest = _smallest_convolutions(model) if Scheme.FLOAT16 in kernels.fallbacks and not per_tensor else set()
+    half = functools.cache(halved)
 
     @functools.cache
-    def quantized(x: Array, axis: int | None, bits: int = 8) -> Array | None:
+    def quantized(x: Array, axis: int | None, bits: int) -> Array | None:
         assert x.constant is not None
         quantization = settings.int4_scales(x.value, axis) if bits == 4 else scales.symmetric(x.value, axis)
         x.constant.release()
@@ -185,30 +156,37 @@ def store_as_integers(model: Model, settings: Settings) -> Model:
     def lossless(x: Array) -> Array | None:
         return scales.stored(x, dtypes.int8, scales.WHOLE_NUMBERS) if weights.fits_int8(x) else None
 
+    def of_layer(layer: Operator, x: Array) -> tuple[Array | None, bool]:
+        if x in smallest and (stored := half(x)):
+            return stored, False
+        axis = x.rank - 1 if kernels.per_channel(layer, True) else None
+        rows = None if per_tensor else weights.tied_axis(x)
+        if rows not in (None, axis) and kernels.widens_per_channel:
+            return quantized(x, rows, 8), False  # the same bytes as the lookup reads
+        stored = quantized(x, axis, settings.weight_bits(layer, True))
+        scheme = scheme_without_samples(layer, stored, kernels) if stored else Scheme.FLOAT
+        if scheme is Scheme.FLOAT16:
+            return half(x), False
+        return None if scheme is Scheme.FLOAT else stored, scheme is Scheme.DYNAMIC
+
     def shrinker(operator: Operator, at: int) -> tuple[Array, bool] | None:
         x, op = operator.inputs[at], core_op(operator)
         if not _is_candidate(operator, at, MIN_ELEMENTS) or (isinstance(op, Layer) and at != 1) or x.rank < 2:
             return None
         if operator.source in settings.kept:
             return None
-        is_dynamic = False
+        is_taken, can_widen = False, isinstance(op, Gather) or Scheme.WEIGHTS in kernels.fallbacks
         if x not in weights:  # a hybrid kernel would round the data too
-            stored = lossless(x)
+            stored = lossless(x) if can_widen else None
         elif isinstance(op, Gather):
             is_wide = row_size(x, op) >= MIN_ROW_SIZE and not op.batch_dims
-            axis = None if settings.options.per_tensor else op.axis
-            stored = quantized(x, axis, settings.weight_bits(operator, True)) if is_wide else None
+            bits = settings.weight_bits(operator, True)
+            stored = quantized(x, None if per_tensor else op.axis, bits) if is_wide else None
+        elif isinstance(op, Layer):
+            stored, is_taken = of_layer(operator, x)
         else:
-            axis = x.rank - 1 if isinstance(op, Layer) and kernels.per_channel(operator, True) else None
-            rows = None if settings.options.per_tensor else weights.tied_axis(x)
-            if rows not in (None, axis) and kernels.widens_per_channel:
-                stored = quantized(x, rows)  # the same bytes as the lookup reads
-            elif isinstance(op, Layer):
-                stored = quantized(x, axis, settings.weight_bits(operator, True))
-                is_dynamic = stored is not None and _is_dynamic(operator, stored, kernels)
-            else:
-                stored = quantized(x, axis)
-        can_read = is_dynamic or isinstance(op, Gather) or Scheme.WEIGHTS in kernels.fallbacks
-        return (stored, is_dynamic) if stored and can_read else None
+            rows = weights.tied_axis(x) if kernels.widens_per_channel and not per_tensor else None
+            stored = quantized(x, rows, 8) if can_widen else None
+        return (stored, is_taken) if stored else None
 
     return each_graph(model, lambda graph: _Shrink(graph, shrinker).run())

@@ -95,11 +95,10 @@ def integer_kernels(options: Options) -> IntegerKernels:
         return int16_rule(operator) or (int8_rule(operator) if options.integer_only else None)
 
     def is_hybrid(layer: Operator) -> bool:
-        """A depthwise convolution gives wrong results with one scale."""
+        """With groups, a convolution needs a scale for each channel."""
         op = core_op(layer)
         if isinstance(op, linear.Conv):
-            is_depthwise = layer.inputs[1].shape[-2] == 1
-            return layer.inputs[0].rank == 4 and (op.groups == 1 or (is_depthwise and not options.per_tensor))
+            return layer.inputs[0].rank == 4 and (op.groups == 1 or not options.per_tensor)
         return isinstance(op, linear.Dense)
 
     def per_channel(layer: Operator, has_float_data: bool) -> bool:

@@ -34,9 +34,8 @@ _ELEMENT: dict[type, tuple[float, float, float]] = {
 _OTHER_ELEMENT = (0.09, 0.03, 0.2)
 # For each multiplication.
 _DENSE, _DEPTHWISE, _PRODUCT = (0.0078, 0.002, 0.3), (0.024, 0.022, 1.2), (0.013, 0.2, 0.43)
-_DYNAMIC_DEPTHWISE = 0.15
-# XNNPACK does not take these with dequantised weights.
-_WIDENED_DENSE, _WIDENED_GROUPS = 0.043, 0.36
+# XNNPACK leaves these to the plain kernels, with int8 weights and float data.
+_PLAIN_DEPTHWISE, _WIDENED_DENSE, _WIDENED_GROUPS = 0.15, 0.043, 0.36
 _WEIGHT = (0.04, 0.008, 0.008)  # reading each one from memory
 _RESULT = 0.07
 _DYNAMIC_ELEMENT, _DYNAMIC_ROW = 0.2, 12.0
@@ -60,7 +59,8 @@ def _layer_time(layer: Operator, scheme: Scheme, sizes: Sizes) -> float:
     groups = op.groups if isinstance(op, linear.Conv) else 1
     data, results, taps = sizes(layer.inputs[0]), sizes(layer.outputs[0]), math.prod(window)
     if groups > 1 and inputs == 1:
-        return results * (taps * (_DYNAMIC_DEPTHWISE if scheme is Scheme.DYNAMIC else _DEPTHWISE[column]) + _RESULT)
+        is_plain_kernel = scheme is Scheme.DYNAMIC or (scheme is Scheme.WEIGHTS and outputs != groups)
+        return results * (taps * (_PLAIN_DEPTHWISE if is_plain_kernel else _DEPTHWISE[column]) + _RESULT)
     rows = data / max(inputs, 1) if isinstance(op, linear.ConvTranspose) else results / max(outputs, 1)
     # The kernels work on whole vectors of channels.
     products = rows * taps * (math.ceil(inputs / 8) * 8 if column == 1 else inputs) * math.ceil(outputs / 16) * 16

@@ -11,6 +11,7 @@ from toco_py.analysis.bounds import value_bounds
 from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array
+from toco_py.ops.quantization import Requantize
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.views import drop_unit_axes, like, with_unit_axes
@@ -176,14 +177,16 @@ def computed_weights_or_bias(step: Step) -> None:
         return
     x, weights, bias = step.inputs
     is_plain_convolution = step.code != "FULLY_CONNECTED" and weights.shape[3] == x.shape[3]
-    if is_constant(weights) and not is_constant(bias):  # crashes the process
+    widening = weights.made_by(Requantize)  # int8 weights, unlike float16 ones, are widened on each run
+    are_weights_fixed = is_constant(weights) and not (widening and widening.inputs[0].quantization)
+    if are_weights_fixed and not is_constant(bias):  # crashes the process
         result, total = step.outputs[0], like(step.outputs[0], step.outputs[0].shape)
         step.inputs[2] = Array(bias.dtype, bias.shape, Constant(np.zeros(bias.static_shape, bias.dtype)))
         activation = step.options.pop("fused_activation_function", 0)
         addition = Builtin("ADD", [total, bias], "AddOptions", fused_activation_function=activation)
         step.outputs = [total]
         step.epilogue.append(lambda: step.w.add(addition, result))
-    elif bias.constant and not is_constant(weights) and not is_plain_convolution:  # wrong, or a crash
+    elif bias.constant and not are_weights_fixed and not is_plain_convolution:  # wrong, or a crash
         step.compute_operand(2)
 
 
