@@ -179,7 +179,8 @@ class _Search:
         kernels, options = self.settings.kernels, self.settings.options
         if options.integer_only or Scheme.FLOAT not in kernels.fallbacks:
             widens = Scheme.INT16 in kernels.fallbacks and self.settings.dtype == dtypes.int8
-            return {o: [Scheme.INT16] for o in calibrated.candidates if widens and kernels.int16_rule(o)}
+            narrow = {layer for layer, rounded in calibrated.rounded.items() if rounded.weights.is_int4}
+            return {o: [Scheme.INT16] for o in calibrated.candidates - narrow if widens and kernels.int16_rule(o)}
         alternatives = {operator: [Scheme.FLOAT] for operator in calibrated.candidates}
         for layer, (weights, _) in calibrated.rounded.items():
             if layer in calibrated.gates or weights.static_size() < storage.MIN_ELEMENTS:

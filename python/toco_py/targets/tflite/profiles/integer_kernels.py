@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from toco_py.ir.model import Operator
 from toco_py.ops import (
     activations,
@@ -113,7 +115,7 @@ def integer_kernels(options: Options) -> IntegerKernels:
         int16_rule=int16_rule,
         fallbacks=frozenset(fallbacks),
         is_hybrid=is_hybrid,
-        takes_int4=_takes_int4,
+        takes_int4=functools.partial(_takes_int4, options),
         per_channel=per_channel,
         widens_per_channel=widens_per_channel,
         time=kernel_times.time,
@@ -121,12 +123,12 @@ def integer_kernels(options: Options) -> IntegerKernels:
     )
 
 
-def _takes_int4(operator: Operator, has_float_data: bool) -> bool:
-    """Two weights share a byte, and each row must start with a new one."""
+def _takes_int4(options: Options, operator: Operator, has_float_data: bool) -> bool:
+    """Two weights share a byte, and each row must start with a new one. Convolutions misread them beside int16."""
     op = core_op(operator)
     if isinstance(op, indexing.Gather):
         table = operator.inputs[0]
         return table.rank == 2 and op.axis == 0 and table.static_shape[1] % 2 == 0
     if isinstance(op, linear.Dense):
         return operator.inputs[1].static_shape[0] % 2 == 0
-    return isinstance(op, linear.Conv) and not has_float_data
+    return isinstance(op, linear.Conv) and not has_float_data and options.inference_type == "INT8"
