@@ -90,8 +90,7 @@ def test_batch_norm_after_trained_weights():
 
 def test_uint8_weights_cross_fake_quant_only_when_asked():
     case = Case(lambda x: trained(x, False, lambda y: y * np.float32([1, 2, 1, 2])), X)
-    with pytest.raises(ConversionError, match="no range"):
-        case.convert(inference_type="UINT8")
+    assert {type(o.op).__name__ for o in left_in_float(case.convert(inference_type="UINT8").model)} >= {"Conv"}
     assert op_names(case.convert(inference_type="UINT8", reorder_across_fake_quant=True)).count("Mul") == 1
 
 
@@ -137,5 +136,31 @@ def test_a_float_model_that_takes_bytes():
 def test_tensors_without_a_range_are_named():
     case = Case(lambda x: fake_quant(tf.multiply(x, x, "squared") + 1), X)
     with pytest.raises(ConversionError, match="no range") as error:
-        case.convert(inference_type="INT8")
+        case.convert(inference_type="INT8", integer_only=True)
     assert error.value.nodes == ("in0", "squared")
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+def test_trained_ranges_serve_16_bits(bits):
+    case = Case(lambda x: fake_quant(fake_quant(x, -6, 6, bits) * 1.3, -1, 2, bits), X)
+    result = case.convert(inference_type="INT16", integer_only=True)
+    assert steps_off(case, result) < (4 if bits == 16 else 600)  # half a step of 8 bits, at both nodes
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_trained_weights_alone_keep_their_values(per_channel):
+    weights, ends = floats(48, 32) / 4, 1 + floats(32) / 8
+    each = tf.quantization.fake_quant_with_min_max_vars_per_channel
+
+    def network(x):
+        rounded = each(weights, -ends, ends, narrow_range=True) if per_channel else fake_quant(weights, -0.7, 1)
+        return tf.tanh(x @ rounded) @ floats(32, 64)
+
+    result = check(network, floats(2, 48), inference_type="INT8")
+    (stored,) = [x for o in result.model[0].graph.operators for x in o.inputs if x.quantization]
+    assert (stored.dtype, stored.quantization.scale.size) == (np.int8, 32 if per_channel else 1)
+
+
+def test_a_kept_fake_quant_still_rounds():
+    case = Case(lambda x: fake_quant(tf.multiply(fake_quant(x, name="kept/in"), 0.3, "kept/product")), X)
+    assert steps_off(case, case.convert(inference_type="INT8", keep_float="kept/*")) < 1.01

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import enum
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeAlias, TypeVar, cast, overload
@@ -318,6 +319,14 @@ class PaddedOutput(NamedTuple):
     count_position: int  # of the output that holds the valid size of each of these axes
 
 
+class RoundedWeights(enum.Enum):
+    """How a graph had quantised its weights, which folding has since turned into plain floats."""
+
+    STORED = "as int8"
+    WITH_DATA = "as int8, and the data on each call"
+    TRAINED = "by FakeQuant"
+
+
 class Signature(NamedTuple):
     """An entry point, with the user's names for its graph's inputs and outputs."""
 
@@ -325,6 +334,7 @@ class Signature(NamedTuple):
     graph: Graph
     input_names: list[str]
     output_names: list[str]
+    rounded_weights: RoundedWeights | None = None
     float_nodes: frozenset[str] = frozenset()  # the sources of the operators that --keep_float names
     snr_db: dict[str, float] | None = None  # what the quantiser measured on its samples, by tensor
     images: frozenset[Array] = frozenset()  # the inputs and outputs that are images, if the target labels those

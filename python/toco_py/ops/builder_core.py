@@ -15,10 +15,10 @@ from toco_py.errors import Invalid, Unsupported
 from toco_py.ir import dims, dtypes
 from toco_py.ir.constants import Constant, Deferred
 from toco_py.ir.dtypes import DType
-from toco_py.ir.model import Array, Graph, Operator, Type, active_builder
+from toco_py.ir.model import Array, Graph, Operator, RoundedWeights, Type, active_builder
 from toco_py.ir.op import Op
 from toco_py.ops.control import ControlFlow
-from toco_py.ops.elementwise import Elementwise
+from toco_py.ops.elementwise import Cast, Elementwise
 from toco_py.ops.operands import partial_value
 from toco_py.ops.shapes import BroadcastTo, Transpose
 
@@ -67,6 +67,7 @@ class BuilderCore:
 
     def __init__(self) -> None:
         self.source = ""  # the TensorFlow node being converted
+        self.rounded_weights: RoundedWeights | None = None
         self._scope = Scope(None)
         self._working_on, self._ops_left = self.source, MAX_OPS_PER_NODE
         self._added_for_node: set[Operator] = set()  # in the current scope
@@ -181,6 +182,8 @@ class BuilderCore:
     def _fold(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> list[Array] | None:
         constants = [x.constant for x in inputs if x.constant]
         dtype, shape = types[0]
+        if isinstance(op, Cast) and inputs[0].dtype == dtypes.int8 and len(shape) > 1:
+            self.rounded_weights = self.rounded_weights or RoundedWeights.STORED
         if len(types) == 1 and (sizes := dims.static(shape)) is not None:
             size = check_size(sizes) * dtype.itemsize
             if size > EAGER_BYTES:

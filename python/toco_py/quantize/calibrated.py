@@ -14,7 +14,7 @@ from toco_py.ops.activations import core_op
 from toco_py.ops.linear import ConvTranspose, Layer
 from toco_py.ops.quantization import FakeQuant
 from toco_py.ops.slicing import Concat
-from toco_py.quantize import calibration, embeddings, regions, rounding, scales, state
+from toco_py.quantize import calibration, embeddings, fake_quant, regions, rounding, scales, state
 from toco_py.quantize.calibration import SampleSet, Statistics
 from toco_py.quantize.channel_groups import gates_of
 from toco_py.quantize.equalization import equalize
@@ -53,6 +53,8 @@ class CalibratedGraph:
         self.statistics: dict[Array, Statistics] = {}
         self.rounded: dict[Operator, RoundedLayer] = {}
         self._floors: dict[Array, float] = {}
+        if signature.rounded_weights and dtype in (dtypes.int8, dtypes.int16):
+            self.layer_scales |= fake_quant.trained_scales(self.graph, settings.kernels, settings.options.weight_bits)
         self._find_candidates()
         self._find_layers(model)
         if samples is not None and dtype != dtypes.uint8 and not self.is_trained:
@@ -62,6 +64,8 @@ class CalibratedGraph:
             model = [each._replace(graph=self.graph) if each.key == signature.key else each for each in model]
             self._calibrate(samples, compensates=len(model) == 1)  # else signatures would stop sharing their weights
         self._find_ranges(model, presets)
+        if settings.follows_training(signature):
+            self._leave_untrained_in_float()
 
     @property
     def io(self) -> set[Array]:
@@ -90,6 +94,7 @@ class CalibratedGraph:
     def build(self, schemes: Mapping[Operator, Scheme]) -> Graph:
         """A layer that is left out of `schemes` keeps its float weights."""
         tensors = self.tensor_params(schemes)
+        tensors.check_complete()
         builder = IntegerGraph(tensors, schemes, self.rounded, self.layer_scales, self.float_io)
         result = builder.build(self.graph, self.output_count)
         tensors.check_complete()
@@ -117,6 +122,20 @@ class CalibratedGraph:
     def _integer_operators(self) -> set[Operator]:
         settings = self.settings
         return regions.integer_operators(self.graph, settings.kernels, settings.options.integer_only, self.excluded)
+
+    def _leave_untrained_in_float(self) -> None:
+        """So are inputs and outputs, unless their type was asked for by name or is TOCO's uint8."""
+        options, is_legacy = self.settings.options, self.settings.dtype == dtypes.uint8
+        while True:
+            tensors = self.tensor_params(self.requested)
+            untrained = fake_quant.untrained(self.candidates, tensors, self.layer_scales)
+            if not untrained:
+                break
+            self.candidates -= untrained
+        inputs = self.graph.inputs if options.inference_input_type is None else []
+        outputs = self.graph.outputs if options.inference_output_type is None else []
+        ranged = {*tensors.chosen, *tensors.preferred}
+        self.float_io |= {x for x in (*inputs, *outputs) if x not in ranged and not is_legacy}
 
     def _inner_candidates(self, operator: Operator) -> set[Operator]:
         return {o for o in state.inner_operators(operator) if regions.has_kernel(o, self.settings.kernels)}

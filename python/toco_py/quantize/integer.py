@@ -10,7 +10,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Graph, Operator, Quantization
-from toco_py.ops.activations import core_op
+from toco_py.ops.activations import Clamp, core_op
 from toco_py.ops.control import While
 from toco_py.ops.elementwise import Maximum, Minimum
 from toco_py.ops.linear import Layer
@@ -18,7 +18,7 @@ from toco_py.ops.lstm import Lstm
 from toco_py.ops.quantization import FakeQuant, Requantize
 from toco_py.ops.state import AssignVariable, ReadVariable
 from toco_py.quantize import scales, storage
-from toco_py.quantize.kernels import SAME
+from toco_py.quantize.kernels import SAME, clamp_of
 from toco_py.quantize.lstm import lstm_parameters
 from toco_py.quantize.regions import is_real
 from toco_py.quantize.rounding import RoundedLayer
@@ -68,6 +68,9 @@ class IntegerGraph:
                 self._round(fake_quant)
             elif isinstance(operator.op, ReadVariable | AssignVariable):
                 self._access(operator.op, operator)
+            elif self._is_idle_clamp(operator):
+                form = self._form(operator.outputs[0], operator)
+                self.forms[operator.outputs[0]] = {form: self._in_form(operator.inputs[0], form)}
             elif operator.op.subgraphs:
                 self._control_flow(operator)
             else:
@@ -76,6 +79,15 @@ class IntegerGraph:
         result = Graph(inputs, list(map(self._in_form, graph.outputs, output_forms)), self.operators)
         self.operators = outer
         return result
+
+    def _is_idle_clamp(self, operator: Operator) -> bool:
+        """Whether storing its operand has clamped it already."""
+        if not isinstance(op := operator.op, Clamp):
+            return False
+        (_, params), (_, after) = (self._form(x, operator) for x in (*operator.inputs, *operator.outputs))
+        if params is None or params != after:
+            return False
+        return op.low - params.scale / 2 < params.range[0] and params.range[1] < op.high + params.scale / 2
 
     def _access(self, op: ReadVariable | AssignVariable, operator: Operator) -> None:
         variable, params = self.settings.variables[op.variable]
@@ -125,12 +137,15 @@ class IntegerGraph:
         return forms[form]
 
     def _round(self, operator: Operator[FakeQuant]) -> None:
-        """Quantising the tensor is the rounding. With fewer than 8 bits, it must be clamped too."""
+        """Quantising the tensor is the rounding. Where the type holds more than the trained range, it is clamped."""
         op, (x,), (y,) = operator.op, operator.inputs, operator.outputs
-        form = self._form(y, operator)
-        result = self._in_form(x, form)
-        if op.highest - op.lowest < 254:
-            for bound, level in ((Minimum(), op.highest), (Maximum(), op.lowest)):
+        _, params = form = self._form(y, operator)
+        assert params is not None
+        result, applied = self._in_form(x, form), clamp_of(x.producer) if x.producer else None
+        low, high = applied.evaluate(np.array(params.range)) if applied else params.range
+        is_full = params.bits == 8 and op.highest - op.lowest >= 254
+        for bound, level, reach in ((Minimum(), op.highest, high), (Maximum(), op.lowest, low)):
+            if not is_full and abs(reach) > (abs(level) + 0.5) * op.scale:
                 limit = Array(x.dtype, (), Constant(np.array(level * op.scale, np.float32)))
                 operands, result = [result, self._in_form(limit, form)], self._new(y, form)
                 self.operators.append(Operator(bound, operands, [result], operator.source))

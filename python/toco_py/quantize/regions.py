@@ -45,7 +45,7 @@ def integer_operators(
 
     That arithmetic is where box coordinates, masks and variances are computed, for which 8 bits are too few.
     """
-    able = {operator for operator in graph.operators if operator not in excluded and has_kernel(operator, kernels)}
+    able = {o for o in graph.operators if (o not in excluded and has_kernel(o, kernels)) or o.of(FakeQuant)}
     if everywhere:
         return able
     able = {o for o in able if isinstance(core_op(o), Layer) or not any(map(is_huge, o.inputs))}

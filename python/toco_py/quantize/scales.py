@@ -81,12 +81,12 @@ def _exact_steps(columns: np.ndarray, spans: np.ndarray, max_level: int) -> np.n
     return np.asarray(steps)
 
 
-def symmetric(weights: np.ndarray, axis: int | None, trained: bool = False) -> Quantization:
+def symmetric(weights: np.ndarray, axis: int | None, trained: bool = False, max_level: int = 127) -> Quantization:
     """For int8 weights, with a scale for each index of `axis`, or one in all."""
     weights = weights[..., None] if axis is None else np.moveaxis(weights, axis, -1)
     axes = tuple(range(weights.ndim - 1))
     spans = np.maximum(np.maximum(weights.max(axes), -weights.min(axes)), 127 * MIN_SCALE)
-    steps = _exact_steps(weights.reshape(-1, len(spans)), spans, 127) if trained else spans / 127
+    steps = _exact_steps(weights.reshape(-1, len(spans)), spans, max_level) if trained else spans / max_level
     return Quantization(steps.astype(np.float32), np.zeros(len(steps), int), axis)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType
-from toco_py.ir.model import Operator, Quantization
+from toco_py.ir.model import Operator, Quantization, RoundedWeights, Signature
 from toco_py.options import Options
 from toco_py.quantize import scales
 from toco_py.quantize.kernels import IntegerKernels
@@ -41,6 +41,12 @@ class Settings(NamedTuple):
     @property
     def output_type(self) -> DType:
         return TYPES[self.options.inference_output_type or self.options.inference_type]
+
+    def follows_training(self, signature: Signature) -> bool:
+        """Whether FakeQuant nodes alone say what is quantised."""
+        options = self.options
+        has_ranges = options.calibration_data is not None or options.default_ranges_max is not None
+        return signature.rounded_weights is RoundedWeights.TRAINED and not (has_ranges or options.integer_only)
 
     def weight_bits(self, operator: Operator, has_float_data: bool) -> int:
         """Of a layer or a lookup."""

@@ -39,20 +39,20 @@ def _magnitude(x: Array) -> float:
     return float(np.max([np.abs(chunk.view(np.float32)).max() for chunk in x.constant.chunks()]))
 
 
-def _is_candidate(operator: Operator, at: int, min_size: int) -> bool:
+def is_candidate(operator: Operator, at: int, min_size: int) -> bool:
     x, op = operator.inputs[at], core_op(operator)
     is_read_as_weights = isinstance(op, Layer | MatMul | Gather)
     return is_read_as_weights and x.is_constant and x.dtype == dtypes.float32 and x.static_size() >= min_size
 
 
-class _Shrink(Editor):
+class Shrink(Editor):
     def __init__(self, graph: Graph, shrinker: Shrinker) -> None:
         super().__init__(graph)
         self.shrinker = shrinker
         self.widened: dict[Array, Array] = {}
 
     def edit(self, subgraph: Graph) -> Graph:
-        return _Shrink(subgraph, self.shrinker).run()
+        return Shrink(subgraph, self.shrinker).run()
 
     def visit(self, operator: Operator) -> Sequence[Array]:
         if operator.op.subgraphs:
@@ -115,12 +115,12 @@ def store_as_float16(model: Model) -> Model:
         return halved(x) if x in weights or (_magnitude(x) <= 2048 and weights.is_whole(x)) else None
 
     def shrinker(operator: Operator, at: int) -> tuple[Array, bool] | None:
-        if not _is_candidate(operator, at, MIN_FLOAT16_ELEMENTS) or operator.inputs[at].splat == 0:
+        if not is_candidate(operator, at, MIN_FLOAT16_ELEMENTS) or operator.inputs[at].splat == 0:
             return None
         x = None if operator.source in kept else stored(operator.inputs[at])
         return (x, False) if x else None
 
-    return each_graph(model, lambda graph: _Shrink(graph, shrinker).run())
+    return each_graph(model, lambda graph: Shrink(graph, shrinker).run())
 
 
 def float16_growth(weights: Array) -> int:
@@ -132,7 +132,7 @@ def _smallest_convolutions(model: Model) -> set[Array]:
     operators = [operator for signature in model for operator in signature.graph.walk()]
     room = MAX_FLOAT16_GROWTH * sum(x.static_size() for x in {x for o in operators for x in o.inputs if x.constant})
     found = set()
-    filters = (o.inputs[1] for o in operators if isinstance(core_op(o), Conv) and _is_candidate(o, 1, MIN_ELEMENTS))
+    filters = (o.inputs[1] for o in operators if isinstance(core_op(o), Conv) and is_candidate(o, 1, MIN_ELEMENTS))
     for x in sorted(dict.fromkeys(filters), key=float16_growth):
         if (room := room - max(float16_growth(x), 0)) >= 0:
             found.add(x)
@@ -171,7 +171,7 @@ def store_as_integers(model: Model, settings: Settings) -> Model:
 
     def shrinker(operator: Operator, at: int) -> tuple[Array, bool] | None:
         x, op = operator.inputs[at], core_op(operator)
-        if not _is_candidate(operator, at, MIN_ELEMENTS) or (isinstance(op, Layer) and at != 1) or x.rank < 2:
+        if not is_candidate(operator, at, MIN_ELEMENTS) or (isinstance(op, Layer) and at != 1) or x.rank < 2:
             return None
         if operator.source in settings.kept:
             return None
@@ -189,4 +189,4 @@ def store_as_integers(model: Model, settings: Settings) -> Model:
             stored = quantized(x, rows, 8) if can_widen else None
         return (stored, is_taken) if stored else None
 
-    return each_graph(model, lambda graph: _Shrink(graph, shrinker).run())
+    return each_graph(model, lambda graph: Shrink(graph, shrinker).run())

@@ -68,7 +68,6 @@ class TensorParams:
             for inner, x in state.captures(operator):
                 if is_real(x):
                     self.chosen[inner] = self.with_bits(x, self.bits[operator])
-        self.check_complete()
 
     def check_complete(self) -> None:
         if self.missing:
@@ -115,6 +114,8 @@ class TensorParams:
         data = [x for x in operator.inputs if is_real(x) and not x.constant]
         if isinstance(op, FakeQuant):
             params = QuantParams(op.scale, -op.lowest)
+            if self.bits[operator] == 16:
+                params = QuantParams.covering(op.lowest * op.scale, op.highest * op.scale, 16)
             if not self.options.change_concat_input_ranges or y not in self.preferred:
                 self.preferred[y] = params
             self.preferred.update(
@@ -126,6 +127,8 @@ class TensorParams:
             self.useful_ranges[operator.inputs[0]] = (low * reach, high * reach)
         elif isinstance(op, Clamp) and self.readers[operator.inputs[0]] == 1:
             self.useful_ranges[operator.inputs[0]] = (op.low, op.high)
+            if y in self.preferred:  # as where a transposed convolution cannot apply the activation itself
+                self.preferred[operator.inputs[0]] = self.preferred[y]
         elif self.rule(operator) == SAME and (core_op(operator).moves or isinstance(op, MaxPool | Maximum | Minimum)):
             # These give the same result whether rounding comes before or after, so their operands may round for them.
             is_bound = isinstance(op, Maximum | Minimum)
@@ -197,6 +200,6 @@ def _no_range(arrays: list[Array], calibrated: bool) -> ConversionError:
         return ConversionError(f"calibration gave NaN or infinity in {listed(names)}. Check the samples.", names)
     advice = "Pass --calibration_data"
     if any(x.producer is None for x in arrays):
-        advice += "; an input's range may also come from --mean_values and --std_values"
+        advice += "; an input's range may also come from --mean_values and --std_values, or its type be FLOAT"
     trial = "For a speed trial, --default_ranges_min and --default_ranges_max will do."
     return ConversionError(f"these tensors have no range to quantise by: {listed(names)}. {advice}. {trial}", names)

@@ -18,6 +18,7 @@ from toco_py.validate.time_limit import time_limit
 # A graph that itself rounds coarsely does so a little differently in every runtime.
 COARSE_OPERATORS = {"Quantized": 0.1, "Requant": 0.1, "FakeQuant": 0.03, "Quantize": 0.03}
 COARSE_TYPES = {"float16": 0.01, "bfloat16": 0.05}
+QUANTIZED_WEIGHTS = 0.05  # where the graph came with them
 
 
 def validate(
@@ -59,4 +60,6 @@ def _tolerance(stages: Stages) -> float:
     rounded = {operator.op.dtype for operator in operators if isinstance(operator.op, OptionalRounding)}
     types = {dtypes.name(dtype) for dtype in rounded | {y.dtype for operator in operators for y in operator.outputs}}
     coarse = [share for start, share in COARSE_OPERATORS.items() if any(op.startswith(start) for op in ops)]
+    if any(x.quantization for each in stages.model for operator in each.graph.walk() for x in operator.inputs):
+        coarse.append(QUANTIZED_WEIGHTS)
     return max([FLOAT32_TOLERANCE, *coarse, *(share for name, share in COARSE_TYPES.items() if name in types)])

@@ -43,6 +43,11 @@ class TFLiteTarget:
     def _prepared(self, model: Model, is_trial: bool) -> Model:
         options = self.options
         model = lower_float64(model, options, has_64_bits=True)
+        quantizes = options.quantizes or any(signature.rounded_weights for signature in model)
+        if quantizes:
+            from toco_py.quantize.exposure import expose_layers
+
+            model = expose_layers(model)
         for change in self.profile.early_passes:
             model = change(model)
         if options.inference_type != "FLOAT":
@@ -50,7 +55,7 @@ class TFLiteTarget:
         if options.reorder_across_fake_quant:
             model = rewrite(model, reorderings)
         model = each_graph(legalize(model, self.profile.legal), fuse_activations)
-        if options.quantizes:
+        if quantizes:
             from toco_py.quantize.pipeline import quantize
 
             model = quantize(model, self.profile.integer_kernels(options)._replace(is_trial=is_trial), options)

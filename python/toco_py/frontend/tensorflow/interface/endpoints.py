@@ -117,7 +117,7 @@ def _signature(
         graph = b.finish(inputs, outputs[: len(endpoints.outputs)])
     if not graph.operators and endpoints.key in source.signatures:
         _refuse_if_only_effects(source, endpoints)
-    return Signature(endpoints.key, graph, endpoints.input_names, endpoints.output_names)
+    return Signature(endpoints.key, graph, endpoints.input_names, endpoints.output_names, b.rounded_weights)
 
 
 def _refuse_if_only_effects(source: Source, endpoints: Endpoints) -> None:

@@ -63,6 +63,7 @@ class _Layout:
         self.end = 0
         self.buffers = [packer.table("Buffer")]  # the first is never read
         self._buffer_indices: dict[object, int] = {}
+        self._zero_points: dict[bytes, int] = {}  # most are all zeros, and twice the size of their scales
         self._options: dict[object, int] = {}
         self._scale_indices: dict[Array, int] = {}  # of weights in blocks, whose scales are a tensor of their own
         self._types: dict[dtypes.DType, int] = {}
@@ -215,10 +216,12 @@ class _Layout:
             kind = "BlockwiseQuantization"
             details = packer.table(kind, scales=self._scale_indices[x], zero_points=-1, block_size=size)
             return packer.table("QuantizationParameters", details=details, details_type=QuantizationDetails[kind])
+        if (zero_points := parameters.zero_point.astype("<i8").tobytes()) not in self._zero_points:
+            self._zero_points[zero_points] = packer.vector(zero_points, count, 8)
         return packer.table(
             "QuantizationParameters",
             scale=packer.vector(parameters.scale.astype("<f4").tobytes(), count),
-            zero_point=packer.vector(parameters.zero_point.astype("<i8").tobytes(), count, 8),
+            zero_point=self._zero_points[zero_points],
             quantized_dimension=parameters.axis or 0,
         )
 

@@ -59,7 +59,7 @@ WITHOUT_FLOAT: dict[type, str] = {
 WITHOUT_INT16 = {
     *(activations.HardSwish, activations.LogSoftmax, activations.Elu, activations.Gelu, activations.PRelu),
     *(elementwise.SquaredDifference, reductions.ArgMax, reductions.ArgMin),
-    *(blocks.DepthToSpace, blocks.SpaceToDepth, FakeQuant, indexing.Unique),
+    *(blocks.DepthToSpace, blocks.SpaceToDepth, indexing.Unique),
 }
 INT16_FRACTION = QuantParams.symmetric16(2**-15)  # of each kernel whose output has fixed parameters
 FIRST_WITH_PER_CHANNEL_HYBRID_DENSE = (2, 17, 0)  # earlier runtimes give zeros

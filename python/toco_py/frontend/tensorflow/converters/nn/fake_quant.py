@@ -5,7 +5,7 @@ from __future__ import annotations
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_int
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array
+from toco_py.ir.model import Array, RoundedWeights
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import normalize_axis, require
 from toco_py.ops.quantization import FakeQuant
@@ -16,14 +16,17 @@ def _for_quantizer(b: Builder, node: Node, x: Array, step: Array, low: Array, hi
     options = node.importer.options
     if options.drop_fake_quant:
         return x
+    if options.quantizes:
+        b.rounded_weights = RoundedWeights.TRAINED
     if options.inference_type == "FLOAT" or x.dtype != dtypes.float32:
         return None
-    if x.constant and (options.inference_type == "INT8" or options.reorder_across_fake_quant):
+    if x.constant and (options.inference_type != "UINT8" or options.reorder_across_fake_quant):
         return None  # scales may fold into these weights: the quantiser recovers each channel's scale
     if step.splat is None or low.splat is None or high.splat is None or not 0 < step.splat < dtypes.FLOAT32_MAX:
         return None
     op = FakeQuant(step.splat, round(low.splat / step.splat), round(high.splat / step.splat))
-    return b.emit(op, x) if op.lowest <= 0 <= op.highest and op.highest - op.lowest < 256 else None
+    fits = op.highest - op.lowest < 1 << (16 if options.inference_type == "INT16" else 8)
+    return b.emit(op, x) if op.lowest <= 0 <= op.highest and fits else None
 
 
 @converts("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
