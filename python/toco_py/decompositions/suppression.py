@@ -78,13 +78,19 @@ def suppress_statically(
     return indices, count
 
 
+def _with_candidates(b: Builder, scores: Array, min_score: Array) -> tuple[Array, Size]:
+    """The indices of the rows that may have a box to keep, and their number. Most classes have none."""
+    if not scores.is_static or not scores.size:
+        return b.range(0, b.dim(scores, 0)), b.dim(scores, 0)
+    is_active = b.any(scores > min_score, [1])
+    return b.emit(TruePositions(scores.static_shape[0]), is_active), b.sum(b.cast(is_active, int32))
+
+
 def suppress_each_group(
     b: Builder, limit: int, scores: Array, min_score: Array, suppress: Callable[[Array], Sequence[Array]]
 ) -> Sequence[Array]:
-    """StaticSuppression of several groups, from that of one, given its index. Most have no score to keep."""
-    groups = scores.static_shape[0]
-    is_active = ~(b.max(scores, [1]) <= min_score)  # a kernel may give a maximum of NaN
-    active, total = b.emit(TruePositions(groups), is_active), b.sum(b.cast(is_active, int32))
+    """StaticSuppression of several groups, from that of one, given its index."""
+    groups, (active, total) = scores.static_shape[0], _with_candidates(b, scores, min_score)
 
     def one_group(step: Array, table: Array) -> Sequence[Array]:
         group = b.gather(active, step)
@@ -109,16 +115,18 @@ def suppress_each_class(
     boxes = b.reshape(b.transpose(boxes, [0, 2, 1, 3]), [images * variants, count, 4])
     scores = b.reshape(b.transpose(scores, [0, 2, 1]), [steps, count])
     box_sets = b.range(0, steps) // (classes // variants)
+    active, total = _with_candidates(b, scores, min_score)
 
     def one_class(step: Array, *tables: Array) -> Sequence[Array]:
-        operands = b.gather(boxes, b.gather(box_sets, step)), b.gather(scores, step), b.array(limit, int32)
+        row = b.gather(active, step)
+        operands = b.gather(boxes, b.gather(box_sets, row)), b.gather(scores, row), b.array(limit, int32)
         kept = b.apply(NonMaxSuppression(), [*operands, max_overlap, min_score])
         rows = [b.expand_dims(pad_to_length(b, vector, limit, value), 0) for vector, value in zip(kept, (-1, filler))]
-        corner = b.vector([step, 0])
-        return [step + 1, *(b.emit(slicing.UpdateSlice(), table, row, corner) for table, row in zip(tables, rows))]
+        corner = b.vector([row, 0])
+        return [step + 1, *(b.emit(slicing.UpdateSlice(), table, new, corner) for table, new in zip(tables, rows))]
 
-    initial = [b.constant(0, int32), *(b.full([steps, limit], 0, dtype) for dtype in (int32, float32))]
-    _, *tables = control.while_loop(b, lambda step, *_: step < steps, one_class, initial)
+    initial = [b.constant(0, int32), b.full([steps, limit], -1, int32), b.full([steps, limit], filler, float32)]
+    _, *tables = control.while_loop(b, lambda step, *_: step < total, one_class, initial)
     return [b.reshape(table, [images, classes * limit]) for table in tables]
 
 

@@ -11,11 +11,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from toco_py.ir.model import Array, Graph, Model, Operator, Type
+from toco_py.ir.model import Array, Graph, Operator, Type
 from toco_py.ir.op import Op, Replacement
 from toco_py.ops import detection, indexing, reductions, shapes, slicing
 from toco_py.ops.elementwise import Elementwise
-from toco_py.passes.rewriter import Rules, Sweep, each_graph
+from toco_py.passes.rewriter import Rules, Sweep
 
 MIN_LANES = 3
 MAX_DEPTH = 100
@@ -26,13 +26,14 @@ Lanes: TypeAlias = "tuple[Array, ...]"  # static arrays of one type
 rules = Rules()  # (batcher, op, *operands), with each operand of all the lanes; the results have a leading axis
 
 
-def batch_lanes(model: Model) -> Model:
+def batch_lanes(graph: Graph) -> Graph:
     """Only lanes that suppress boxes gain by it, since a batch of them skips those that have no candidates."""
-
-    def batched(graph: Graph) -> Graph:
-        return Batcher().sweep(graph) if len(list(graph.find(detection.StaticSuppression))) >= MIN_LANES else graph
-
-    return each_graph(model, batched)
+    if len(list(graph.find(detection.StaticSuppression))) < MIN_LANES:
+        return graph
+    batcher = Batcher()
+    batched = batcher.sweep(graph)
+    # If something else still reads a lane, its suppression would run twice.
+    return batched if batcher.merged.isdisjoint(batched.find(detection.StaticSuppression)) else graph
 
 
 class Batcher(Sweep):
@@ -41,6 +42,7 @@ class Batcher(Sweep):
         self._batches: dict[tuple[Operator, ...], Sequence[Array] | None] = {}
         self._suppressions: dict[Array, Operator | None] = {}  # the last one that an array depends on
         self._depth = 0
+        self.merged: set[Operator] = set()
 
     def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
         if isinstance(op, slicing.Concat) and not self._depth and self._are_lanes(inputs):
@@ -68,6 +70,7 @@ class Batcher(Sweep):
                 if producers not in self._batches:
                     self._batches[producers] = self._batch(producers)
                 if batch := self._batches[producers]:
+                    self.merged.update(producers)
                     return batch[at.pop()]
             return self.stack(lanes)
         finally:

@@ -5,6 +5,9 @@ from __future__ import annotations
 from toco_py.errors import ConversionError, Invalid, Unsupported
 from toco_py.ir.dtypes import int32
 from toco_py.ir.model import PaddedOutput, Signature
+from toco_py.ops.image import CropAndResize
+from toco_py.passes.rewriter import Rewriter
+from toco_py.passes.static_shapes import crops
 from toco_py.passes.static_shapes.builder import NoBound, Padded
 from toco_py.passes.static_shapes.padder import Padder, PaddingRules
 from toco_py.passes.static_shapes.rules import control, indexing, layers, movement, reductions
@@ -14,6 +17,8 @@ RULES = PaddingRules(movement.rules, indexing.rules, reductions.rules, layers.ru
 
 def padded_signature(signature: Signature) -> Signature:
     graph, p = signature.graph, Padder(RULES)
+    if any(graph.find(CropAndResize)):
+        graph = Rewriter(crops.rewrites).sweep(graph)
     try:
         with p:
             results = p.run(graph, [Padded.whole(x) for x in graph.inputs])

@@ -19,6 +19,7 @@ from toco_py.passes.static_shapes.algebra import Algebra
 from toco_py.passes.static_shapes.extents import Extent, Span, Unknown
 
 MAX_TRACKED = 16  # the paddings of an array of rank 8
+MAX_ADDED = 2  # more terms are stacked and summed, which can be batched
 INT32_SPAN = Span(-INT32_MAX - 1, INT32_MAX)
 
 
@@ -103,7 +104,8 @@ class Values:
             return x
         terms = sorted(x.terms.items(), key=lambda term: term[0].serial)
         parts = [self._computed(unknown) * coefficient for unknown, coefficient in terms]
-        return functools.reduce(operator.add, parts) + x.offset
+        total = self._b.sum(self._b.stack(parts)) if len(parts) > MAX_ADDED else functools.reduce(operator.add, parts)
+        return total + x.offset
 
     def _computed(self, unknown: Unknown) -> Array:
         b = self._b
