@@ -40,7 +40,7 @@ class Batcher(Sweep):
     def __init__(self) -> None:
         super().__init__()
         self._batches: dict[tuple[Operator, ...], Sequence[Array] | None] = {}
-        self._suppressions: dict[Array, Operator | None] = {}  # the last one that an array depends on
+        self._suppressions: dict[Array, int] = {}  # a number for the last one that an array depends on, or 0
         self._depth = 0
         self.merged: set[Operator] = set()
 
@@ -49,15 +49,15 @@ class Batcher(Sweep):
             stacked = self.move_axis(self.stacked(tuple(inputs)), 0, op.axis)
             return [self.reshape(stacked, Array(*types[0]).static_shape)]
         outputs = super().place(op, inputs, types)
-        earlier = next(filter(None, map(self._suppressions.get, inputs)), None)
-        last = outputs[0].producer if isinstance(op, detection.StaticSuppression) else earlier
+        earlier = max((self._suppressions.get(x, 0) for x in inputs), default=0)
+        last = len(self._suppressions) + 1 if isinstance(op, detection.StaticSuppression) else earlier
         self._suppressions.update(dict.fromkeys(outputs, last))
         return outputs
 
     def _are_lanes(self, parts: Sequence[Array]) -> bool:
-        suppressions = {self._suppressions.get(part) for part in parts}
+        suppressions = {self._suppressions.get(part, 0) for part in parts}
         is_alike = parts[0].is_static and all(part.type == parts[0].type for part in parts)
-        return is_alike and parts[0].rank <= MAX_LANE_RANK and len(suppressions - {None}) == len(parts) >= MIN_LANES
+        return is_alike and parts[0].rank <= MAX_LANE_RANK and len(suppressions - {0}) == len(parts) >= MIN_LANES
 
     def stacked(self, lanes: Lanes) -> Array:
         first = lanes[0]

@@ -54,10 +54,11 @@ class Rules:
 class Sweep(Builder):
     """Adds each operator of a graph to a fresh one. A pass that needs no rule set overrides `place`."""
 
-    inputs: Sequence[Array] = ()  # of the graph being swept
+    graph: Graph  # the one being swept
+    inputs: Sequence[Array] = ()  # of that graph
 
     def sweep(self, graph: Graph) -> Graph:
-        self.inputs = graph.inputs
+        self.graph, self.inputs = graph, graph.inputs
         try:
             with self:
                 return self.finish(graph.inputs, self.inline(graph, graph.inputs))

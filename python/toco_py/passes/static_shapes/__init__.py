@@ -8,7 +8,7 @@ from toco_py.analysis.dynamic_sizes import first_open_size
 from toco_py.errors import ConversionError
 from toco_py.ir.model import Graph, Model, Signature
 from toco_py.ops.detection import NonMaxSuppression, StaticSuppression
-from toco_py.ops.image import CropAndResize
+from toco_py.ops.image import CropAndResize, Resize
 from toco_py.ops.linear import Layer, MatMul
 
 MIN_SUPPRESSIONS = 8  # with fewer, batching them gains no time that can be measured
@@ -44,5 +44,6 @@ def _faster(signature: Signature) -> Signature:
 
 
 def _pads_only_light_work(graph: Graph) -> bool:
-    heavy = [each for each in graph.walk() if isinstance(each.op, (NonMaxSuppression, Layer, MatMul, CropAndResize))]
+    kinds = (NonMaxSuppression, Layer, MatMul, CropAndResize, Resize)
+    heavy = [operator for operator in graph.walk() if isinstance(operator.op, kinds)]
     return all(x.is_static for x in (*graph.inputs, *graph.outputs, *(x for each in heavy for x in each.inputs)))

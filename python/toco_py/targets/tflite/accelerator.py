@@ -10,6 +10,8 @@ from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.subgraph import Subgraph
 
 STRANDED = "operators on the CPU cut it off from the largest part of the graph"
+NOT_DELEGATED = "VALIDATION:"  # LiteRT offers no delegate a subgraph whose name starts with this
+KEPT = "it is in a loop or a branch with too little work to be worth a visit to the accelerator"
 ORDERED = frozenset(
     ["CALL_ONCE", "IF", "WHILE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"]
 )  # they may have effects
@@ -25,6 +27,8 @@ class Accelerator(NamedTuple):
 
     def left_out(self, subgraph: Subgraph) -> dict[Builtin, str]:
         """In order, the operators that it does not run, each with the reason."""
+        if subgraph.name.startswith(NOT_DELEGATED):
+            return dict.fromkeys(subgraph.operators, KEPT)
         dequantized = subgraph.dequantized_constants()
         reasons = {operator: self.refusal(operator, dequantized) for operator in subgraph.operators}
         if self.takes_one_partition:
@@ -34,19 +38,26 @@ class Accelerator(NamedTuple):
 
 
 def partitions(subgraph: Subgraph, is_taken: Callable[[Builtin], bool]) -> list[list[Builtin]]:
-    """The runs of taken operators, as LiteRT forms them: the two sides take turns, and each does all that it can."""
-    dequantized = subgraph.dequantized_constants()
-    turns: dict[Array | None, int] = {}  # in which each tensor is made; the accelerator's are odd
+    """The runs of taken operators, in order."""
     runs: dict[int, list[Builtin]] = {}
+    for operator, turn in turns(subgraph, is_taken).items():
+        if turn % 2:
+            runs.setdefault(turn, []).append(operator)
+    return [runs[turn] for turn in sorted(runs)]
+
+
+def turns(subgraph: Subgraph, is_taken: Callable[[Builtin], bool]) -> dict[Builtin, int]:
+    """As LiteRT orders the work: the two sides take turns, and each does all that it can. The accelerator's are odd."""
+    dequantized = subgraph.dequantized_constants()
+    made: dict[Array | None, int] = {}
+    found: dict[Builtin, int] = {}
     first = last_effect = int(bool(subgraph.operators) and is_taken(subgraph.operators[0]))
     for operator in subgraph.operators:
         if dequantized.issuperset(operator.outputs) and operator.outputs:
             continue
         has_effects = operator.code in ORDERED
-        turn = max([last_effect if has_effects else first, *(turns.get(x, first) for x in operator.inputs)])
-        turn += turn % 2 != is_taken(operator)
-        turns.update(dict.fromkeys(operator.outputs, turn))
+        turn = max([last_effect if has_effects else first, *(made.get(x, first) for x in operator.inputs)])
+        found[operator] = turn = turn + (turn % 2 != is_taken(operator))
+        made.update(dict.fromkeys(operator.outputs, turn))
         last_effect = turn if has_effects else last_effect
-        if turn % 2:
-            runs.setdefault(turn, []).append(operator)
-    return [runs[turn] for turn in sorted(runs)]
+    return found

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from toco_py.options import Options
 from toco_py.passes.half_precision import fit_float16
 from toco_py.passes.static_shapes import pad_to_bounds
@@ -13,20 +15,26 @@ from toco_py.targets.tflite.profiles.gpu_accelerator import GPU
 from toco_py.targets.tflite.profiles.profile import TFLiteProfile
 from toco_py.targets.tflite.subgraph import each_subgraph
 from toco_py.targets.tflite.tuning import gpu
+from toco_py.targets.tflite.tuning.partitions import give_layers_to
 from toco_py.targets.tflite.workarounds.gpu.float_indices import cast_indices_on_cpu
 
 
 def profile(options: Options) -> TFLiteProfile:
     cpu = litert.profile(options, tuning=gpu.lowerings)
+    takes_subgraphs = not options.task  # MediaPipe does not
     return cpu._replace(
         early_passes=[
             unroll_loops,
-            pad_to_bounds,
+            functools.partial(pad_to_bounds, batches=takes_subgraphs),
             *[fit_float16] * (options.inference_type == "FLOAT"),
             *cpu.early_passes,
         ],
         legal=cpu.legal._replace(name="The GPU", static_shapes=True),
-        file_passes=[each_subgraph(cast_indices_on_cpu), *cpu.file_passes],
+        file_passes=[
+            each_subgraph(cast_indices_on_cpu),
+            *cpu.file_passes,
+            *[functools.partial(give_layers_to, GPU)] * takes_subgraphs,
+        ],
         accelerator=GPU,
         runtime=Runtime(
             "LiteRT's GPU accelerator",

@@ -14,6 +14,7 @@ from toco_py.options import Options
 from toco_py.passes.editor import edit
 from toco_py.passes.profile import Kernel, Profile
 from toco_py.passes.rewriter import Rules
+from toco_py.passes.static_shapes import pad_where_faster
 from toco_py.targets.target import Runtime
 from toco_py.targets.tflite import runtime
 from toco_py.targets.tflite.emit.layers import is_plain_convolution
@@ -25,6 +26,7 @@ from toco_py.targets.tflite.subgraph import each_subgraph
 from toco_py.targets.tflite.tuning import channel_affine, group_norm, padded_suppression, whole_window, xnnpack
 from toco_py.targets.tflite.tuning.channels_last import keep_channels_last
 from toco_py.targets.tflite.tuning.loop_blocking import write_in_blocks
+from toco_py.targets.tflite.tuning.partitions import keep_suppression_on_cpu
 from toco_py.targets.tflite.workarounds import empty_tensors, float_range, kernel_limits, suppression, svdf, tflite_2_14
 from toco_py.targets.tflite.workarounds.control_flow import guard_subgraphs
 from toco_py.targets.tflite.workarounds.gpu import gpu_workarounds
@@ -55,7 +57,12 @@ def profile(options: Options, tuning: Rules = TUNING) -> TFLiteProfile:
         whole_window.lowerings,
     )
     return TFLiteProfile(
-        early_passes=[keep_channels_last, write_in_blocks, *[keep_non_finite] * (options.inference_type == "FLOAT")],
+        early_passes=[
+            *[pad_where_faster] * (options.inference_type == "FLOAT" and not options.task),
+            keep_channels_last,
+            write_in_blocks,
+            *[keep_non_finite] * (options.inference_type == "FLOAT"),
+        ],
         legal=Profile("TFLite", kernels, lowerings),
         late_passes=[
             *[compute_on_stored_values] * options.integer_only,
@@ -67,6 +74,7 @@ def profile(options: Options, tuning: Rules = TUNING) -> TFLiteProfile:
             each_subgraph(separate_outputs),
             *gpu_workarounds(stays_on_gpu),
             each_subgraph(lambda subgraph: protect_shared_tensors(subgraph, stays_on_gpu)),
+            keep_suppression_on_cpu,
         ],
         accelerator=XNNPACK,
         runtime=Runtime("LiteRT", "ai_edge_litert", "model.tflite", runtime.run),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 from toco_py.ir.dtypes import float32, int32
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
-from toco_py.ops import detection
+from toco_py.ops import control, detection
 from toco_py.ops.builder import Builder
 from toco_py.passes.rewriter import Rules
 from toco_py.targets.tflite.emit.detection import PaddedSuppression
@@ -26,29 +27,35 @@ def suppress_by_rank(
         boxes, scores = b.pad(boxes, [(0, 1), (0, 0)]), b.concat([scores, b.reshape(min_score, [1])], 0)
     if limit.splat is None or limit.splat > MAX_PADDED:
         limit = b.minimum(limit, b.dim(scores, 0))
-    *results, count = _by_rank(b, _self_suppressing(b, boxes, max_overlap), scores, limit, max_overlap, min_score)
+    prepared = _self_suppressing(b, boxes, max_overlap)
+    *results, count = _by_rank(b, lambda order: b.gather(prepared, order), scores, limit, max_overlap, min_score)
     return [b.slice(x, [0], [count]) for x in results]
 
 
 @lowerings(detection.StaticSuppression)
 def suppress_statically_by_rank(
     b: Builder, op: detection.StaticSuppression, boxes: Array, scores: Array, max_overlap: Array, min_score: Array
-) -> Sequence[Array]:
-    """Boxes that the groups share are prepared once."""
+) -> Sequence[Array] | None:
+    """A GPU may compute in float16, so boxes are prepared where it is kept out: after the sort, or in a branch."""
     from toco_py.decompositions.suppression import suppress_each_group
 
-    shared = _self_suppressing(b, boxes, max_overlap) if boxes.rank == 2 else None
+    def kept(in_order: Callable[[Array], Array], row: Array) -> Sequence[Array]:
+        return _by_rank(b, in_order, row, b.constant(op.limit, int32), max_overlap, min_score)[::2]
 
-    def one_group(at: Array | None) -> Sequence[Array]:
-        own = shared or _self_suppressing(b, b.gather(boxes, at or 0), max_overlap)
-        row = b.gather(scores, at) if at else scores
-        return _by_rank(b, own, row, b.constant(op.limit, int32), max_overlap, min_score)[::2]
+    def with_shared_boxes() -> Sequence[Array]:
+        in_order = functools.partial(b.gather, _self_suppressing(b, boxes, max_overlap))
+        return suppress_each_group(b, op.limit, scores, min_score, lambda at: kept(in_order, b.gather(scores, at)))
 
-    return one_group(None) if scores.rank == 1 else suppress_each_group(b, op.limit, scores, min_score, one_group)
+    if scores.rank == 1:
+        return kept(lambda order: _self_suppressing(b, b.gather(boxes, order), max_overlap), scores)
+    if boxes.rank == 3:
+        return None
+    nothing = [b.full(Array(*each).static_shape, 0, int32) for each in op.infer(boxes, scores, max_overlap, min_score)]
+    return control.cond(b, b.any(b.any(scores > min_score, [1])), with_shared_boxes, lambda: nothing)
 
 
 def _by_rank(
-    b: Builder, boxes: Array, scores: Array, limit: Array, max_overlap: Array, min_score: Array
+    b: Builder, boxes_in: Callable[[Array], Array], scores: Array, limit: Array, max_overlap: Array, min_score: Array
 ) -> tuple[Array, Array, Array]:
     """`limit` indices and scores, and their count. The kernel orders equal scores arbitrarily, so it is given ranks."""
     total = b.dim(scores, 0)
@@ -56,7 +63,7 @@ def _by_rank(
     scores, order = b.top_k(scores, total)
     ranks = b.select(scores > min_score, b.cast(b.range(total, 0, -1), float32), 0)
     thresholds = b.minimum(detection.inclusive_overlap(b, max_overlap), 1), b.constant(0, float32)
-    kept, count = b.apply(PaddedSuppression(), [b.gather(boxes, order), ranks, limit, *thresholds])
+    kept, count = b.apply(PaddedSuppression(), [boxes_in(order), ranks, limit, *thresholds])
     return b.gather(order, kept), b.gather(scores, kept), count
 
 

@@ -7,11 +7,19 @@ from toco_py.ir.model import Array
 from toco_py.ir.op import Op, Replacement
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import ControlFlow
+from toco_py.ops.detection import StaticSuppression
+from toco_py.ops.indexing import ScatterNd
+from toco_py.ops.reductions import Cumsum, TopK
+from toco_py.ops.segments import SegmentReduce
+from toco_py.ops.slicing import UpdateSlice
 from toco_py.passes import narrow_integers, unroll
 from toco_py.passes.rank_lowerings import in_lower_rank
-from toco_py.passes.rewriter import Rules
+from toco_py.passes.rewriter import Rules, Sweep
 from toco_py.targets.tflite.tuning.gpu import arithmetic, branches, broadcasting, indexing, layers, movement, reductions
 from toco_py.targets.tflite.workarounds.gpu.layout import MAX_RANK
+
+# The GPU's spellings of these compare all pairs, which pays only if it saves a visit to the CPU. Suppression makes one.
+SELECTING = (TopK, Cumsum, ScatterNd, SegmentReduce, UpdateSlice)
 
 _ranks = Rules()
 
@@ -41,9 +49,11 @@ lowerings = Rules()
 
 
 @lowerings(Op)
-def with_static_sizes(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
+def with_static_sizes(b: Sweep, op: Op, *inputs: Array) -> Replacement | None:
     """The rules may rely on static sizes: a model that has an open one is refused."""
     shapes = [x.shape for x in inputs] + [shape for _, shape in op.output_types(*inputs)]
     if not isinstance(op, ControlFlow) and not all(map(dims.is_static, shapes)):
+        return None
+    if isinstance(op, SELECTING) and any(b.graph.find(StaticSuppression)):
         return None
     return next((found for rule in _STATIC[type(op)] if (found := rule(b, op, *inputs)) is not None), None)
