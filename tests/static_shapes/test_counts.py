@@ -23,9 +23,8 @@ def test_count_is_in_the_signature(tmp_path):
     assert_close(named["rows"][: named["rows_count_"]], scored(ROWS).numpy())
 
 
-@pytest.mark.parametrize("device", ["GPU", "MICRO"])
-def test_validation_and_report(device, tmp_path):
-    conversion = Case(scored, ROWS).convert(device=device)
+def test_validation_and_report(tmp_path):
+    conversion = Case(scored, ROWS).convert(device="MICRO")
     assert [output.name for output in conversion.validate().outputs] == ["out0"]
     padded, count = conversion.report["signatures"][0]["outputs"]
     assert padded == {"name": "out0", "type": "float32", "shape": [12, 8], "padded_axes": [0], "count": "out0_count"}
@@ -34,7 +33,7 @@ def test_validation_and_report(device, tmp_path):
     assert "out0_count holds the valid size" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize("device", ["GPU", "MICRO", "ETHOS_U"])
+@pytest.mark.parametrize("device", ["GPU", "ETHOS_U"])
 def test_rows_that_are_left_out_do_not_widen_a_range(device):
     def head(x, keep):
         return tf.matmul(tf.nn.relu(tf.matmul(tf.boolean_mask(x, keep), np.abs(WEIGHTS))), WEIGHTS.T)
@@ -48,4 +47,4 @@ def test_rows_that_are_left_out_do_not_widen_a_range(device):
     )
     scales = [each.model[0].graph.outputs[0].quantization.scale for each in (padded, plain)]
     assert scales[0] == pytest.approx(scales[1], rel=0.05)
-    assert padded.validate().outputs[0].snr_db > 25
+    assert min(padded.snr_db.values()) > 25

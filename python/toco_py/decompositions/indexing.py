@@ -11,7 +11,6 @@ from toco_py.ops.builder import Builder
 from toco_py.ops.control import while_loop
 from toco_py.ops.indexing import CheckIndex, ScatterNd, TruePositions, Unique
 from toco_py.ops.reductions import ArgMax, ArgReduce, Cumsum
-from toco_py.ops.shapes import Bitcast
 from toco_py.ops.slicing import UpdateSlice
 
 MAX_COMPARED_ELEMENTS = 1 << 16
@@ -42,8 +41,12 @@ def unique_by_sorting(b: Builder, op: Unique, x: Array) -> list[Array]:
     """Equal elements are neighbours once sorted, and the first of them is the one that came first."""
     count = b.dim(x, 0)
     places = b.range(0, count)
-    keys = b.emit(Bitcast(dtypes.int32), b.select(b.equal(x, 0), 0.0, x)) if dtypes.is_float(x.dtype) else x
-    order = b.top_k(keys, count)[1]
+    if dtypes.is_float(x.dtype):  # NaN does not sort, and equals nothing
+        is_number = b.equal(x, x)
+        numbers, others = (b.reshape(b.cast(b.where(mask), dtypes.int32), [-1]) for mask in (is_number, ~is_number))
+        order = b.concat([b.gather(numbers, b.top_k(b.gather(x, numbers), b.dim(numbers, 0))[1]), others], 0)
+    else:
+        order = b.top_k(x, count)[1]
     ordered = b.gather(x, order)
     starts = b.equal(places, 0) | b.not_equal(ordered, b.gather(ordered, b.maximum(places - 1, 0)))
     runs = b.emit(Cumsum(0), b.cast(starts, dtypes.int32)) - 1

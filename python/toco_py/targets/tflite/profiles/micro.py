@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from toco_py.ir.model import Model
 from toco_py.options import Options
+from toco_py.passes import narrow_integers
 from toco_py.passes.editor import edit
 from toco_py.passes.lstm import fuse_lstms
 from toco_py.passes.profile import Profile
@@ -32,7 +33,9 @@ from toco_py.targets.tflite.workarounds.readable_outputs import separate_outputs
 if TYPE_CHECKING:
     from toco_py.quantize.kernels import IntegerKernels
 
-LOWERINGS = Rules(operators.lowerings, integers.lowerings, svdf.lowerings, kernel_limits.lowerings)
+LOWERINGS = Rules(
+    narrow_integers.lowerings, operators.lowerings, integers.lowerings, svdf.lowerings, kernel_limits.lowerings
+)
 
 
 def profile(options: Options) -> TFLiteProfile:
