@@ -1,4 +1,4 @@
-"""Static lookup tables."""
+"""Lookup tables."""
 
 import itertools
 
@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 import toco_py
-from inputs.exporting import check_saved, graph_bytes, interpret, save_function, save_v1, v1
-from oracle import check, floats, op_names
+from inputs.exporting import check_saved, graph_bytes, interpret, save_function, save_v1, session_results, v1
+from oracle import assert_close, check, floats, op_names, run
 from toco_py import ConversionError
 
 WORDS = np.array([b"cat", b"", "é".encode(), b"dog", b"other"])
@@ -56,6 +56,77 @@ def test_a_mutable_table_comes_from_the_checkpoint(tmp_path, row):
     table.insert(WORDS[:2], floats(2, *row))
     spec = tf.TensorSpec([None], tf.string, "words")
     check_saved(save_function(tmp_path / "m", lambda words: table.lookup(words), spec, table=table), {"words": WORDS})
+
+
+TABLES = {
+    "scalars": lambda: tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.5),
+    "rows": lambda: tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, [1.0, 2.0]),
+    "dense": lambda: tf.lookup.experimental.DenseHashTable(tf.int64, tf.float32, [1.0, 2.0], -1, -2, 8),
+}
+CHANGES = [
+    {"new": np.int64(new), "old": np.int64(old)}
+    for new, old in [([3, 9, 3], []), ([9, 2**40], [3, 8]), ([], [7, 9, 2**40, 4]), ([4, 3], [9]), ([3], [])]
+]
+
+
+@pytest.mark.parametrize("is_filled", [False, True])
+@pytest.mark.parametrize("kind", TABLES)
+def test_a_table_changes_from_call_to_call(tmp_path, kind, is_filled):
+    table = TABLES[kind]()
+    if is_filled:
+        table.insert(np.int64([7, 4]), table.lookup(np.int64([7, 4])) * 5)
+
+    def model(new, old):
+        before = table.lookup(new)
+        table.insert(new, tf.cumsum(before))
+        table.remove(old)
+        return table.lookup(tf.concat([new, old, [4, 9]], 0)), table.size()
+
+    specs = [tf.TensorSpec([None], tf.int64, name) for name in CHANGES[0]]
+    folder = save_function(tmp_path / "m", model, *specs, table=table)
+    check_saved(folder, *CHANGES)
+    feeds = [{name: keys % 1000 for name, keys in feed.items()} for feed in CHANGES]
+    results = run(toco_py.convert(folder, output_format="OPENVINO"), "openvino", [list(f.values()) for f in feeds])
+    for got, want in zip(results, session_results(folder, feeds), strict=True):
+        assert_close(got[0], want["output_0"])
+
+
+def test_every_spelling_of_a_table_that_changes():
+    raw, kinds = tf.raw_ops, {"key_dtype": tf.int64, "value_dtype": tf.float32}
+
+    def model(keys, values):
+        results = []
+        dense = {"empty_key": np.int64(-1), "initial_num_buckets": 8, "value_dtype": tf.float32}
+        for version, rows, handle in [
+            ("", values, raw.MutableHashTable(**kinds)),
+            ("V2", values, raw.AnonymousMutableHashTable(**kinds)),
+            ("V2", values[:, None], raw.AnonymousMutableHashTableOfTensors(value_shape=[1], **kinds)),
+            ("V2", values, raw.AnonymousMutableDenseHashTable(deleted_key=np.int64(-2), **dense)),
+        ]:
+            insert, find, export, fill = (
+                getattr(raw, f"LookupTable{verb}{version}") for verb in ("Insert", "Find", "Export", "Import")
+            )
+            is_dense = "Dense" in handle.op.type
+            first = (insert if is_dense else fill)(table_handle=handle, keys=keys, values=rows)
+            with tf.control_dependencies([first]):
+                second = insert(table_handle=handle, keys=keys + 1, values=rows * 2)
+            with tf.control_dependencies([second]):
+                results.append(find(table_handle=handle, keys=keys, default_value=rows[0] * 0))
+                if not is_dense:
+                    results += [tf.sort(x, 0) for x in export(table_handle=handle, Tkeys=tf.int64, Tvalues=tf.float32)]
+        return results
+
+    check(model, np.int64([5, 2, 1]), floats(3))
+
+
+def test_a_table_of_strings_cannot_change():
+    def model(words):
+        table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+        with tf.control_dependencies([table.insert(words, table.lookup(words) + 1)]):
+            return table.size()
+
+    with pytest.raises(ConversionError, match="table of strings cannot change"):
+        check(model, WORDS)
 
 
 def from_file(path):

@@ -1,4 +1,4 @@
-"""LiteRT's planner must not overwrite a tensor that is still needed."""
+"""LiteRT's planner must not overwrite a tensor that is still needed, nor keep a size that has changed."""
 
 import numpy as np
 import pytest
@@ -22,3 +22,10 @@ def test_arithmetic_on_a_view_leaves_its_source_alone(view, dtype, shape):
         return z, -y
 
     check(function, ints(4, 3, dtype=dtype), shapes=[shape])
+
+
+@pytest.mark.parametrize("shape", [[2, 3, 4], [None, None, 4]])
+def test_a_view_may_have_another_shape_in_each_call(shape):
+    x = ints(2, 3, 4, dtype=np.float32)
+    first, *others = ([x, np.int32(sizes)] for sizes in ([1, 6, 4], [2, 3, 4], [-1, 1, 4], [1, -1, 4]))
+    check(lambda x, sizes: tf.reduce_sum(tf.reshape(x + 1, sizes), 1), *first, shapes=[shape, [3]], also=others)

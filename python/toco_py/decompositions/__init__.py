@@ -24,6 +24,7 @@ MODULES = {
     "complex_numbers": ["complex_numbers", "fourier"],
     "detection": ["detection"],
     "elementwise": ["elementwise"],
+    "factorizations": ["factorizations"],
     "image": ["crop_and_resize", "image"],
     "indexing": ["indexing"],
     "linear": ["linear"],

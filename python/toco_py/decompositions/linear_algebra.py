@@ -24,6 +24,14 @@ def diagonal_numbers(b: Builder, rows: Size, columns: Size) -> Array:
     return b.range(0, columns) - b.expand_dims(b.range(0, rows), 1)
 
 
+def eye(b: Builder, rows: Size, columns: Size, dtype: dtypes.DType) -> Array:
+    return b.cast(b.equal(diagonal_numbers(b, rows, columns), 0), dtype)
+
+
+def smaller(b: Builder, x: Size, y: Size) -> Size:
+    return min(x, y) if isinstance(x, int) and isinstance(y, int) else b.minimum(x, y)
+
+
 def band_part(b: Builder, x: Array, below: Size, above: Size) -> Array:
     """Zeros outside the band. A negative count keeps the whole triangle."""
     require(x.rank >= 2, f"needs matrices, not {x}")
@@ -32,7 +40,7 @@ def band_part(b: Builder, x: Array, below: Size, above: Size) -> Array:
     return b.select((numbers >= -below) & (numbers <= above), x, 0)
 
 
-def _each_column(b: Builder, size: Size, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
+def each_column(b: Builder, size: Size, step: Callable[..., Sequence[Array]], *state: Array) -> Sequence[Array]:
     if type(size) is int and size <= MAX_UNROLLED:
         for column in range(size):
             state = tuple(step(b.constant(column, dtypes.int32), *state))
@@ -65,7 +73,7 @@ def _eliminate(b: Builder, system: Array) -> Sequence[Array]:
         signed = b.squeeze(pivot, [-1]) * b.cast(b.select(b.equal(best, at), 1, -1), system.dtype)
         return [b.select(b.expand_dims(is_here, 1), row, system - column * row), b.select(is_here, signed, pivots)]
 
-    return _each_column(b, size, step, system, b.full(b.dims(system)[:-1], 1, system.dtype))
+    return each_column(b, size, step, system, b.full(b.dims(system)[:-1], 1, system.dtype))
 
 
 @decomposes(Solve)
@@ -90,14 +98,14 @@ def cholesky(b: Builder, op: Cholesky, matrices: Array) -> Array:
         updated = b.select(b.equal(places, at), column, rest - column * b.swap_last_axes(column))
         return [b.select(places < at, rest, updated)]
 
-    factor = band_part(b, _each_column(b, size, step, matrices)[0], -1, 0)
+    factor = band_part(b, each_column(b, size, step, matrices)[0], -1, 0)
     return band_part(b, b.select(b.all(b.equal(factor, factor), [-2, -1], True), factor, np.nan), -1, 0)
 
 
 def lu_factors(b: Builder, matrices: Array) -> Sequence[Array]:
     """With partial pivoting, as LAPACK gives them: both factors in one matrix, and the row swapped with each row."""
     *batch, height, width = b.dims(matrices)
-    count = min(height, width) if isinstance(height, int) and isinstance(width, int) else b.minimum(height, width)
+    count = smaller(b, height, width)
     rows, columns = b.expand_dims(b.range(0, height), 1), b.range(0, width)
 
     def step(at: Array, x: Array, swaps: Array) -> list[Array]:
@@ -111,7 +119,7 @@ def lu_factors(b: Builder, matrices: Array) -> Sequence[Array]:
             b.select(b.equal(b.range(0, count), at), best, swaps),
         ]
 
-    return _each_column(b, count, step, matrices, b.full([*batch, count], 0, dtypes.int32))
+    return each_column(b, count, step, matrices, b.full([*batch, count], 0, dtypes.int32))
 
 
 def triangular_solve(b: Builder, matrices: Array, right: Array, is_lower: bool) -> Array:
@@ -127,4 +135,4 @@ def triangular_solve(b: Builder, matrices: Array, right: Array, is_lower: bool) 
             b.select(b.equal(rows, at), row, b.select(rows > at if is_lower else rows < at, rest - column * row, rest))
         ]
 
-    return _each_column(b, size, step, right)[0]
+    return each_column(b, size, step, right)[0]

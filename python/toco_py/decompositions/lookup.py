@@ -1,15 +1,20 @@
-"""Lookup in tables that never change."""
+"""Lookup in tables that never change, and in those whose keys and values are state."""
 
 from __future__ import annotations
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from toco_py.decompositions.scans import search_sorted
+from toco_py.decompositions.segments import count_segments
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-from toco_py.ops.indexing import HashLookup, HashTable
+from toco_py.ops.indexing import HashLookup, HashTable, Unique
 from toco_py.ops.operands import require
+from toco_py.ops.segments import SegmentMax, reduce_segments
 
 MAX_UNUSED_SLOTS = 4096  # of a table that is indexed directly by its keys
 
@@ -59,3 +64,36 @@ class Table:
             places = search_sorted(b, b.reshape(self.keys, [1, -1]), b.reshape(keys, [1, -1]), after_equal=False)
             rows = b.reshape(b.minimum(places, count - 1), b.shape(keys))
         return b.select(b.equal(b.gather(self.keys, rows), keys), rows, count)
+
+
+def _after(b: Builder, stored: Array, keys: Array) -> Sequence[Array]:
+    """The distinct stored keys followed by the new ones among `keys`, and the row in that of each of both."""
+    return b.apply(Unique(), [b.concat([stored, b.reshape(b.cast(keys, stored.dtype), [-1])], 0)])
+
+
+def _rows(b: Builder, stored: Array, keys: Array) -> Array:
+    """The row of each key, or the number of rows if it has none."""
+    count = b.dim(stored, 0)
+    return b.minimum(b.reshape(b.narrow(_after(b, stored, keys)[1], 0, count, -1), b.shape(keys)), count)
+
+
+def find_among(b: Builder, stored: Array, values: Array, keys: Array, default: Array) -> Array:
+    rows = _rows(b, stored, keys)
+    found = b.gather(b.concat([values, b.full([1, *b.dims(values)[1:]], 0, values.dtype)], 0), rows)
+    is_found = b.reshape(rows < b.dim(stored, 0), b.dims(keys) + [1] * (values.rank - 1))
+    return b.reshape(b.select(is_found, found, default), b.shape(found))
+
+
+def inserted(b: Builder, stored: Array, values: Array, keys: Array, new_values: Array) -> tuple[Array, Array]:
+    """The keys and values of the changed table. Of repeated keys the last wins."""
+    distinct, rows = _after(b, stored, keys)
+    sources = reduce_segments(b, SegmentMax, b.range(0, b.dim(rows, 0)), rows, b.dim(distinct, 0))
+    new_values = b.reshape(new_values, [math.prod(b.dims(keys)), *b.dims(values)[1:]])
+    return distinct, b.gather(b.concat([values, new_values], 0), sources)
+
+
+def without_keys(b: Builder, stored: Array, values: Array, keys: Array) -> tuple[Array, Array]:
+    count = b.dim(stored, 0)
+    hits = b.narrow(count_segments(b, _rows(b, stored, keys), count + 1), 0, 0, count)
+    kept = b.reshape(b.where(b.equal(hits, 0)), [-1])
+    return b.gather(stored, kept), b.gather(values, kept)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from toco_py.decompositions import decomposes
 from toco_py.ir.model import Array
 from toco_py.ops.blocks import BatchToSpace, DepthShuffle, Shuffle, SpaceToBatch
@@ -30,6 +32,14 @@ def batch_to_space(b: Builder, op: BatchToSpace, x: Array, crops: Array) -> Arra
     whole = _shuffle(b, op, x)
     before, after = b.unstack(b.pad(crops, op.other_axes(x.rank)), 1)
     return b.slice(whole, before, b.shape(whole) - before - after)
+
+
+def with_computed_block(
+    b: Builder, kind: type[SpaceToBatch | BatchToSpace], x: Array, block: list[Array], amounts: Array
+) -> Array:
+    """No runtime is given such an op. Its plan is plain arithmetic, which serves sizes as well as numbers."""
+    op = kind(cast("tuple[int, ...]", tuple(block)))
+    return space_to_batch(b, op, x, amounts) if isinstance(op, SpaceToBatch) else batch_to_space(b, op, x, amounts)
 
 
 @decomposes(Squeeze)

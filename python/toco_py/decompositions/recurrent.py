@@ -5,14 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from toco_py.decompositions import decomposes
+from toco_py.ir.dims import Dim
 from toco_py.ir.dtypes import int32
 from toco_py.ir.model import Array, Size
 from toco_py.ops.builder import Builder
 from toco_py.ops.control import while_loop
 from toco_py.ops.sequences import SequenceLstm, SequenceRnn, Svdf
+from toco_py.ops.shapes import BroadcastTo
 from toco_py.ops.slicing import UpdateSlice
 
 Step = Callable[..., tuple[Sequence[Array], Sequence[Array]]]  # (x, *states) -> (outputs, states)
+
+
+def before_broadcast(x: Array) -> Array:
+    return fill.inputs[0] if (fill := x.made_by(BroadcastTo)) else x
+
+
+def are_all_whole(lengths: Array, steps: Dim) -> bool:
+    """Whether every length is known to be the number of steps, as where Keras has no mask."""
+    length = before_broadcast(lengths)
+    return length.is_static and set(length.elements()) == {steps}
 
 
 def scan(

@@ -104,6 +104,12 @@ def depends_on_data(dim: Dim) -> bool:
     return origin(dim) != FROM_INPUT_SHAPES
 
 
+def data_dependent_unknowns(shape: Shape) -> list[int]:
+    """The unknown sizes in a shape that do not follow from the inputs' shapes."""
+    products = (product for size in shape if isinstance(size, Symbol) for product in size.terms)
+    return [unknown for product in products for unknown in product if unknown % _ORIGINS != FROM_INPUT_SHAPES]
+
+
 @functools.lru_cache(maxsize=1 << 16)
 def derived(*recipe: object) -> Symbol:
     """A size that the algebra cannot express; the same recipe gives the same symbol."""

@@ -31,7 +31,7 @@ class Elementwise(Op):
 
     def propagate(self, *operands: Array) -> Elements | None:
         on_dims = self.on_dims
-        if on_dims is None or all(x.known is None for x in operands):
+        if on_dims is None or all(x.known is None for x in operands) or not all(x.is_static for x in operands):
             return None
         known = np.frompyfunc(lambda *sizes: None if None in sizes else on_dims(*sizes), len(operands), 1)
         return np.asarray(known(*map(partial_value, operands)), object)

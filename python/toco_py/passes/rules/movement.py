@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from toco_py.analysis.bounds import value_bounds
-from toco_py.ir import dims
+from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import windows
 from toco_py.ops.builder import Builder
@@ -30,6 +30,17 @@ def read_sizes_from_the_inputs(b: Rewriter, op: Shape, x: Array) -> Array | None
     if not all(type(size) is int or size in origins for size in x.shape):
         return None
     return b.vector([size if type(size) is int else b.dim(*origins[size]) for size in x.shape])
+
+
+@rewrites(Shape)
+def read_sizes_from_numbers(b: Builder, op: Shape, x: Array) -> Array | None:
+    """Strings that are made from numbers must have no reader, since no runtime can make them."""
+    if x.dtype != dtypes.string:
+        return None
+    from toco_py.decompositions.text import numbers_like
+
+    numbers = numbers_like(b, x)
+    return numbers and b.shape(numbers)
 
 
 @rewrites(Slice)

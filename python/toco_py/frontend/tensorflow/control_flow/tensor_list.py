@@ -158,6 +158,18 @@ class TensorList(Composite):
         rows = b.pad(self.rows, paddings, self._zeros(b, [])) if differing else self.rows
         return self._with_ragged(b, differing | other.ragged).replace(rows=rows)
 
+    def zeros_like(self, b: Builder) -> TensorList:
+        return self.replace(rows=self.rows and b.full_like(self.rows, 0))
+
+    def plus(self, b: Builder, other: TensorList) -> TensorList:
+        """Element by element, as gradients add up. An unwritten element counts as zeros."""
+        if self.rows is None or other.rows is None:
+            return other if self.rows is None else self
+        first, second = self._fitting(b, other), other._fitting(b, self)
+        assert first.rows and second.rows
+        shapes = first.shapes and second.shapes and b.maximum(first.shapes, second.shapes)
+        return first.replace(rows=first.rows + second.rows, shapes=shapes)
+
     def holding(self, b: Builder, rows: Array) -> TensorList:
         """A dense list like this one, of other elements."""
         require(rows.dtype == self.dtype and rows.rank, f"{self} cannot hold the rows of {rows}")

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-from toco_py.errors import ConversionError, Invalid
+from toco_py.errors import ConversionError, Invalid, Unsupported
 from toco_py.frontend.tensorflow.graph.effects import FILE_READS, FILE_WRITES
 from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array, Size
 from toco_py.ops.builder import Builder
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 Value: TypeAlias = "Array | Composite | Handle | Failure"
 Outputs: TypeAlias = "Value | Sequence[Value]"  # what a converter returns
@@ -37,6 +40,16 @@ class Composite:
     def widened(self, b: Builder, other: Value, sizes: SizeLookup) -> Composite:
         """The same value in a form that can hold `other` too."""
         raise NotImplementedError
+
+    def shape(self, b: Builder) -> Array:
+        """Of the variant tensor that holds it."""
+        return b.vector([])
+
+    def zeros_like(self, b: Builder) -> Composite:
+        raise Unsupported(f"{self} has no gradient that can be converted")
+
+    def plus(self, b: Builder, other: Self) -> Self:
+        raise Unsupported(f"{self} has no gradient that can be converted")
 
     def standing_for(self, x: Array) -> Value:
         """What a plain tensor means if a branch or a loop variable is either that or this value."""

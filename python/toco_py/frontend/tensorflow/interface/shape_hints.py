@@ -28,8 +28,14 @@ TAKES_SCALARS = frozenset(["Pack", "Merge", "Select", "SelectV2", "AddN", "Asser
 # The positions at which an operand must be a scalar.
 SCALAR_OPERANDS = {
     "Switch": (1,), "RefSwitch": (1,), "If": (0,), "StatelessIf": (0,), "Range": (0, 1, 2), "Fill": (1,),
+    "Multinomial": (1,), "OneHot": (1, 2, 3), "Split": (0,), "SplitV": (2,), "GatherV2": (2,), "ExpandDims": (1,),
+    "ArgMax": (1,), "ArgMin": (1,), "Cumsum": (1,), "Cumprod": (1,), "MatrixBandPart": (1, 2),
     "TopKV2": (1,), "LinSpace": (0, 1, 2), "Mfcc": (1,), "DecodeWav": (0,), "DecodeJpeg": (0,), "DecodePng": (0,),
     **{f"NonMaxSuppression{version}": (2, 3, 4, 5) for version in ("", "V2", "V3", "V4", "V5")},
+}  # fmt: skip
+VECTOR_OPERANDS = {
+    "BroadcastArgs": (0, 1), "BroadcastGradientArgs": (0, 1), "BroadcastTo": (1,), "Transpose": (1,), "Tile": (1,),
+    "ReverseSequence": (1,), "ReverseV2": (1,), "Slice": (1, 2), "ListDiff": (0, 1), "Unique": (0,),
 }  # fmt: skip
 # The rank of the first operand, and the axis of the weights that gives its channels.
 LAYERS = {
@@ -75,6 +81,8 @@ def from_uses(source: Source, tensor: Tensor) -> ShapeHint:
 def _required_shape(source: Source, node: Node, position: int) -> list[int | None] | None:
     if position in SCALAR_OPERANDS.get(node.op, ()) or _is_dropout_rate(source, node, position):
         return []
+    if position in VECTOR_OPERANDS.get(node.op, ()):
+        return [None]
     if position or len(node.inputs) < (1 if node.op in RANKS else 2):
         return None
     if node.op in RANKS:

@@ -9,7 +9,7 @@ import copy
 from collections.abc import Container, Sequence
 
 from toco_py.frontend.tensorflow.files import protos
-from toco_py.frontend.tensorflow.graph.effects import REFERENCE_WRITES
+from toco_py.frontend.tensorflow.graph.effects import REFERENCE_WRITES, written_count
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor
 from toco_py.frontend.tensorflow.graph.ordering import MERGES, ancestors
 from toco_py.frontend.tensorflow.graph.source import Source
@@ -33,7 +33,8 @@ def with_explicit_reads(source: Source, roots: Sequence[str], fed: Container[Ten
             variable_of[node.name] = node.name
         elif node.inputs and _passes_reference(node) and (variable := referred(node.inputs[0])):
             variable_of[node.name] = variable
-    written = {v for node in order if node.op in REFERENCE_WRITES and node.inputs and (v := referred(node.inputs[0]))}
+    targets = [x for node in order if node.op in REFERENCE_WRITES for x in node.inputs[: written_count(node.op)]]
+    written = {variable for x in targets if (variable := referred(x))}
     if not written:
         return source
     nodes = dict(source.nodes)
@@ -41,7 +42,7 @@ def with_explicit_reads(source: Source, roots: Sequence[str], fed: Container[Ten
         nodes[name] = copy.copy(source.nodes[name])
         nodes[name].op = "VarHandleOp"
     for node in order:
-        first = int(node.name in variable_of or node.op == "CountUpTo")
+        first = written_count(node.op) if node.name in variable_of or node.op == "CountUpTo" else 0
         positions = [at for at in range(first, len(node.inputs)) if referred(node.inputs[at]) in written]
         if positions:
             reader = nodes[node.name] = copy.copy(node)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from toco_py.errors import ConversionError, Unsupported, did_you_mean
@@ -37,7 +37,19 @@ class ResourceHandle(Handle):
 
 
 class TableHandle(ResourceHandle):
+    """`contents` is what the table holds when the model has been loaded. Changing it makes it state."""
+
     contents: Table | None = None
+    unused_keys: Sequence[Array] = ()  # what a dense table keeps in its empty and its deleted buckets
+
+    @functools.cached_property
+    def variables(self) -> list[VariableHandle]:
+        """The keys and the values."""
+        assert self.contents
+        variables = [VariableHandle(self.resources, self.node, f"{self.name}/{part}") for part in ("keys", "values")]
+        for variable, initial in zip(variables, (self.contents.keys, self.contents.values)):
+            variable.initial_value, self.resources.handles[self, variable.name] = initial, variable
+        return variables
 
 
 class VariableHandle(ResourceHandle):

@@ -15,8 +15,8 @@ from toco_py.ops.image import AvgPool, MaxPool, Pool
 from toco_py.ops.linear import Conv, ConvTranspose, Dense, MatMul
 from toco_py.ops.quantization import Requantize
 from toco_py.ops.reductions import Reduce
-from toco_py.ops.shapes import Reshape, Reshaping, Shape, Transpose
-from toco_py.ops.slicing import Pad
+from toco_py.ops.shapes import Reshape, Reshaping, Shape, Transpose, before_reshaping
+from toco_py.ops.slicing import Concat, Pad
 from toco_py.ops.state import AssignVariable, ReadVariable
 from toco_py.passes.editor import Editor
 from toco_py.passes.layout import ChannelsFirst
@@ -122,6 +122,15 @@ def copy_open_reshape(e: _Copier, op: Op, x: Array) -> list[Array] | None:
     if split and not dims.is_static(x.shape[1:]) and dims.is_static(split.inputs[0].shape[1:]) and x.rank > 3:
         return [e.copied(x)]
     return None
+
+
+@operand_rules(Concat)
+def copy_one_of_several_results(e: _Copier, op: Op, *parts: Array) -> list[Array] | None:
+    """Picking a part out of joined vectors, the runtime throws if that part's layer has several results."""
+    is_one = [bool((source := before_reshaping(x).producer) and len(source.outputs) > 1) for x in parts]
+    if parts[0].rank > 1 or not any(is_one):
+        return None
+    return [e.copied(x) if needs_copy else x for x, needs_copy in zip(parts, is_one)]
 
 
 @operand_rules(Reduce)

@@ -22,11 +22,10 @@ def emit_read(w: Selection, op: ReadVariable) -> Builtin:
     if None not in op.variable.shape:
         return read
     # The kernel takes the shape from the variable only for an output that is declared without one.
-    dtype, stored = op.variable.initial.dtype, stored_dtype(op.variable)
+    (result,), stored = w.operator.outputs, stored_dtype(op.variable)
     value = w.add(read, Array(stored, ()))
-    if stored != dtype:
-        value = w.add(Builtin("BITCAST", [value]), Array(dtype, ()))
-    return Builtin("RESHAPE", [value, w.shape(value, len(op.variable.shape))])
+    shaped = Builtin("RESHAPE", [value, w.shape(value, result.rank)])
+    return shaped if stored == result.dtype else Builtin("BITCAST", [w.add(shaped, Array(stored, result.shape))])
 
 
 @emits(AssignVariable, accepts=_holds_numbers)

@@ -28,6 +28,7 @@ from toco_py.targets.tflite.tuning.channels_last import keep_channels_last
 from toco_py.targets.tflite.tuning.loop_blocking import write_in_blocks
 from toco_py.targets.tflite.tuning.partitions import keep_suppression_on_cpu
 from toco_py.targets.tflite.workarounds import empty_tensors, float_range, kernel_limits, suppression, svdf, tflite_2_14
+from toco_py.targets.tflite.workarounds.computed_shapes import announce_computed_shapes
 from toco_py.targets.tflite.workarounds.control_flow import guard_subgraphs
 from toco_py.targets.tflite.workarounds.gpu import gpu_workarounds
 from toco_py.targets.tflite.workarounds.image_sizes import check_image_sizes
@@ -72,6 +73,7 @@ def profile(options: Options, tuning: Rules = TUNING) -> TFLiteProfile:
         file_passes=[
             guard_subgraphs,
             each_subgraph(separate_outputs),
+            each_subgraph(announce_computed_shapes),
             *gpu_workarounds(stays_on_gpu),
             each_subgraph(lambda subgraph: protect_shared_tensors(subgraph, stays_on_gpu)),
             keep_suppression_on_cpu,

@@ -6,12 +6,13 @@ import math
 from collections.abc import Sequence
 
 from toco_py.frontend.tensorflow.converter_map import converts
+from toco_py.frontend.tensorflow.converters.axes import Axis, chosen_axes
 from toco_py.frontend.tensorflow.files import tensors
-from toco_py.frontend.tensorflow.graph.node import Node, constant_int, constant_ints
+from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dims
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-from toco_py.ops.operands import normalize_axis, require
+from toco_py.ops.operands import require
 
 
 @converts("EnsureShape")
@@ -36,9 +37,7 @@ def ConvertBroadcastArgsOperator(b: Builder, node: Node, *shapes: Array) -> Arra
 
 @converts("ConcatOffset")
 def ConvertConcatOffsetOperator(b: Builder, node: Node, axis: Array, *shapes: Array) -> Sequence[Array]:
-    rank = shapes[0].static_size()
-    along = normalize_axis(constant_int(axis, "the axis"), rank)
-    mask, offsets = b.constant([at == along for at in range(rank)], shapes[0].dtype), [b.full_like(shapes[0], 0)]
+    mask, offsets = b.cast(chosen_axes(b, axis, shapes[0].static_size()), shapes[0].dtype), [b.full_like(shapes[0], 0)]
     for shape in shapes[:-1]:
         offsets.append(offsets[-1] + shape * mask)
     return offsets
@@ -65,12 +64,13 @@ def ConvertUnravelIndexOperator(b: Builder, node: Node, indices: Array, shape: A
 @converts("Roll")
 def ConvertRollOperator(b: Builder, node: Node, x: Array, shifts: Array, axes: Array) -> Array:
     require(shifts.rank == axes.rank <= 1, "the shifts and the axes must both be scalars or vectors")
-    for at, axis in enumerate(constant_ints(axes, "the axes")):
-        size = b.dim(x, normalize_axis(axis, x.rank))
-        shift = b.pick(b.reshape(shifts, [-1]), at)
+    for at, operand in enumerate(b.unstack(b.reshape(axes, [-1]))):
+        along, shape = Axis(b, operand, x), b.shape(x)
+        x, axis = along.folded(x), along.index
+        size, shift = b.dim(x, axis), b.pick(b.reshape(shifts, [-1]), at)
         kept = size - b.vector(shift % b.cast(b.maximum(size, 1), shift.dtype))
         rolled = b.concat([b.narrow(x, axis, kept, size - kept), b.narrow(x, axis, 0, kept)], axis)
-        x = b.reshape(rolled, b.shape(x))
+        x = b.reshape(rolled, shape)
     return x
 
 

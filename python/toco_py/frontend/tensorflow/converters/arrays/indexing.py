@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from toco_py.decompositions.indexing import inside_shape
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.graph.node import Node, constant_int
+from toco_py.frontend.tensorflow.converters.axes import Axis
+from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import indexing
@@ -22,8 +23,9 @@ def ConvertWhereOperator(b: Builder, node: Node, mask: Array) -> Array:
 @converts("Gather", "GatherV2")
 def ConvertGatherOperator(b: Builder, node: Node, x: Array, indices: Array, axis: Array | None = None) -> Array:
     batch_dims = node.attr("batch_dims", 0)
-    along = 0 if axis is None else constant_int(axis, "the axis")
-    return b.gather(x, indices, along, batch_dims + indices.rank if batch_dims < 0 else batch_dims)
+    batch_dims = batch_dims + indices.rank if batch_dims < 0 else batch_dims
+    along = Axis(b, axis or b.constant(0, dtypes.int32), x, batch_dims)
+    return along.unfolded(b.gather(along.folded(x), indices, along.index, batch_dims))
 
 
 def _zero_unless(b: Builder, keep: Array, x: Array) -> Array:

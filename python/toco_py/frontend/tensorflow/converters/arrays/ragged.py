@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
+from toco_py.decompositions.ragged import row_lengths, row_splits, rows_and_columns
 from toco_py.decompositions.segments import count_segments
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
+from toco_py.frontend.tensorflow.converters.arrays.sparse import ConvertSparseFillEmptyRowsOperator
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
-from toco_py.ops.reductions import Cumsum
-
-
-def _splits(b: Builder, lengths: Array) -> Array:
-    return b.emit(Cumsum(0), b.pad(lengths, [(1, 0)]))
-
-
-def _rows_and_columns(b: Builder, splits: Array) -> tuple[Array, Array]:
-    """The row of each value, and its index in that row."""
-    total = b.max(splits)
-    rows = b.narrow(b.emit(Cumsum(0), count_segments(b, splits, total + 1)), 0, 0, total) - 1
-    return rows, b.range(0, total) - b.gather(splits, rows)
 
 
 @converts("RaggedRange")
@@ -30,8 +21,8 @@ def ConvertRaggedRangeOperator(b: Builder, node: Node, starts: Array, limits: Ar
     spans = limits - starts
     counts = -(-spans // steps) if dtypes.is_integer(spans.dtype) else b.ceil(spans / steps)
     lengths = b.maximum(b.cast(b.with_rank(counts, 1), dtypes.int32), 0)
-    splits = _splits(b, lengths)
-    rows, columns = _rows_and_columns(b, splits)
+    splits = row_splits(b, lengths)
+    rows, columns = rows_and_columns(b, splits)
     first, step = (b.gather(b.broadcast_to(x, b.shape(lengths)), rows) for x in (starts, steps))
     return b.cast(splits, node.dtype("Tsplits")), first + b.cast(columns, step.dtype) * step
 
@@ -46,8 +37,8 @@ def ConvertRaggedGatherOperator(b: Builder, node: Node, *inputs: Array) -> Seque
     taken = b.reshape(b.vector(indices), [-1])
     for splits in map(b.vector, levels):
         starts = b.gather(splits, taken)
-        results.append(_splits(b, b.gather(splits, taken + 1) - starts))
-        rows, columns = _rows_and_columns(b, results[-1])
+        results.append(row_splits(b, b.gather(splits, taken + 1) - starts))
+        rows, columns = rows_and_columns(b, results[-1])
         taken = b.gather(starts, rows) + columns
     return [*(b.cast(splits, node.dtype("Tsplits")) for splits in results), b.gather(values, taken)]
 
@@ -72,7 +63,7 @@ def ConvertRaggedToDenseOperator(
     for axis, (kind, level) in enumerate(zip(kinds, levels), 1):
         if kind not in ("ROW_SPLITS", "VALUE_ROWIDS"):
             raise Unsupported(f"rows that are given as {kind} cannot be converted; use row splits")
-        splits = level if kind == "ROW_SPLITS" else _splits(b, count_segments(b, level, count))
+        splits = level if kind == "ROW_SPLITS" else row_splits(b, count_segments(b, level, count))
         bounds, count = b.pad(splits, [(1, 0)]), b.max(splits)
         lengths = splits - b.narrow(bounds, 0, 0, b.dim(splits, 0))
         columns, rows = b.range(0, size(axis, b.max(lengths))), b.expand_dims(places + 1, -1)
@@ -82,3 +73,28 @@ def ConvertRaggedToDenseOperator(
     if any(x.splat not in (-1, n) for x, n in zip(stated[places.rank :], values.shape[1:])):
         raise Unsupported("the shape changes the size of the values' own axes; pad or slice those separately")
     return dense
+
+
+@converts("RaggedTensorToSparse")
+def ConvertRaggedToSparseOperator(b: Builder, node: Node, *inputs: Array) -> Sequence[Array]:
+    levels, values = [b.vector(splits) for splits in inputs[:-1]], inputs[-1]
+    count, *inner = b.dims(values)
+    places, size = b.range(0, count * math.prod(inner)), b.maximum(math.prod(inner), 1)
+    coordinates = [places // b.maximum(math.prod(inner[at + 1 :]), 1) % b.maximum(n, 1) for at, n in enumerate(inner)]
+    places //= size
+    for splits in reversed(levels):
+        rows, columns = rows_and_columns(b, splits)
+        coordinates.insert(0, b.gather(columns, places))
+        places = b.gather(rows, places)
+    longest = [b.max(b.pad(row_lengths(b, splits), [(1, 0)])) for splits in levels]
+    indices, shape = b.stack([places, *coordinates], 1), b.vector([b.dim(levels[0], 0) - 1, *longest, *inner])
+    return b.cast(indices, dtypes.int64), b.reshape(values, b.shape(places)), b.cast(shape, dtypes.int64)
+
+
+@converts("RaggedFillEmptyRows")
+def ConvertRaggedFillEmptyRowsOperator(
+    b: Builder, node: Node, rows: Array, values: Array, count: Array, default: Array
+) -> Sequence[Array]:
+    indices, shape = b.expand_dims(rows, 1), b.reshape(count, [1])
+    indices, *others = ConvertSparseFillEmptyRowsOperator(b, node, indices, values, shape, default)
+    return [b.squeeze(indices, [1]), *others]

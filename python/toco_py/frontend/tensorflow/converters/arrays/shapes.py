@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
+from toco_py.frontend.tensorflow.converters.axes import Unranked, computed_axis, known_axes, spliced_shape
 from toco_py.frontend.tensorflow.graph.node import Node, constant_int
+from toco_py.frontend.tensorflow.graph.values import Composite, required_array
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import shapes
@@ -16,8 +18,8 @@ from toco_py.ops.operands import normalize_axis, vector_elements
 
 
 @converts("Shape", "ShapeN")
-def ConvertShapeOperator(b: Builder, node: Node, *inputs: Array) -> Sequence[Array]:
-    return [b.cast(b.shape(x), node.dtype("out_type")) for x in inputs]
+def ConvertShapeOperator(b: Builder, node: Node, *inputs: Array | Composite) -> Sequence[Array]:
+    return [b.cast(x.shape(b) if isinstance(x, Composite) else b.shape(x), node.dtype("out_type")) for x in inputs]
 
 
 @converts("Size")
@@ -31,8 +33,8 @@ def ConvertRankOperator(b: Builder, node: Node, x: Array) -> Array:
 
 
 @converts("Reshape")
-def ConvertReshapeOperator(b: Builder, node: Node, x: Array, shape: Array) -> Array:
-    return b.reshape(x, b.with_rank(shape, 1))
+def ConvertReshapeOperator(b: Builder, node: Node, x: Array | Unranked, shape: Array) -> Array:
+    return b.reshape(x.with_all_axes if isinstance(x, Unranked) else x, b.with_rank(shape, 1))
 
 
 @converts("Squeeze")
@@ -45,6 +47,8 @@ def ConvertSqueezeOperator(b: Builder, node: Node, x: Array) -> Array:
 
 @converts("ExpandDims")
 def ConvertExpandDimsOperator(b: Builder, node: Node, x: Array, axis: Array) -> Array:
+    if known_axes(axis) is None:
+        return b.reshape(x, spliced_shape(b, b.shape(x), computed_axis(b, axis, x.rank + 1), 0, [1]))
     return b.expand_dims(x, constant_int(axis, "the axis"))
 
 
@@ -68,7 +72,10 @@ def ConvertFillOperator(b: Builder, node: Node, shape: Array, value: Array) -> A
 
 
 @converts("ZerosLike", "OnesLike")
-def ConvertZerosLikeOperator(b: Builder, node: Node, x: Array) -> Array:
+def ConvertZerosLikeOperator(b: Builder, node: Node, x: Array | Composite) -> Array | Composite:
+    if isinstance(x, Composite) and node.op == "ZerosLike":
+        return x.zeros_like(b)
+    x = required_array(x, "its input")
     return b.full_like(x, int(node.op == "OnesLike"))
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.graph.node import Node, constant_int
+from toco_py.frontend.tensorflow.converters.axes import Axis, chosen_axes, known_axes
+from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array, Size
 from toco_py.ops import slicing
@@ -16,7 +17,8 @@ from toco_py.ops.operands import normalize_axis, require
 @converts("Concat", "ConcatV2")
 def ConvertConcatOperator(b: Builder, node: Node, *inputs: Array) -> Array:
     axis, parts = (inputs[0], inputs[1:]) if node.op == "Concat" else (inputs[-1], inputs[:-1])
-    return b.concat([b.with_rank(part, 1) for part in parts], constant_int(axis, "the axis"))
+    along = Axis(b, axis, b.with_rank(parts[0], 1))
+    return along.unfolded(b.concat([along.folded(b.with_rank(part, 1)) for part in parts], along.index))
 
 
 @converts("Pack")
@@ -31,26 +33,28 @@ def ConvertUnpackOperator(b: Builder, node: Node, x: Array) -> Sequence[Array]:
     return [b.pick(x, index, axis) for index in range(count)]
 
 
-def _split(b: Builder, x: Array, axis: int, sizes: Sequence[Size]) -> Sequence[Array]:
-    parts = []
+def _split(b: Builder, x: Array, along: Axis, sizes: Sequence[Size]) -> Sequence[Array]:
+    parts, length = [], x.shape[along.index]
     start: Size = 0
     for size in sizes:
-        parts.append(b.narrow(x, axis, start, size))
+        parts.append(along.unfolded(b.narrow(x, along.index, start, size)))
         start = start + size
-    require(not dims.is_static([start, x.shape[axis]]) or start == x.shape[axis], f"the parts do not add up to {x}")
+    require(not dims.is_static([start, length]) or start == length, f"the parts do not add up to {x}")
     return parts
 
 
 @converts("Split")
 def ConvertSplitOperator(b: Builder, node: Node, axis: Array, x: Array) -> Sequence[Array]:
-    along, count = normalize_axis(constant_int(axis, "the axis"), x.rank), node.attr("num_split")
-    return _split(b, x, along, [b.dim(x, along) // count] * count)
+    along, count = Axis(b, axis, x), node.attr("num_split")
+    x = along.folded(x)
+    return _split(b, x, along, [b.dim(x, along.index) // count] * count)
 
 
 @converts("SplitV")
 def ConvertSplitVOperator(b: Builder, node: Node, x: Array, sizes: Array, axis: Array) -> Sequence[Array]:
-    along, sizes = normalize_axis(constant_int(axis, "the axis"), x.rank), b.vector(sizes)
-    rest = b.dim(x, along) - b.sum(b.maximum(sizes, 0))
+    along, sizes = Axis(b, axis, x), b.vector(sizes)
+    x = along.folded(x)
+    rest = b.dim(x, along.index) - b.sum(b.maximum(sizes, 0))
     sizes = b.select(sizes < 0, rest, sizes)
     parts = [b.pick(sizes, index) for index in range(node.attr("num_split"))]
     return _split(b, x, along, [int(size.value) if size.constant else size for size in parts])
@@ -141,12 +145,11 @@ def ConvertMirrorPadOperator(b: Builder, node: Node, x: Array, paddings: Array) 
 
 @converts("ReverseV2")
 def ConvertReverseV2Operator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
-    if axes.is_static and (known := dims.static(axes.elements())) is not None:
+    if (known := known_axes(axes)) is not None:
         for axis in known:
             x = b.reverse(x, axis)
         return x
-    chosen = b.any(b.equal(b.expand_dims(b.range(0, x.rank), 1), b.vector(axes) % x.rank), [1])
-    return ConvertReverseOperator(b, node, x, chosen)
+    return ConvertReverseOperator(b, node, x, chosen_axes(b, axes, x.rank))
 
 
 @converts("Reverse")

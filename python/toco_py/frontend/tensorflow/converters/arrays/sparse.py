@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from toco_py.decompositions.complex_numbers import conjugate
 from toco_py.decompositions.segments import count_segments, reduce_unbounded, scatter_into
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
+from toco_py.frontend.tensorflow.converters.axes import Unranked, chosen_axes, without_axes
+from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir.dtypes import int32, int64
 from toco_py.ir.model import Array
 from toco_py.ops import indexing, segments
@@ -113,10 +114,8 @@ def ConvertSparseDenseElementwiseOperator(
 @converts("SparseReduceSum", "SparseReduceMax")
 def ConvertSparseReduceOperator(
     b: Builder, node: Node, indices: Array, values: Array, shape: Array, axes: Array
-) -> Array:
-    rank = shape.static_size()
-    reduced = {normalize_axis(axis, rank) for axis in constant_ints(axes, "the axes")}
-    mask = b.constant([axis not in reduced for axis in range(rank)], int32)
+) -> Array | Unranked:
+    mask = b.cast(~chosen_axes(b, axes, shape.static_size()), int32)
     sizes = b.select(mask > 0, b.vector(shape), 1)
     ids, count = _positions(b, b.vector(indices) * mask, sizes), b.prod(sizes)
     if node.op == "SparseReduceSum":
@@ -124,7 +123,8 @@ def ConvertSparseReduceOperator(
     else:
         largest = reduce_unbounded(b, segments.SegmentMax, values, ids, count)
         result = b.select(count_segments(b, ids, count) > 0, largest, 0)
-    return b.squeeze(b.reshape(result, sizes), () if node.attr("keep_dims") else reduced)
+    result = b.reshape(result, sizes)
+    return result if node.attr("keep_dims") else without_axes(b, result, axes)
 
 
 @converts("SparseSoftmax")

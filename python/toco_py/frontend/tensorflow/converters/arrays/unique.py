@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from toco_py.decompositions.scans import associative_scan
 from toco_py.decompositions.segments import count_segments, required_length
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
+from toco_py.frontend.tensorflow.converters.axes import Axis
+from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import indexing, segments
 from toco_py.ops.builder import Builder
-from toco_py.ops.operands import normalize_axis, require
+from toco_py.ops.operands import require
 
 
 @converts("ListDiff")
@@ -45,9 +46,10 @@ def _unique_slices(b: Builder, x: Array, axis: int) -> Sequence[Array]:
 
 @converts("UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2")
 def ConvertUniqueSlicesOperator(b: Builder, node: Node, x: Array, axes: Array | None = None) -> Sequence[Array]:
-    chosen = [] if axes is None else constant_ints(axes, "the axis")
-    require(len(chosen) == 1 or (not chosen and x.rank == 1), "needs one axis, or a vector")
-    axis = normalize_axis(chosen[0], x.rank) if chosen else 0
+    has_axis = axes is not None and axes.size != 0
+    require(has_axis or x.rank == 1, "needs one axis, or a vector")
+    along = Axis(b, axes if axes and has_axis else b.constant(0, dtypes.int32), x)
+    x, axis = along.folded(x), along.index
     values, places = b.apply(indexing.Unique(), [x]) if x.rank == 1 else _unique_slices(b, x, axis)
     counts = [] if node.op == "UniqueV2" else [count_segments(b, places, b.dim(values, axis))]
-    return [values, *(b.cast(y, node.dtype("out_idx")) for y in (places, *counts))]
+    return [along.unfolded(values), *(b.cast(y, node.dtype("out_idx")) for y in (places, *counts))]

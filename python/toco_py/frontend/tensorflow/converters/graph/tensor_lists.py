@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from toco_py.errors import Unsupported
+from toco_py.frontend.tensorflow.control_flow.encoded_ragged import EncodedRows
 from toco_py.frontend.tensorflow.control_flow.tensor_list import TensorList
 from toco_py.frontend.tensorflow.converter_map import converts
+from toco_py.frontend.tensorflow.files.tensors import VARIANT
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.frontend.tensorflow.graph.values import Handle, Value
 from toco_py.ir.dtypes import int32
@@ -118,8 +120,8 @@ def _new_list(b: Builder, node: Node, shape: Array, count: Array | None = None) 
 
 
 @converts("TensorListReserve")
-def ConvertTensorListReserveOperator(b: Builder, node: Node, shape: Array, count: Array) -> TensorList:
-    return _new_list(b, node, shape, count)
+def ConvertTensorListReserveOperator(b: Builder, node: Node, shape: Array, count: Array) -> TensorList | EncodedRows:
+    return EncodedRows(_count(b, count)) if node.attr("element_dtype") == VARIANT else _new_list(b, node, shape, count)
 
 
 @converts("EmptyTensorList")
@@ -128,8 +130,10 @@ def ConvertEmptyTensorListOperator(b: Builder, node: Node, shape: Array, max_cou
 
 
 @converts("TensorListFromTensor")
-def ConvertTensorListFromTensorOperator(b: Builder, node: Node, value: Array, shape: Array) -> TensorList:
-    return _new_list(b, node, shape).holding(b, value)
+def ConvertTensorListFromTensorOperator(
+    b: Builder, node: Node, value: Array | EncodedRows, shape: Array
+) -> TensorList | EncodedRows:
+    return value if isinstance(value, EncodedRows) else _new_list(b, node, shape).holding(b, value)
 
 
 @converts("TensorListScatter", "TensorListScatterV2")
@@ -153,15 +157,15 @@ def ConvertTensorListSplitOperator(b: Builder, node: Node, value: Array, shape: 
 
 @converts("TensorListGetItem")
 def ConvertTensorListGetItemOperator(
-    b: Builder, node: Node, items: TensorList, index: Array, shape: Array | None = None
-) -> Array:
+    b: Builder, node: Node, items: TensorList | EncodedRows, index: Array, shape: Array | None = None
+) -> Value:
     return items.read(b, index, shape and _operand_shape(b, shape))
 
 
 @converts("TensorListSetItem")
 def ConvertTensorListSetItemOperator(
-    b: Builder, node: Node, items: TensorList, index: Array, value: Array
-) -> TensorList:
+    b: Builder, node: Node, items: TensorList | EncodedRows, index: Array, value: Array
+) -> Value:
     return items.written(b, index, value, node.attr("resize_if_index_out_of_bounds", False))
 
 
@@ -179,7 +183,9 @@ def ConvertTensorListPopBackOperator(
 
 
 @converts("TensorListStack")
-def ConvertTensorListStackOperator(b: Builder, node: Node, items: TensorList, shape: Array | None = None) -> Array:
+def ConvertTensorListStackOperator(
+    b: Builder, node: Node, items: TensorList | EncodedRows, shape: Array | None = None
+) -> Value:
     return items.stacked(b, hint=shape and _operand_shape(b, shape))
 
 

@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 VariableOrFrozen: TypeAlias = "VariableHandle | Array"  # freezing leaves some operators a constant in its place
 
 
-def _read(b: Builder, variable: VariableOrFrozen) -> Array:
+def read(b: Builder, variable: VariableOrFrozen) -> Array:
     return variable if isinstance(variable, Array) else variable.read(b)
 
 
-def _write(b: Builder, node: Node, variable: VariableOrFrozen, value: Array) -> Sequence[Value]:
+def write(b: Builder, node: Node, variable: VariableOrFrozen, value: Array) -> Sequence[Value]:
     if isinstance(variable, Array):
         raise Unsupported(
             "it assigns to a variable that was frozen; fix the training flag with --freeze, or cut it off"
@@ -46,17 +46,17 @@ def ConvertVariableOperator(b: Builder, node: Node) -> Value:
 
 @converts("ReadVariableOp", "_ReadVariablesOp")
 def ConvertReadVariableOperator(b: Builder, node: Node, *variables: VariableOrFrozen) -> Sequence[Array]:
-    return [_read(b, variable) for variable in variables]
+    return [read(b, variable) for variable in variables]
 
 
 @converts("VariableShape")
 def ConvertVariableShapeOperator(b: Builder, node: Node, variable: VariableOrFrozen) -> Array:
-    return b.cast(b.shape(_read(b, variable)), node.dtype("out_type"))
+    return b.cast(b.shape(read(b, variable)), node.dtype("out_type"))
 
 
 @converts("VarIsInitializedOp", "IsVariableInitialized")
 def ConvertVariableIsInitializedOperator(b: Builder, node: Node, variable: VariableOrFrozen) -> Array:
-    _read(b, variable)
+    read(b, variable)
     return b.constant(True, dtypes.bool_)
 
 
@@ -69,46 +69,46 @@ def ConvertDisableCopyOnReadOperator(b: Builder, node: Node, variable: VariableO
 def ConvertResourceGatherOperator(b: Builder, node: Node, variable: VariableOrFrozen, indices: Array) -> Array:
     batch_dims = node.attr("batch_dims")
     axis = batch_dims + indices.rank if batch_dims < 0 else batch_dims
-    return convert_as("GatherV2", b, node, _read(b, variable), indices, b.constant(axis, dtypes.int32))
+    return convert_as("GatherV2", b, node, read(b, variable), indices, b.constant(axis, dtypes.int32))
 
 
 @converts("ResourceGatherNd")
 def ConvertResourceGatherNdOperator(b: Builder, node: Node, variable: VariableOrFrozen, indices: Array) -> Array:
-    return convert_as("GatherNd", b, node, _read(b, variable), indices)
+    return convert_as("GatherNd", b, node, read(b, variable), indices)
 
 
 @converts("Assign", "AssignVariableOp")
 def ConvertAssignOperator(b: Builder, node: Node, variable: VariableOrFrozen, value: Array) -> Sequence[Value]:
-    return _write(b, node, variable, value)
+    return write(b, node, variable, value)
 
 
 @converts("AssignAdd", "AssignAddVariableOp")
 def ConvertAssignAddOperator(b: Builder, node: Node, variable: VariableOrFrozen, value: Array) -> Sequence[Value]:
-    return _write(b, node, variable, _read(b, variable) + value)
+    return write(b, node, variable, read(b, variable) + value)
 
 
 @converts("AssignSub", "AssignSubVariableOp")
 def ConvertAssignSubOperator(b: Builder, node: Node, variable: VariableOrFrozen, value: Array) -> Sequence[Value]:
-    return _write(b, node, variable, _read(b, variable) - value)
+    return write(b, node, variable, read(b, variable) - value)
 
 
 @converts("StridedSliceAssign", "ResourceStridedSliceAssign")
 def ConvertStridedSliceAssignOperator(
     b: Builder, node: Node, variable: VariableOrFrozen, *operands: Array
 ) -> Sequence[Value]:
-    return _write(b, node, variable, convert_as("TensorStridedSliceUpdate", b, node, _read(b, variable), *operands))
+    return write(b, node, variable, convert_as("TensorStridedSliceUpdate", b, node, read(b, variable), *operands))
 
 
 @converts(*(f"{prefix}Scatter{kind}" for prefix in ("", "Resource") for kind in SCATTERS))
 def ConvertScatterOperator(
     b: Builder, node: Node, variable: VariableOrFrozen, indices: Array, updates: Array
 ) -> Sequence[Value]:
-    old, kind = _read(b, variable), node.op.partition("Scatter")[2]
+    old, kind = read(b, variable), node.op.partition("Scatter")[2]
     if not kind.startswith("Nd"):  # the indices pick rows, and a scalar update serves them all
         updates = b.broadcast_to(updates, [*b.dims(indices), *b.dims(old)[1:]])
         updates, indices = b.reshape(updates, [-1, *b.dims(old)[1:]]), b.reshape(indices, [-1, 1])
     if kind in ("Mul", "Div"):
         factors = scatter_into(b, b.full_like(old, 1), indices, updates, segments.SegmentProd)
-        return _write(b, node, variable, old * factors if kind == "Mul" else old / factors)
+        return write(b, node, variable, old * factors if kind == "Mul" else old / factors)
     plain = with_op(node, f"TensorScatter{kind.removeprefix('Nd')}")
-    return _write(b, node, variable, convert_as(plain.op, b, plain, old, indices, updates))
+    return write(b, node, variable, convert_as(plain.op, b, plain, old, indices, updates))

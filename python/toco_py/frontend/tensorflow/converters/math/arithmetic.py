@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+from typing import cast
 
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
+from toco_py.frontend.tensorflow.graph.values import Composite
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
@@ -58,8 +60,10 @@ def ConvertGreaterOperator(b: Builder, node: Node, x: Array, y: Array) -> Array:
 
 
 @converts("AddN", "AccumulateNV2")
-def ConvertAddNOperator(b: Builder, node: Node, *terms: Array) -> Array:
-    return functools.reduce(b.add, terms)
+def ConvertAddNOperator(b: Builder, node: Node, *terms: Array | Composite) -> Array | Composite:
+    if lists := [term for term in terms if isinstance(term, Composite)]:
+        return functools.reduce(lambda total, term: total.plus(b, term), lists)
+    return functools.reduce(b.add, cast("tuple[Array, ...]", terms))
 
 
 @converts("Cast")

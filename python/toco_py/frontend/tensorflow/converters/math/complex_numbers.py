@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from toco_py.decompositions.complex_numbers import Pair, conjugate
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
+from toco_py.frontend.tensorflow.converters.delegation import convert_as
+from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir.model import Array
 from toco_py.ops import complex_numbers
 from toco_py.ops.builder import Builder
-from toco_py.ops.operands import normalize_axis
 
 
 @converts("Complex")
@@ -38,4 +38,4 @@ def ConvertConjOperator(b: Builder, node: Node, z: Array) -> Array:
 
 @converts("ConjugateTranspose")
 def ConvertConjugateTransposeOperator(b: Builder, node: Node, x: Array, perm: Array) -> Array:
-    return b.transpose(conjugate(b, x), [normalize_axis(at, x.rank) for at in constant_ints(perm, "the permutation")])
+    return convert_as("Transpose", b, node, conjugate(b, x), perm)

@@ -8,11 +8,14 @@ from toco_py.decompositions.complex_numbers import conjugate
 from toco_py.decompositions.integer_math import integer_sqrt
 from toco_py.decompositions.math_functions import truncate, truncated_remainder
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
+from toco_py.frontend.tensorflow.converters.axes import reduced
+from toco_py.frontend.tensorflow.graph.node import Node
+from toco_py.frontend.tensorflow.graph.values import required_array
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import math_functions
 from toco_py.ops.builder import Builder
+from toco_py.ops.reductions import Sum
 
 
 @converts("Log1p", "Expm1", "Softplus", "Selu", "Tan", "Asin", "Acos", "Atan")
@@ -86,5 +89,5 @@ def ConvertApproximateEqualOperator(b: Builder, node: Node, x: Array, y: Array) 
 
 @converts("EuclideanNorm")
 def ConvertEuclideanNormOperator(b: Builder, node: Node, x: Array, axes: Array) -> Array:
-    total = b.sum(x * conjugate(b, x), constant_ints(axes, "the axes"), node.attr("keep_dims"))
+    total = required_array(reduced(b, Sum, x * conjugate(b, x), axes, node.attr("keep_dims")), "the sum")
     return integer_sqrt(b, total) if dtypes.is_integer(x.dtype) else b.sqrt(total)

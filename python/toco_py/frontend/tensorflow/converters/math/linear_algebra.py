@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from toco_py.decompositions.complex_numbers import conjugate, magnitude
-from toco_py.decompositions.linear_algebra import band_part, diagonal_numbers
+from toco_py.decompositions.linear_algebra import band_part, eye
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dims
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
+from toco_py.ops.factorizations import Svd
 from toco_py.ops.linear_algebra import Cholesky, Pivots, Solve
 from toco_py.ops.operands import require
 
@@ -33,7 +36,7 @@ def ConvertMatrixSolveOperator(b: Builder, node: Node, matrices: Array, right: A
 @converts("MatrixInverse")
 def ConvertMatrixInverseOperator(b: Builder, node: Node, matrices: Array) -> Array:
     size = b.dim(matrices, -1)
-    identity = b.cast(b.equal(diagonal_numbers(b, size, size), 0), matrices.dtype)
+    identity = eye(b, size, size, matrices.dtype)
     return ConvertMatrixSolveOperator(b, node, matrices, b.broadcast_to(identity, b.shape(matrices)))
 
 
@@ -46,13 +49,18 @@ def ConvertTriangularSolveOperator(b: Builder, node: Node, matrices: Array, righ
 
 @converts("MatrixSolveLs")
 def ConvertLeastSquaresOperator(b: Builder, node: Node, matrices: Array, right: Array, penalty: Array) -> Array:
-    """By the normal equations, as TensorFlow's fast form does."""
+    """By the normal equations, as TensorFlow's fast form does; or else by singular values, with no penalty."""
+    if not node.attr("fast"):
+        values, u, v = b.apply(Svd(full=False), [matrices])
+        values = b.expand_dims(values, -1)
+        cutoff = b.max(values, [-2], True) * b.cast(b.dim(values, -2), values.dtype) * np.finfo(values.dtype).eps
+        return b.matmul(v, b.select(values > cutoff, b.matmul(u, right, transpose_x=True) / values, 0))
     sizes = dims.static(matrices.shape[-2:])
-    if not node.attr("fast") or sizes is None:
-        raise Unsupported("least squares needs fast=True and matrices of a known size; see --input_shapes")
+    if sizes is None:
+        raise Unsupported("least squares needs matrices of a known size; see --input_shapes")
     adjoint, (rows, columns) = b.swap_last_axes(conjugate(b, matrices)), sizes
     size = min(rows, columns)
-    ridge = b.select(b.equal(diagonal_numbers(b, size, size), 0), b.cast(penalty, matrices.dtype), 0)
+    ridge = eye(b, size, size, matrices.dtype) * b.cast(penalty, matrices.dtype)
     if rows >= columns:
         return b.emit(Solve(), b.matmul(adjoint, matrices) + ridge, b.matmul(adjoint, right))
     return b.matmul(adjoint, b.emit(Solve(), b.matmul(matrices, adjoint) + ridge, right))

@@ -8,12 +8,12 @@ import numpy as np
 
 from toco_py.decompositions.scans import associative_scan
 from toco_py.frontend.tensorflow.converter_map import converts
-from toco_py.frontend.tensorflow.graph.node import Node, constant_int
+from toco_py.frontend.tensorflow.converters.axes import Axis
+from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ops import math_functions
 from toco_py.ops.builder import Builder
-from toco_py.ops.operands import normalize_axis
 from toco_py.ops.reductions import Cumsum
 
 
@@ -47,10 +47,11 @@ def _shifted(b: Builder, x: Array, axis: int, first: float) -> Array:
 
 @converts("Cumprod", "CumulativeLogsumexp")
 def ConvertScanOperator(b: Builder, node: Node, x: Array, axis: Array) -> Array:
-    along, is_product = normalize_axis(constant_int(axis, "the axis"), x.rank), node.op == "Cumprod"
+    chosen, is_product = Axis(b, axis, x), node.op == "Cumprod"
+    x, along = chosen.folded(x), chosen.index
     if node.attr("reverse"):
         x = b.reverse(x, along)
     if node.attr("exclusive"):
         x = _shifted(b, x, along, 1 if is_product else -math.inf)
     x = _running_product(b, x, along) if is_product else associative_scan(b, x, along, lambda p, q: _log_add(b, p, q))
-    return b.reverse(x, along) if node.attr("reverse") else x
+    return chosen.unfolded(b.reverse(x, along) if node.attr("reverse") else x)

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from toco_py.decompositions.ragged import rows_and_columns
 from toco_py.decompositions.scans import search_sorted
 from toco_py.decompositions.segments import along_rows, count_segments, reduce_unbounded, required_length
 from toco_py.frontend.tensorflow.converter_map import converts
@@ -51,20 +52,42 @@ def ConvertSparseSegmentOperator(
     return ConvertSegmentOperator(b, node, b.gather(x, indices), ids, count)
 
 
-@converts("Bincount", "DenseBincount")
-def ConvertBincountOperator(b: Builder, node: Node, values: Array, size: Array, weights: Array) -> Array:
+def _bin_counts(b: Builder, node: Node, values: Array, size: Array, weights: Array, *by_row: Size) -> Array:
+    """`by_row` is nothing, or the row of each value and the number of rows."""
     values, size = b.vector(values), b.reshape(b.vector(size), [])
-    by_row = node.op == "DenseBincount" and values.rank == 2
-    rows = [b.dim(values, 0)] if by_row else []
-    bins = values + b.expand_dims(b.range(0, rows[0]) * size, 1) if by_row else values
-    bins, count = b.reshape(b.select(values < size, bins, -1), [-1]), math.prod(rows) * size
+    bins, shape = (values + by_row[0] * size, [by_row[1], size]) if by_row else (values, [size])
+    bins, count = b.reshape(b.select(values < size, bins, -1), [-1]), math.prod(shape)
     if node.attr("binary_output", False):
         totals = b.cast(count_segments(b, bins, count) > 0, weights.dtype)
     else:  # no weights means ones, and an open size may turn out to be none
         weights = b.reshape(weights, [-1])
         weights = b.pad(weights, [(0, b.dim(bins, 0) - b.dim(weights, 0))], 1)
         totals = reduce_segments(b, SegmentSum, weights, bins, count)
-    return b.reshape(totals, [*rows, size])
+    return b.reshape(totals, shape)
+
+
+@converts("Bincount", "DenseBincount")
+def ConvertBincountOperator(b: Builder, node: Node, values: Array, size: Array, weights: Array) -> Array:
+    if node.op == "Bincount" or values.rank != 2:
+        return _bin_counts(b, node, values, size, weights)
+    count = b.dim(values, 0)
+    return _bin_counts(b, node, values, size, weights, b.expand_dims(b.range(0, count), 1), count)
+
+
+@converts("SparseBincount")
+def ConvertSparseBincountOperator(
+    b: Builder, node: Node, indices: Array, values: Array, shape: Array, size: Array, weights: Array
+) -> Array:
+    by_row = [b.vector(b.pick(indices, 0, 1)), b.vector(b.pick(shape, 0))] if shape.static_size() > 1 else []
+    return _bin_counts(b, node, values, size, weights, *by_row)
+
+
+@converts("RaggedBincount")
+def ConvertRaggedBincountOperator(
+    b: Builder, node: Node, splits: Array, values: Array, size: Array, weights: Array
+) -> Array:
+    rows = rows_and_columns(b, b.vector(splits))[0]
+    return _bin_counts(b, node, values, size, weights, rows, b.dim(splits, 0) - 1)
 
 
 def _bin_edges(limits: np.ndarray, count: int) -> np.ndarray:

@@ -13,7 +13,8 @@ from toco_py.frontend.tensorflow.converters.data_format import (
     spatial,
     to_channels_last,
 )
-from toco_py.frontend.tensorflow.graph.node import Node, constant_ints
+from toco_py.frontend.tensorflow.graph.node import Node
+from toco_py.ir import dims
 from toco_py.ir.model import Array
 from toco_py.ops import blocks, linear
 from toco_py.ops.builder import Builder
@@ -66,7 +67,11 @@ def ConvertTransposeConvOperator(b: Builder, node: Node, shape: Array, filters: 
 @converts("SpaceToBatchND", "BatchToSpaceND")
 def ConvertSpaceToBatchNDOperator(b: Builder, node: Node, x: Array, block: Array, amounts: Array) -> Array:
     kind = blocks.SpaceToBatch if node.op == "SpaceToBatchND" else blocks.BatchToSpace
-    return b.emit(kind(tuple(constant_ints(block, "the block shape"))), x, b.vector(amounts))
+    if (known := dims.static(block.elements())) is not None:
+        return b.emit(kind(tuple(known)), x, b.vector(amounts))
+    from toco_py.decompositions.movement import with_computed_block
+
+    return with_computed_block(b, kind, x, b.unstack(b.vector(block)), b.vector(amounts))
 
 
 @converts("SpaceToBatch", "BatchToSpace")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node, constant_int
 from toco_py.ir import dtypes
@@ -29,24 +32,39 @@ def _for_quantizer(b: Builder, node: Node, x: Array, step: Array, low: Array, hi
     return b.emit(op, x) if op.lowest <= 0 <= op.highest and fits else None
 
 
-@converts("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
-def ConvertFakeQuantOperator(b: Builder, node: Node, x: Array, *min_max: Array) -> Array:
+class NudgedRange(NamedTuple):
+    low: Array
+    high: Array
+    step: Array
+    inverse_step: Array
+    steps_below_zero: Array
+    is_empty: Array  # training has not set it
+
+
+def nudged_range(b: Builder, node: Node, min_max: Sequence[Array]) -> NudgedRange:
+    """The range of a FakeQuant operator, moved so that 0 is one of its levels."""
     # Old graphs may have a fourth input, which means nothing.
-    low, high = min_max[:2] or [b.constant(node.attr(name), x.dtype) for name in ("min", "max")]
+    low, high = min_max[:2] or [b.constant(node.attr(name), dtypes.float32) for name in ("min", "max")]
     bits = node.int_attr("num_bits")
     require(2 <= bits <= 16, "num_bits must be between 2 and 16")
     first, last = int(node.attr("narrow_range")), (1 << bits) - 1
-    is_empty = b.equal(low, 0) & b.equal(high, 0)  # a range that training has not set gives zeros
+    is_empty = b.equal(low, 0) & b.equal(high, 0)  # it gives zeros
     width = b.select(is_empty, 1, high - low)
     step = width / (last - first)
     zero = b.floor(b.clamp(first - low / step, first, last) + 0.5)
     low, high = (first - zero) * step, b.select(is_empty, 0, (last - zero) * step)
+    return NudgedRange(low, high, step, (last - first) / width, zero - first, is_empty)
+
+
+@converts("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
+def ConvertFakeQuantOperator(b: Builder, node: Node, x: Array, *min_max: Array) -> Array:
+    low, high, step, inverse_step, steps_below_zero, _ = nudged_range(b, node, min_max)
     if kept := _for_quantizer(b, node, x, step, low, high):
         return kept
     shifted = b.minimum(b.maximum(x, low), high) - low
     if min_max:
         return b.floor(shifted / step + 0.5) * step + low
-    return b.floor(shifted * ((last - first) / width) - (zero - first) + 0.5) * step
+    return b.floor(shifted * inverse_step - steps_below_zero + 0.5) * step
 
 
 @converts("QuantizeAndDequantize", "QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")

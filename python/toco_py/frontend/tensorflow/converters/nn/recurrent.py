@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from toco_py.decompositions.recurrent import scan
+from toco_py.decompositions.recurrent import are_all_whole, scan
 from toco_py.errors import Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.node import Node
@@ -20,6 +20,8 @@ from toco_py.ops.state import AssignVariable, ReadVariable, Variable
 def ConvertReverseSequenceOperator(b: Builder, node: Node, x: Array, lengths: Array) -> Array:
     batch, time = (normalize_axis(node.attr(name), x.rank) for name in ("batch_dim", "seq_dim"))
     require(batch != time and lengths.rank == 1, "it needs two different axes and a vector of lengths")
+    if are_all_whole(lengths, x.shape[time]):
+        return b.reverse(x, time)
     perm = [batch, time, *(axis for axis in range(x.rank) if axis not in (batch, time))]
     steps, lengths = b.range(0, b.dim(x, time)), b.expand_dims(b.vector(lengths), 1)
     sources = b.select(steps < lengths, lengths - 1 - steps, steps)
