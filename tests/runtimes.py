@@ -2,8 +2,10 @@
 
 import os
 import pickle
+import re
 import subprocess
 import sys
+import tempfile
 import traceback
 from pathlib import Path
 
@@ -106,6 +108,25 @@ def _gpu(runtime, path, feeds, signature):
         ]
 
 
+def _micro_arena(runtime, path, feeds, arena_size):
+    """The results in an arena of just this size, and then the bytes that TensorFlow Lite Micro says it uses."""
+    from tflite_micro.python.tflite_micro.runtime import Interpreter, convert_bytearray_to_object
+
+    count = len(convert_bytearray_to_object(Path(path).read_bytes()).subgraphs[0].outputs)
+    interpreter = Interpreter.from_file(path, arena_size=arena_size)
+    for feed in feeds:
+        for at, value in enumerate(feed):
+            interpreter.set_input(value, at)
+        interpreter.invoke()
+        yield [np.array(interpreter.get_output(at)) for at in range(count)]
+    with tempfile.TemporaryFile("w+") as printed:
+        os.dup2(printed.fileno(), 2)
+        interpreter.print_allocations()
+        os.dup2(1, 2)
+        printed.seek(0)
+        yield int(re.search(r"total (\d+) bytes", printed.read())[1])
+
+
 def _openvino(runtime, path, feeds, signature):
     import openvino
 
@@ -123,7 +144,7 @@ def _serve():
     while sys.stdin.buffer.peek(1):
         request = pickle.load(sys.stdin.buffer)
         try:
-            runners = {"openvino": _openvino, "gpu": _gpu, "xnnpack_plan": _xnnpack_plan}
+            runners = {"openvino": _openvino, "micro_arena": _micro_arena, "gpu": _gpu, "xnnpack_plan": _xnnpack_plan}
             result = list(runners.get(request[0], _litert)(*request))
         except Exception:
             result = traceback.format_exc(limit=0)

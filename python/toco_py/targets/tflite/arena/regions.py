@@ -68,7 +68,7 @@ class RegionSearch:
         self.during = bytes_by_step(blocks, len(self.operators))
         self.carried = bytes_by_step(blocks, len(self.operators), carried_in=True)
         self._split_of = functools.cache(split_of)
-        self._regions = functools.cache(self._regions_ending)
+        self.regions = functools.cache(self._regions_ending)
         self._outcome = functools.cache(self._try_one_strip)
 
     def choose(self, budget: int, work_price: float) -> tuple[Choice, ...] | None:
@@ -98,7 +98,7 @@ class RegionSearch:
         writer = StripWriter(w)
         for start, stop, axis, edges, strips in choices:
             w.operators += self.operators[done:start]
-            writer.write(self._regions(stop, axis)[start], strips, edges)
+            writer.write(self.regions(stop, axis)[start], strips, edges)
             done = stop
         w.operators += self.operators[done:]
         return w
@@ -116,7 +116,7 @@ class RegionSearch:
         self, start: int, stop: int, axis: int, budget: int, work_price: float, to_beat: float
     ) -> Iterator[tuple[float, Choice]]:
         """Ever cheaper ways to fit one region, each in the fewest strips."""
-        region = self._regions(stop, axis).get(start)
+        region = self.regions(stop, axis).get(start)
         if region is None or not to_beat > 0:  # NaN if neither end can be reached
             return
         room = budget - self.carried[start] - sum(map(arena_bytes, region.outputs)) // (1 if self.offline else 2)
@@ -160,7 +160,7 @@ class RegionSearch:
     def _try_one_strip(self, choice: Choice) -> Outcome:
         """Builds the middle strip, and takes the others to be like it."""
         start, stop, axis, edges, count = choice
-        region, w = self._regions(stop, axis)[start], Subgraph("", [], [])
+        region, w = self.regions(stop, axis)[start], Subgraph("", [], [])
         size = -(-region.rows // count)
         first = region.rows - size if count == 2 else (region.rows - size) // 2
         parts = StripWriter(w).strip(region, Span(first, first + size), edges)
