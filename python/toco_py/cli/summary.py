@@ -84,7 +84,7 @@ def _arena(arena: Arena, device: str) -> Iterator[str]:
     notes += [f"{arena.bytes:,} while the model loads"] * (arena.bytes > arena.in_use)
     yield f"Arena{', before Vela' * (device == 'ETHOS_U')}: {arena.in_use:,} bytes ({'; '.join(notes)})"
     if strips := arena.strips:
-        extra = f"{strips.extra_multiply_adds:,} extra multiply-adds (+{strips.extra_share:.1%})"
+        extra = f"{strips.extra_multiply_adds:,} extra multiply-adds (+{arena.extra_share:.1%})"
         yield f"  {counted(len(strips.nodes), 'node')} in strips ({listed(strips.nodes, 2)}): {extra}"
     elif arena.has_plan:
         yield "  No strips were needed: 0 extra multiply-adds"

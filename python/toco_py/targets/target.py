@@ -52,10 +52,6 @@ class Strips(NamedTuple):
     multiply_adds: int  # without strips
     extra_multiply_adds: int
 
-    @property
-    def extra_share(self) -> float:
-        return self.extra_multiply_adds / max(self.multiply_adds, 1)
-
 
 class Arena(NamedTuple):
     """The RAM that TensorFlow Lite Micro needs for a file."""
@@ -66,6 +62,10 @@ class Arena(NamedTuple):
     variables: int  # how many resource variables the interpreter must make room for
     has_plan: bool  # whether the file says where its tensors lie
     strips: Strips | None = None
+
+    @property
+    def extra_share(self) -> float:
+        return self.strips.extra_multiply_adds / max(self.strips.multiply_adds, 1) if self.strips else 0
 
 
 class ModelFile(Protocol):

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from toco_py.ir.model import Array
 from toco_py.targets.target import Arena
-from toco_py.targets.tflite.arena.kernel_memory import TENSOR_BYTES, aligned, kept_bytes
+from toco_py.targets.tflite.arena.kernel_memory import ALIGNMENT, TENSOR_BYTES, aligned, kept_bytes
 from toco_py.targets.tflite.arena.lifetimes import Buffer, arena_bytes, buffers_of, on_one_clock
+from toco_py.targets.tflite.arena.pieces import cut_into_pieces
 from toco_py.targets.tflite.arena.placement import place_as_interpreter, place_tightly
 from toco_py.targets.tflite.arena.sharing import shared_blocks
 from toco_py.targets.tflite.subgraph import Subgraph
@@ -34,8 +35,9 @@ class Plan(NamedTuple):
 def estimate(subgraphs: list[Subgraph], offline: bool = False) -> Plan:
     """With `offline`, the tensors are placed here and not by the interpreter."""
     buffers = [buffers_of(subgraph) for subgraph in subgraphs]
-    blocks = [shared_blocks(each.operators, own) for each, own in zip(subgraphs, buffers) if offline]
-    on_one_clock(subgraphs, [[*own, *blocks[at]] if offline else own for at, own in enumerate(buffers)])
+    blocks = [_blocks(subgraph, own) if offline else [] for subgraph, own in zip(subgraphs, buffers)]
+    pieces = [[piece for block in own for piece in block.pieces] for own in blocks]
+    on_one_clock(subgraphs, [[*a, *b, *c] for a, b, c in zip(buffers, blocks, pieces)])
     tensors = [buffer for own in buffers for buffer in own if buffer.tensor]
     scratch = [buffer for own in buffers for buffer in own if not buffer.tensor]
     if offline:
@@ -47,7 +49,7 @@ def estimate(subgraphs: list[Subgraph], offline: bool = False) -> Plan:
     tail = _tail(subgraphs, tensor_count, variables)
     planning = LIFETIME_BYTES * (tensor_count + len(scratch)) + PLANNER_BYTES * (len(tensors) + len(scratch))
     requests = REQUEST_BYTES * (len(scratch) + SPARE_REQUESTS)
-    loading = requests + max(planning + 8 * len(subgraphs), _preparing(subgraphs))
+    loading = requests + max(planning + 8 * len(subgraphs), _preparing(subgraphs)) + 3 * ALIGNMENT
     used = head + tail + _interface(subgraphs[0].inputs) + _interface(subgraphs[0].outputs)
     arena = Arena(max(used, tail + aligned(loading)), used, head, len(variables), offline)
     return Plan(subgraphs, arena, {"OfflineMemoryAllocation": _offsets(subgraphs, buffers)} if offline else {})
@@ -60,6 +62,12 @@ def _offsets(subgraphs: Sequence[Subgraph], buffers: Sequence[Sequence[Buffer]])
         placed = {buffer.tensor: buffer.offset for buffer in own}
         offsets += [placed.get(x, -1) for x in subgraph.tensors()]
     return struct.pack(f"<{3 + len(offsets)}i", 0, len(subgraphs), len(offsets), *offsets)
+
+
+def _blocks(subgraph: Subgraph, buffers: Sequence[Buffer]) -> list[Buffer]:
+    blocks = shared_blocks(subgraph.operators, buffers)
+    cut_into_pieces(subgraph, blocks)
+    return blocks
 
 
 def _place_guests(blocks: Sequence[Buffer]) -> None:

@@ -15,29 +15,22 @@ def plan_arena(subgraphs: list[Subgraph], limit: int | None, offline: bool) -> P
         plan = min(estimate(ordered), plan, key=_size)  # a lower peak can still leave the planner worse gaps
     if limit is None or _size(plan) <= limit:
         return plan
-    from toco_py.targets.tflite.arena.budgets import smaller_plans
+    from toco_py.targets.tflite.arena.budgets import Fitter
 
-    least = plan
-    for smaller in smaller_plans(ordered, limit - (plan.arena.in_use - plan.arena.tensors), offline):
-        if _size(smaller) <= limit:
-            return _without_needless_plan(smaller, limit)
-        least = min(least, smaller, key=_size)
-    raise _too_large(least, limit)
+    smaller = Fitter(ordered, limit, limit - (plan.arena.in_use - plan.arena.tensors), offline).best_plan()
+    if _size(smaller) > limit:
+        raise _too_large(min(plan, smaller, key=_size), limit)
+    if smaller.metadata and _size(plain := estimate(smaller.subgraphs)) <= limit:
+        return plain._replace(arena=plain.arena._replace(strips=smaller.arena.strips))
+    return smaller
 
 
 def _size(plan: Plan) -> int:
     return plan.arena.bytes
 
 
-def _without_needless_plan(plan: Plan, limit: int) -> Plan:
-    if plan.metadata and _size(plain := estimate(plan.subgraphs)) <= limit:
-        return plain._replace(arena=plain.arena._replace(strips=plan.arena.strips))
-    return plan
-
-
 def _too_large(least: Plan, limit: int) -> ConversionError:
-    strips = least.arena.strips
-    cost = f", with {strips.extra_share:.0%} more multiply-adds" if strips else ""
+    cost = f", with {least.arena.extra_share:.1%} more multiply-adds" if least.arena.strips else ""
     is_float = not any(y.quantization for operator in least.subgraphs[0].operators for y in operator.outputs)
     advice = "quantise with --inference_type INT8" if is_float else "give smaller --input_shapes"
     return ConversionError(

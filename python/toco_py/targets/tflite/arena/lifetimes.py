@@ -17,12 +17,16 @@ BEFORE = -1  # the step in which the inputs are filled
 class Buffer:
     """Needed from step `first` to step `last`, both included. Without a tensor, it is a kernel's scratch."""
 
-    __slots__ = ("size", "first", "last", "tensor", "offset", "guests")
+    __slots__ = ("size", "first", "last", "tensor", "offset", "guests", "pieces")
 
-    def __init__(self, size: int, first: int, last: int, tensor: Array | None = None) -> None:
-        self.size, self.first, self.last, self.tensor = size, first, last, tensor
-        self.offset = 0
+    def __init__(self, size: int, first: int, last: int, tensor: Array | None = None, offset: int = 0) -> None:
+        self.size, self.first, self.last, self.tensor, self.offset = size, first, last, tensor, offset
         self.guests: Sequence[tuple[Buffer, int]] = ()  # the buffers that lie within this one, and where
+        self.pieces: Sequence[Buffer] = ()  # if its bytes differ in how long they live; offsets are from its start
+
+    def parts(self) -> list[tuple[int, Buffer]]:
+        """Each run of bytes that has one lifetime, with its distance from the start."""
+        return [(piece.offset, piece) for piece in self.pieces] or [(0, self)]
 
 
 def arena_bytes(x: Array) -> int:

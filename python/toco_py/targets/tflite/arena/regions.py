@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from toco_py.ir.model import Array
-from toco_py.targets.tflite.arena.geometry import Span
 from toco_py.targets.tflite.arena.kernel_memory import ALIGNMENT, NODE_BYTES, TENSOR_BYTES, kept_bytes
 from toco_py.targets.tflite.arena.lifetimes import Buffer, arena_bytes, buffers_of, bytes_by_step
 from toco_py.targets.tflite.arena.sharing import is_contiguous, shared_blocks
 from toco_py.targets.tflite.arena.splits import split_of
-from toco_py.targets.tflite.arena.strips import Edges, Region, StripWriter
+from toco_py.targets.tflite.arena.strip_writer import StripWriter
+from toco_py.targets.tflite.arena.strips import Edges, Region, even_spans, plan_strips
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.file.buffers import byte_size
 from toco_py.targets.tflite.subgraph import Subgraph
@@ -69,7 +69,7 @@ class RegionSearch:
         self.carried = bytes_by_step(blocks, len(self.operators), carried_in=True)
         self._split_of = functools.cache(split_of)
         self.regions = functools.cache(self._regions_ending)
-        self._outcome = functools.cache(self._try_one_strip)
+        self.outcome = functools.cache(self._try_one_strip)
 
     def choose(self, budget: int, work_price: float) -> tuple[Choice, ...] | None:
         """A cost is in bytes of tail, of which a multiply-add is worth `work_price`. None if no choice fits."""
@@ -92,6 +92,13 @@ class RegionSearch:
             chosen += [last] if last else []
             stop = last.start if last else stop - 1
         return tuple(chosen[::-1]) if costs[-1] < math.inf else None
+
+    def alternatives(self, choice: Choice) -> dict[Choice, Outcome]:
+        """Other strips for the same region."""
+        region = self.regions(choice.stop, choice.axis)[choice.start]
+        counts = range(max(choice.strips - 5, 2), min(choice.strips + 2, region.rows) + 1)
+        others = [choice._replace(edges=edges, strips=n) for edges in region.ways_with_edges() for n in counts]
+        return {other: self.outcome(other) for other in others}
 
     def apply(self, choices: Iterable[Choice]) -> Subgraph:
         w, done = self.subgraph.emptied(), 0
@@ -127,7 +134,7 @@ class RegionSearch:
             for count in counts:
                 if count * (stop - start) * NODE_BYTES >= to_beat:
                     break
-                outcome = self._outcome(choice := Choice(start, stop, axis, edges, count))
+                outcome = self.outcome(choice := Choice(start, stop, axis, edges, count))
                 if (cost := outcome.work * work_price + outcome.tail) >= to_beat or outcome.peak >= peak:
                     break
                 if (peak := outcome.peak) <= budget:
@@ -158,23 +165,32 @@ class RegionSearch:
         return regions
 
     def _try_one_strip(self, choice: Choice) -> Outcome:
-        """Builds the middle strip, and takes the others to be like it."""
+        """Builds a strip from the middle, and takes the others to be like it."""
         start, stop, axis, edges, count = choice
         region, w = self.regions(stop, axis)[start], Subgraph("", [], [])
-        size = -(-region.rows // count)
-        first = region.rows - size if count == 2 else (region.rows - size) // 2
-        parts = StripWriter(w).strip(region, Span(first, first + size), edges)
+        spans, writer = even_spans(region, count, edges), StripWriter(w)
+        if edges is Edges.KEPT:  # it needs the one before it, and keeps rows for the one after
+            first, *strips = plan_strips(region, spans[:3], edges)
+            writer.strip(region, first, strips, edges)
+        else:
+            strips = plan_strips(region, [max(spans[1:-1] or spans, key=lambda span: span.size)], edges)
+        before = len(w.operators)
+        parts = writer.strip(region, strips[0], strips[1:], edges)
+        typical = w.operators[before:]
         read = {x for operator in w.operators for x in operator.operands}.difference(
             y for operator in w.operators for y in operator.outputs
         )
-        w.outputs += [*read, *parts.values()]
+        w.outputs += [*read, *parts.values(), *(x for x, _ in writer.kept.values())]
         peak = max(bytes_by_step(self._blocks(w, buffers_of(w)), len(w.operators)))
         peak += max(self.carried[start] - sum(map(arena_bytes, read)), 0)
         copied = [y for y in region.outputs if not (self.offline and _is_joined_in_place(y, region.axes[y]))]
         peak += sum(map(arena_bytes, region.outputs)) - sum(arena_bytes(parts[y]) for y in copied if y in parts)
         joining = self.carried[stop] + max(map(arena_bytes, copied), default=0)
-        added_work = count * work(w.operators) - work(region.operators) + sum(map(arena_bytes, region.outputs))
-        tail = count * _tail(w.operators) - _tail(region.operators)
+        # What the rows that are new in this strip cost without strips:
+        shares = {y: rows.size / region.size_of(y) for y, rows in strips[0].fresh.items() if edges is Edges.KEPT}
+        own_work = sum(work([each]) * shares.get(each.outputs[0], 1 / count) for each in region.operators)
+        added_work = int(count * (work(typical) - own_work)) + sum(map(arena_bytes, region.outputs))
+        tail = count * _tail(typical) - _tail(region.operators)
         return Outcome(max(peak, joining), max(added_work, 0), max(tail, 0))
 
     def _blocks(self, subgraph: Subgraph, buffers: list[Buffer]) -> list[Buffer]:

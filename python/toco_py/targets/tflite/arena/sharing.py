@@ -28,14 +28,17 @@ def shared_blocks(operators: Sequence[Builtin], buffers: Sequence[Buffer]) -> li
     for operator in operators:  # these come first, because they save the most
         if operator.code == "CONCATENATION":
             for x, offset in _parts(operator):
-                nests.put(x, operator.outputs[0], offset)
+                if len(operator.inputs) > 2 or not _is_small(x, operator.outputs[0]):
+                    nests.put(x, operator.outputs[0], offset)
     for operator in operators:
         if operator.code in RESHAPES:
             x, y = operator.operands[0], operator.outputs[0]
             if not nests.put(y, x):
                 nests.put(x, y)
-        elif operator.code == "SLICE" and (start := _start_of_run(operator)) is not None:
-            nests.put(operator.outputs[0], operator.operands[0], start)
+        elif operator.code == "SLICE" and (start := start_of_run(operator)) is not None:
+            x, y = operator.operands[0], operator.outputs[0]
+            if not (_is_small(y, x) and nests.outlives(y, x)):
+                nests.put(y, x, start)
     for step, operator in enumerate(operators):
         if operator.code in IN_PLACE:
             nests.overwrite(operator.operands, operator.outputs[0], step)
@@ -55,6 +58,11 @@ def is_contiguous(x: Array, axis: int) -> bool:
     return math.prod(x.static_shape[:axis]) == 1
 
 
+def _is_small(part: Array, whole: Array) -> bool:
+    """Copying such a part costs less than keeping room for the whole for as long as the part lives."""
+    return 3 * byte_size(part) <= byte_size(whole)
+
+
 def _parts(concatenation: Builtin) -> Iterator[tuple[Array, int]]:
     offset = 0
     if is_contiguous(concatenation.outputs[0], concatenation.int_option("axis")):
@@ -63,7 +71,7 @@ def _parts(concatenation: Builtin) -> Iterator[tuple[Array, int]]:
             offset += byte_size(x)
 
 
-def _start_of_run(slice_: Builtin) -> int | None:
+def start_of_run(slice_: Builtin) -> int | None:
     """The offset of a slice in its source, if it is one run of bytes there."""
     (x, begin, _), (y,) = slice_.operands, slice_.outputs
     cut = [axis for axis in range(x.rank) if x.shape[axis] != y.shape[axis]]
@@ -91,6 +99,9 @@ class _Nests:
             offset += self._hosts[inner][1]
             self._hosts[inner] = buffer, offset
         return buffer, offset
+
+    def outlives(self, x: Array, other: Array) -> bool:
+        return other in self._buffers and self._buffers[x].last > self._buffers[other].last
 
     def put(self, x: Array, within: Array, offset: int = 0) -> bool:
         guest, host = self._buffers.get(x), self._buffers.get(within)

@@ -134,12 +134,14 @@ def _resize(operator: Builtin, x: Array, y: Array, axis: int) -> Split | None:
 
 @_splits("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
 def _blocks(operator: Builtin, x: Array, y: Array, axis: int) -> Split | None:
-    size, output_size, block = x.static_shape[axis], y.static_shape[axis], operator.int_option("block_size")
-    if axis not in (1, 2):
-        return None
-    if operator.code == "DEPTH_TO_SPACE":
-        return Split({0: axis}, Spreading(size, output_size, block, block, 0))
-    return Split({0: axis}, Sliding(size, block, block, is_same=False))
+    return Split({0: axis}, _regrouped(x.static_shape[axis], y.static_shape[axis])) if axis in (1, 2) else None
+
+
+def _regrouped(size: int, output_size: int) -> Geometry:
+    """Each row becomes several, or several become one."""
+    if output_size > size:
+        return Spreading(size, output_size, output_size // size, output_size // size, 0)
+    return Sliding(size, size // output_size, size // output_size, is_same=False)
 
 
 @_splits("FULLY_CONNECTED")
@@ -200,9 +202,13 @@ def _transpose(operator: Builtin, x: Array, y: Array, axis: int) -> Split:
 
 @_splits(*RESHAPES)
 def _reshape(operator: Builtin, x: Array, y: Array, axis: int) -> Split | None:
-    for own, size in enumerate(x.shape):
-        if size == y.shape[axis] and math.prod(x.static_shape[:own]) == math.prod(y.static_shape[:axis]):
-            return Split({0: own}, sizes=lambda window, shape: {1: shape} if operator.code == "RESHAPE" else {})
+    """An axis may be merged with the following ones, or divided."""
+    leading, rows = math.prod(y.static_shape[:axis]), y.static_shape[axis]
+    for own, size in enumerate(x.static_shape):
+        if size > 1 and math.prod(x.static_shape[:own]) == leading and not max(size, rows) % min(size, rows):
+            return Split(
+                {0: own}, _regrouped(size, rows), lambda window, shape: {1: shape} if operator.code == "RESHAPE" else {}
+            )
     return None
 
 

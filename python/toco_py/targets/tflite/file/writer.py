@@ -69,7 +69,7 @@ class _Layout:
         self._types: dict[dtypes.DType, int] = {}
         self._names = {name for subgraph in subgraphs for name in (*subgraph.input_names, *subgraph.output_names)}
         self.codes: dict[tuple[str, int, str], int] = {}
-        indices: list[dict[Array, int]] = [{} for _ in subgraphs]
+        indices = [{x: at for at, x in enumerate(subgraph.tensors())} for subgraph in subgraphs]
         tables = [self.subgraph(subgraph, tensors) for subgraph, tensors in zip(subgraphs, indices)]
         signatures = [
             packer.table(
@@ -120,7 +120,7 @@ class _Layout:
         packer = self.packer
 
         def numbered(arrays: Sequence[Array | None]) -> int:
-            return packer.ints([-1 if x is None else indices.setdefault(x, len(indices)) for x in arrays])
+            return packer.ints([-1 if x is None else indices[x] for x in arrays])
 
         inputs = numbered(subgraph.inputs)
         operators = [self.operator(each, numbered) for each in subgraph.operators]
