@@ -10,6 +10,7 @@ from toco_py.ir.op import Op, Replacement
 from toco_py.ops import image, linear, windows
 from toco_py.ops.builder import Builder
 from toco_py.ops.image import ResizeNearest
+from toco_py.ops.slicing import Pad
 from toco_py.passes.legalize import Legalizer, once
 from toco_py.passes.rewriter import Rules
 from toco_py.targets.openvino.dtypes import FLOAT
@@ -22,6 +23,19 @@ lowers = Rules()
 def refuse_open_window(b: Builder, op: Op, x: Array, weights: Array, bias: Array) -> None:
     if not dims.is_static(weights.shape[:-2]):
         raise Unsupported(f"a convolution whose filter {dims.show(weights.shape)} has open sizes; give --input_shapes")
+
+
+@lowers(linear.Conv)
+def add_a_second_filter(b: Builder, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Array | None:
+    """The kernel for one channel in and out is wrong for a dilated depth, and for a window that is all padding."""
+    if weights.shape[-2:] != (1, 1) or set(op.strides) != {1}:
+        return None
+    extents = windows.dilated(weights.static_shape[:-2], op.dilations)
+    amounts = windows.resolve(op.padding, x.shape[1:-1], extents, op.strides)
+    is_wide = x.made_by(Pad) or any(max(pair) >= extent for pair, extent in zip(amounts, extents))
+    if not is_wide and (x.rank < 5 or op.dilations[0] == 1):
+        return None
+    return b.narrow(b.emit(op, x, b.concat([weights] * 2, -1), b.concat([bias] * 2, 0)), -1, 0, 1)
 
 
 @lowers(linear.ConvTranspose)
