@@ -110,6 +110,12 @@ def test_recurrent_layers_with_lengths():
     check(applied(Layers(network), *inputs), *inputs, shapes=["b, n, _", "b"], also=[longer])
 
 
+@pytest.mark.parametrize("head", [jnp.argsort, lambda y: jax.nn.logsumexp(y, -1)])
+def test_a_test_for_nan_inside_a_function_leaves_the_layers_alone(head):
+    names = op_names(check(applied(Layers(lambda x: head(nn.Dense(4)(nn.relu(nn.Dense(4)(x))))), SEQUENCE), SEQUENCE))
+    assert names[:2] == ["Dense", "Dense"]
+
+
 def test_counters_need_no_clamping():
     def fill(x):
         return jax.lax.fori_loop(0, 5, lambda i, rows: rows.at[1, i + 1].set(jnp.sin(rows[0, 4 - i])), x)

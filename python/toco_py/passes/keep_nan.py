@@ -22,6 +22,7 @@ from toco_py.ops.elementwise import Abs, Comparison, Elementwise, Select, Sub
 from toco_py.ops.image import AvgPool
 from toco_py.ops.reductions import Max, Reduce
 from toco_py.ops.segments import SegmentReduce, SegmentSum
+from toco_py.ops.shapes import before_reshaping
 from toco_py.passes.rewriter import Sweep, each_graph
 
 
@@ -61,7 +62,7 @@ def _is_infinite(x: Array) -> bool:
 
 def _logsumexp_test(operator: Operator, readers: Counter[Array]) -> Operator | None:
     """The test in x - where(is_finite(max(x)), max(x), 0). It only keeps an exponential in range."""
-    select = operator.inputs[1].made_by(Select) if isinstance(operator.op, Sub) else None
+    select = before_reshaping(operator.inputs[1]).made_by(Select) if isinstance(operator.op, Sub) else None
     if select is None:
         return None
     test, peak = select.inputs[0].producer, select.inputs[1].made_by(Max)

@@ -17,6 +17,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.dtypes import int32
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
+from toco_py.ops.elementwise import Equal, NotEqual, Select
 from toco_py.ops.operands import require
 
 
@@ -82,8 +83,23 @@ def _comparable(b: Builder, x: Array) -> list[Array]:
     """Keys without NaN, least significant first, that put NaN last."""
     if not dtypes.is_float(x.dtype):
         return [b.cast(x, int32) if x.dtype.itemsize < 4 else unsigned.order_key(b, x)]
-    is_nan = b.not_equal(x, x)
-    return [b.select(is_nan, 0, x), b.cast(is_nan, int32)]
+    x = _before_canonicalising(x)
+    is_number = (x < 1) | (x > 0)  # a test of x against itself would make every earlier operator keep NaN
+    return [b.select(is_number, x, 0), b.select(is_number, 0, 1)]
+
+
+def _before_canonicalising(key: Array) -> Array:
+    """JAX takes the signs off NaN and zero, which the keys here ignore anyway."""
+    outer = key.made_by(Select)
+    inner = outer.inputs[2].made_by(Select) if outer else None
+    if not outer or not inner:
+        return key
+    x, is_nan, is_zero = inner.inputs[2], outer.inputs[0].made_by(NotEqual), inner.inputs[0].made_by(Equal)
+    if not is_nan or not is_zero or list(is_nan.inputs) != [x, x] or is_zero.inputs[0] is not x:
+        return key
+    return (
+        x if math.isnan(outer.inputs[1].splat or 0) and is_zero.inputs[1].splat == inner.inputs[1].splat == 0 else key
+    )
 
 
 def _reverse_order(b: Builder, x: Array) -> Array:
