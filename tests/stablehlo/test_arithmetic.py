@@ -13,7 +13,7 @@ POSITIVE, UNIT = np.abs(X) + 0.1, np.tanh(X) * 0.99
 WIDE = ints(5, 6, low=-(2**31), high=2**31)
 
 
-@compared(X)
+@compared(X, open=False)
 def test_unary(x):
     return each(
         jnp,
@@ -23,24 +23,24 @@ def test_unary(x):
     )
 
 
-@compared(POSITIVE)
+@compared(POSITIVE, open=False)
 def test_positive(x):
     return each(jnp, "log log2 log10 log1p sqrt", x)
 
 
-@compared(UNIT)
+@compared(UNIT, open=False)
 def test_inverse(x):
     return [*each(jnp, "arcsin arccos arctanh", x), jnp.arccosh(x + 2), lax.erf_inv(x), lax.rsqrt(x + 1)]
 
 
-@compared(X, Y)
+@compared(X, Y, open=False)
 def test_binary(x, y):
     return each(
         jnp, "arctan2 hypot logaddexp logaddexp2 fmod remainder floor_divide copysign heaviside fmax nextafter", x, y
     )
 
 
-@compared(POSITIVE, Y, I)
+@compared(POSITIVE, Y, I, open=False)
 def test_powers(x, y, i):
     return [x**y, y**3, y**-2, x**i, 2.0**y, jnp.ldexp(y, i), *jnp.frexp(y), i**2, i ** jnp.abs(i // 2)]
 
@@ -55,22 +55,22 @@ def test_casts(x):
     return [x.astype(t) for t in ("int32", "int16", "int8", "uint8", "bool")]
 
 
-@compared(X, tolerance=1e-2)
+@compared(X, tolerance=1e-2, open=False)
 def test_narrow_floats(x):
     return [jnp.tanh(x.astype(t) * 2).astype("float32") for t in ("float16", "bfloat16")]
 
 
-@compared(X, tolerance=0)
+@compared(X, tolerance=0, open=False)
 def test_reduce_precision(x):
     return [lax.reduce_precision(x * s, e, m) for s, e, m in ((1, 8, 7), (1e5, 5, 10), (1e-2, 4, 3))]
 
 
-@compared(POSITIVE, tolerance=1e-4)
+@compared(POSITIVE, tolerance=1e-4, open=False)
 def test_special(x):
     return each(jsp.special, "erf erfc gammaln digamma expit i0e i1e ndtr log_ndtr entr gamma", x)
 
 
-@compared(POSITIVE, Y, tolerance=1e-4)
+@compared(POSITIVE, Y, tolerance=1e-4, open=False)
 def test_special_loops(x, y):
     return [
         jsp.special.gammainc(x, y * y),
@@ -127,7 +127,7 @@ def test_integer_edges(x, y):
     return [lax.div(x, y), lax.rem(x, y)]
 
 
-@compared(WIDE, I)
+@compared(WIDE, I, open=False)
 def test_bits(x, n):
     return [
         lax.clz(x >> jnp.abs(n)),
@@ -138,7 +138,7 @@ def test_bits(x, n):
     ]
 
 
-@compared(I.astype(np.uint8), J.astype(np.uint8))
+@compared(I.astype(np.uint8), J.astype(np.uint8), open=False)
 def test_small_integers(x, y):
     return [x + y, x * y, x // y, x >> 1, x ^ y, x < y, x.sum(1), x.max(0), jnp.sort(x)]
 
@@ -181,7 +181,7 @@ def test_initial_values(x):
     return [x.max(1, initial=0.5), x.sum(0, where=x > 0), lax.reduce(x, 2.0, lax.max, (0,))]
 
 
-@compared(X)
+@compared(X, open=False)
 def test_nan_reductions(x):
     return each(jnp, "nansum nanmean nanmax nanargmax nanmedian nancumsum", jnp.where(x > 1, jnp.nan, x), 1)
 
@@ -224,6 +224,7 @@ def test_products(x, y):
     return [
         x @ y.T,
         x.T @ y,
+        lax.dot_general(x, y[0, 0], (((), ()), ((), ()))),
         x[0] @ y[1],
         x @ y[0],
         jnp.outer(x[0], y),

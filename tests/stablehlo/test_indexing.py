@@ -207,3 +207,8 @@ def test_sizes(x):
         jnp.pad(x, ((0, -x.shape[0] % 4), (0, 0))),
         x.mean(0),
     ]
+
+
+@compared(X, ROWS.astype(np.uint32))
+def test_unsigned_indices(x, i):
+    return [x.at[i].get(mode="clip"), x.at[i].add(x), lax.dynamic_slice_in_dim(x, i[1] - 9, 2)]

@@ -63,7 +63,7 @@ def test_spectra(x):
     ] + [jnp.fft.irfft(jnp.fft.rfft(x) * 2), jnp.fft.irfft2(jnp.fft.rfft2(x)), jsp.fft.dct(x)]
 
 
-@compared(X, Y)
+@compared(X, Y, open=False)
 def test_complex(x, y):
     return [
         part

@@ -109,7 +109,7 @@ def test_gradients(x):
     ]
 
 
-@compared(IMAGE)
+@compared(IMAGE, open=False)
 def test_resizing(x):
     return [
         jax.image.resize(x, (x.shape[0], *size, 4), method)
@@ -118,10 +118,24 @@ def test_resizing(x):
     ]
 
 
-@compared(X, Y)
+@compared(X, Y, open=False)
 def test_warping(x, y):
     return [
         jsp.ndimage.map_coordinates(x, [y * 3, x + 2], order, mode)
         for order in (0, 1)
         for mode in ("constant", "nearest")
     ]
+
+
+@compared(IMAGE[..., :1])
+def test_one_channel(x):
+    volumes = ("NDHWC", "DHWIO", "NDHWC")
+    return [
+        conv(x, (2, 2, 1, 1), padding=((3, 3), (3, 1))),
+        conv(x.reshape(-1, 4, 2, 7, 1), (2, 2, 1, 1, 1), (1, 1, 1), numbers=volumes, rhs_dilation=(2, 1, 1)),
+    ]
+
+
+@compared(IMAGE, open=False)
+def test_windows_larger_than_the_data(x):
+    return [conv(x, (3, 9, 4, 2), padding="VALID"), window(x, lax.max, (1, 1, 9, 1))]

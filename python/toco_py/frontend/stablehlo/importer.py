@@ -55,6 +55,12 @@ class Node:
             raise damaged("a result has an open size that nothing gives")
         return sizes
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the result is a static tensor without elements, as when a window is larger than its data."""
+        declared = self.op.result_type().shape
+        return 0 in declared and None not in declared
+
     def setting(self, name: str) -> int:
         """An integer in the configuration of a custom call."""
         settings = self.op.attribute("mhlo.backend_config") or self.op.attribute("backend_config")

@@ -65,6 +65,8 @@ def as_padding(sizes: Sequence[dims.Dim], axes: Sequence[Axis]) -> Padding | Non
 @converts("convolution", "dynamic_conv")
 def ConvertConvolutionOperator(b: Builder, node: Node, x: Array, weights: Array, padding: Array | None = None) -> Array:
     op = node.op
+    if node.is_empty:
+        return b.full(node.shape, 0, node.dtype)
     data_order, result_order = (
         [
             op.integer(f"{side}_batch_dimension"),

@@ -11,6 +11,7 @@ from toco_py.frontend.stablehlo import patterns
 from toco_py.frontend.stablehlo.converter_map import converts
 from toco_py.frontend.stablehlo.converters.slicing import clamp_index, clamp_starts, known, read_block, update_slice
 from toco_py.frontend.stablehlo.importer import Node
+from toco_py.frontend.stablehlo.unsigned import as_integers
 from toco_py.frontend.stablehlo.values import as_size, as_sizes
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import int32
@@ -143,6 +144,7 @@ def ConvertScatterOperator(b: Builder, node: Node, *operands: Array) -> Sequence
     sizes = [b.dim(updates[0], labels.index(axis)) if axis in spanned else 1 for axis in range(x.rank)]
     starts, fits = {}, b.constant(True)
     for axis, start in indices.starts.items():
+        start = as_integers(b, start, "i") if start.dtype == dtypes.uint32 else start  # a huge one fits as little
         starts[axis] = clamp_index(b, node, start, b.dim(x, axis) - sizes[axis])
         fits &= b.equal(b.cast(starts[axis], start.dtype), start) if starts[axis] is not start else True
     if all(known(size) == 1 for size in indices.batch):

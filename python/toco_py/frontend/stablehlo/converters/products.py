@@ -36,7 +36,11 @@ def ConvertDotGeneralOperator(b: Builder, node: Node, x: Array, y: Array) -> Arr
     if len(inner) == 1 and not batch and node.dtype == x.dtype and (resized := _as_resize(b, x, y, *inner[0])):
         return resized
     # Weights go on the right. So does an operand that ends in a free axis, as the values in attention do.
-    swaps = x.is_constant if x.is_constant != y.is_constant else bool(rows) and left[-1] in rows and right[-1] in left
+    swaps = (
+        x.is_constant
+        if x.is_constant != y.is_constant
+        else bool(rows and right) and left[-1] in rows and right[-1] in left
+    )
     dtype = int32 if node.dtype == dtypes.bool_ else node.dtype
     order = shared + columns + rows if swaps else shared + rows + columns
     operands = [(b.cast(x, dtype), "".join(left)), (b.cast(y, dtype), "".join(right))][:: -1 if swaps else 1]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from toco_py.errors import Unsupported
 from toco_py.frontend.stablehlo.converter_map import converts
 from toco_py.frontend.stablehlo.importer import Node
+from toco_py.frontend.stablehlo.unsigned import as_integers
 from toco_py.frontend.stablehlo.values import as_size, as_sizes, compact, whole
 from toco_py.ir import dims, dtypes
 from toco_py.ir.dtypes import int32
@@ -30,6 +31,9 @@ def clamp_index(b: Builder, node: Node, index: Array, last: Size) -> Array:
         return b.cast(index, int32)
     if index.dtype.itemsize < 4:
         index = b.cast(index, int32)
+    elif index.dtype == dtypes.uint32:
+        signed = as_integers(b, index, "i")
+        index = b.select(signed < 0, dtypes.INT32_MAX, signed)
     return b.cast(
         b.minimum(index if index.dtype.kind == "u" else b.maximum(index, 0), b.cast(last, index.dtype)), int32
     )

@@ -46,6 +46,8 @@ def _reduce_window(
     b: Builder, node: Node, body: Region, operands: Sequence[Value], axes: list[Axis]
 ) -> Sequence[Value]:
     count, first = len(operands) // 2, operands[0]
+    if node.is_empty:
+        return [b.full(node.shape, 0, node.dtype_of(at)) for at in range(count)]
     initial = [b.cast(whole(b, x), node.dtype_of(at)) for at, x in enumerate(operands[count:])]
     moving = [at for at, a in enumerate(axes) if a != Axis()]
     if count == 1 and isinstance(first, Broadcast) and first.compact.rank == 0:  # the divisor of an average pool
