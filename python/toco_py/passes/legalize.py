@@ -23,7 +23,6 @@ class Legalizer(Rewriter):
         super().__init__(profile.lowerings)
         self.profile = profile
         self.failures: dict[str, list[str]] = {}
-        self.running: set[Rule] = set()
 
     def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
         try:
@@ -58,7 +57,7 @@ def once(rule: Rule) -> Rule:
     """A lowering that is not offered the ops it adds itself."""
 
     @functools.wraps(rule)
-    def guarded(b: Legalizer, op: Op, *inputs: Array) -> Replacement | None:
+    def guarded(b: Rewriter, op: Op, *inputs: Array) -> Replacement | None:
         if rule in b.running:
             return None
         b.running.add(rule)

@@ -71,6 +71,7 @@ class Rewriter(Sweep):
         super().__init__()
         self.rules = rules
         self.depth = 0
+        self.running: set[Rule] = set()  # the rules under `once` that are adding ops
 
     def place(self, op: Op, inputs: Sequence[Array], types: list[Type]) -> Sequence[Array]:
         replacement = self.rewritten(self.rules[type(op)], op, inputs, types)

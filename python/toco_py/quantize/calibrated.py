@@ -24,9 +24,9 @@ from toco_py.quantize.masks import Masks
 from toco_py.quantize.rounding import InputMoments, RoundedLayer
 from toco_py.quantize.schemes import Scheme
 from toco_py.quantize.settings import Settings
-from toco_py.quantize.shared_weights import common_ranges
 from toco_py.quantize.storage import MIN_ELEMENTS
 from toco_py.quantize.tensor_params import Range, TensorParams
+from toco_py.quantize.unrolled_steps import common_ranges
 from toco_py.quantize.whole_numbers import WholeNumbers
 
 

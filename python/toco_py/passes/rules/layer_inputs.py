@@ -93,9 +93,9 @@ def fold_shift_through_sum(b: Builder, op: Add, y: Array, c: Array) -> Array | N
 
 @foldings(Dense)
 def read_input_as_it_is(b: Builder, op: Dense, y: Array, weights: Array, bias: Array) -> Array | None:
-    """A reshape of the model's input is a copy, which a dense layer does not need."""
+    """A reshape of the model's input is a copy, which a dense layer on several rows does not need."""
     x = before_reshaping(y)
-    if x is y or x.producer or x.shape[-1:] != y.shape[-1:] or not x.is_static or x.rank > 4:
+    if x is y or x.producer or x.shape[-1:] != y.shape[-1:] or not x.is_static or x.rank > 4 or x.size == x.shape[-1]:
         return None
     return b.reshape(b.emit(op, x, weights, bias), [*y.static_shape[:-1], -1])
 

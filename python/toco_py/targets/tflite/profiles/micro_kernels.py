@@ -186,6 +186,8 @@ def check_loadable(subgraphs: list[Subgraph]) -> list[Subgraph]:
 
 def _problem(operator: Builtin) -> str:
     code = operator.code
+    if any(0 in x.shape for x in (*operator.operands[:1], *operator.outputs)):
+        return "an empty tensor"
     if code not in KERNELS:
         return "" if code in OTHER_CODES else code
     x, (y, *_) = operator.operands[DATA_OPERAND.get(code, 0)], operator.outputs

@@ -1,4 +1,4 @@
-"""No kernel makes or reads int64, so such inputs and outputs become int32."""
+"""No kernel makes or reads int64, so such inputs and outputs become int32, and so does what lies between them."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ from toco_py.analysis.bounds import GraphBounds
 from toco_py.ir.dtypes import INT32_MAX, int32, int64
 from toco_py.ir.model import Array, Graph, Model
 from toco_py.ops.builder import Builder
-from toco_py.passes.rewriter import each_graph
+from toco_py.passes import narrow_integers
+from toco_py.passes.rewriter import each_graph, rewrite
 
 
-def with_int32_interface(model: Model) -> Model:
-    return each_graph(model, _narrowed)
+def without_int64(model: Model) -> Model:
+    model = each_graph(model, _narrowed)
+    has_int64 = any(y.dtype == int64 for each in model for operator in each.graph.walk() for y in operator.outputs)
+    return rewrite(model, narrow_integers.lowerings) if has_int64 else model
 
 
 def _narrowed(graph: Graph) -> Graph:
