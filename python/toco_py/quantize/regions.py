@@ -30,7 +30,7 @@ def is_real(x: Array) -> bool:
 
 
 def is_huge(x: Array) -> bool:
-    return x.is_constant and is_real(x) and bool(abs(x.value).max(initial=0) >= MASK_MAGNITUDE)
+    return x.is_constant and is_real(x) and not abs(x.value).max(initial=0) < MASK_MAGNITUDE  # or NaN
 
 
 def has_kernel(operator: Operator, kernels: IntegerKernels) -> bool:

@@ -11,16 +11,23 @@ from toco_py.passes.rewriter import Rules
 from toco_py.targets.tflite.profiles import micro
 from toco_py.targets.tflite.profiles.profile import TFLiteProfile
 from toco_py.targets.tflite.profiles.vela import VELA
+from toco_py.targets.tflite.subgraph import each_subgraph
 from toco_py.targets.tflite.tuning.ethos_u import LOWERINGS
 from toco_py.targets.tflite.tuning.ethos_u.layers import unroll_recurrent_layers
 from toco_py.targets.tflite.tuning.ethos_u.tables import as_segments
+from toco_py.targets.tflite.workarounds.micro.interface import without_bool_interface
+from toco_py.targets.tflite.workarounds.vela import keep_vela_going
 
 
 def profile(options: Options) -> TFLiteProfile:
     """Vela would unroll a fused LSTM too, into more cycles."""
     cpu = micro.profile(options)
     return cpu._replace(
-        early_passes=[unroll_recurrent_layers if each is fuse_lstms else each for each in cpu.early_passes],
+        early_passes=[
+            *(unroll_recurrent_layers if each is fuse_lstms else each for each in cpu.early_passes),
+            without_bool_interface,
+        ],
+        file_passes=[*cpu.file_passes, each_subgraph(keep_vela_going)],
         legal=cpu.legal._replace(lowerings=Rules(LOWERINGS, cpu.legal.lowerings)),
         late_passes=[functools.partial(edit, rules=as_segments), *cpu.late_passes],
         accelerator=VELA,

@@ -26,7 +26,7 @@ from toco_py.targets.tflite.tuning.saturation import without_idle_bounds
 from toco_py.targets.tflite.workarounds import kernel_limits, svdf
 from toco_py.targets.tflite.workarounds.micro import integers, operators
 from toco_py.targets.tflite.workarounds.micro.builtins import fit_kernel_limits
-from toco_py.targets.tflite.workarounds.micro.int64 import without_int64
+from toco_py.targets.tflite.workarounds.micro.interface import without_int64
 from toco_py.targets.tflite.workarounds.non_finite import keep_non_finite
 from toco_py.targets.tflite.workarounds.readable_outputs import separate_outputs
 

@@ -30,8 +30,8 @@ def integer_kernels(options: Options) -> IntegerKernels:
             is_exempt = is_table or issubclass(kind, ON_STORED_VALUES)
             if kind in BY_KIND and type_name not in BY_KIND[kind].types and not is_exempt:
                 return None
-            if kind is linear.MatMul and type_name == "qint16" and options.device == "ETHOS_U":
-                return None  # the NPU multiplies two computed matrices only in int8
+            if options.device == "ETHOS_U" and _vela_lacks(operator, type_name):
+                return None
             return OWN_RULES.get(kind) or of_litert(operator)
 
         return rule
@@ -53,6 +53,13 @@ def integer_kernels(options: Options) -> IntegerKernels:
         time=time,
         conversion_time=CONVERSION_NANOSECONDS,
     )
+
+
+def _vela_lacks(operator: Operator, type_name: str) -> bool:
+    """The NPU multiplies two computed matrices only in int8, and Vela fails on a computed filter."""
+    op = core_op(operator)
+    is_product = isinstance(op, linear.MatMul) or (isinstance(op, linear.Layer) and not operator.inputs[1].constant)
+    return is_product and (type_name == "qint16" or isinstance(op, linear.Convolution))
 
 
 def time(operator: Operator, scheme: Scheme, sizes: Sizes) -> float:

@@ -19,7 +19,7 @@ QUANTIZED = frozenset(
     SQUARED_DIFFERENCE STRIDED_SLICE SUB SUM TANH TRANSPOSE TRANSPOSE_CONV
     UNIDIRECTIONAL_SEQUENCE_LSTM""".split()  # noqa: SIM905
 )
-WITHOUT_SCALES = frozenset(["MIRROR_PAD", "PAD", "PADV2", "TRANSPOSE"])  # these move plain integers too
+WITH_INT32 = frozenset(["ADD", "MUL", "RESHAPE", "SUB"])
 
 
 def _refusal(operator: Builtin, dequantized: set[Array]) -> str:
@@ -29,8 +29,10 @@ def _refusal(operator: Builtin, dequantized: set[Array]) -> str:
     x, y = operator.operands[2 if code == "TRANSPOSE_CONV" else int(code == "SPLIT")], operator.outputs[0]
     if dtypes.float32 in (x.dtype, y.dtype):
         return "it computes in float"
-    if x.dtype.itemsize > 2 or not (x.quantization or code in WITHOUT_SCALES):
+    if x.dtype.kind not in "iu" or (x.dtype.itemsize > 2 and not (x.dtype == dtypes.int32 and code in WITH_INT32)):
         return f"the NPU does not compute this in {dtypes.name(x.dtype)}"
+    if any(each.rank == 0 and not each.constant for each in (*operator.operands, y)):
+        return "it reads or makes a scalar"
     if code in ("SLICE", "PAD", "PADV2") and not all(each.constant for each in operator.operands[1:]):
         return "its bounds are not constant"
     if code.endswith(("CONV", "CONV_2D", "POOL_2D")):

@@ -21,6 +21,22 @@ lowerings = Rules()
 lowerings(elementwise.Add, elementwise.Sub)(fold_shift_into_bias)
 
 
+@lowerings(elementwise.Elementwise)
+def compute_on_vectors(b: Builder, op: Op, *inputs: Array) -> Array | None:
+    """Vela leaves whatever has a computed scalar to the CPU. The reshapes cancel between neighbours."""
+    scalars = [x for x in inputs if is_static_real(x) and x.rank == 0]
+    if not scalars or not (y := Array(*op.output_types(*inputs)[0])).is_static:
+        return None
+    return b.reshape(b.emit(op, *(b.reshape(x, [1]) if x in scalars else x for x in inputs)), y.static_shape)
+
+
+@lowerings(reductions.Reduce)
+def reduce_to_vector(b: Builder, op: reductions.Reduce, x: Array) -> Array | None:
+    if not is_static_real(x) or op.infer(x)[1] != ():
+        return None
+    return b.reshape(b.emit(op.replace(keep_dims=True), x), [])
+
+
 @lowerings(elementwise.Add, elementwise.Mul, commutative=True)
 @lowerings(elementwise.Sub)
 def as_depthwise_convolution(b: Builder, op: Op, x: Array, c: Array) -> Array | None:
@@ -74,10 +90,14 @@ def log_softmax_from_largest(b: Builder, op: activations.LogSoftmax, x: Array) -
 
 @lowerings(reductions.ArgReduce)
 def search_last_axis_for_maximum(b: Builder, op: reductions.ArgReduce, x: Array) -> Array | None:
-    if not is_static_real(x) or (isinstance(op, reductions.ArgMax) and op.axis == x.rank - 1):
+    """Vela fails on a batch of images."""
+    has_batch = x.rank > 3 and x.shape[:-3] != (1,)
+    is_plain = isinstance(op, reductions.ArgMax) and op.axis == x.rank - 1 > 0 and not has_batch
+    if not is_static_real(x) or is_plain:
         return None
     rows = b.move_axis(x * -1 if isinstance(op, reductions.ArgMin) else x, op.axis, -1)
-    return b.emit(reductions.ArgMax(x.rank - 1, op.dtype), rows)
+    found = b.emit(reductions.ArgMax(2, op.dtype), b.reshape(rows, [-1, *(1, *rows.static_shape)[-2:]]))
+    return b.reshape(found, rows.static_shape[:-1])
 
 
 @lowerings(reductions.Mean, reductions.Sum)

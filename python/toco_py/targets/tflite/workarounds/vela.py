@@ -1,0 +1,33 @@
+"""Vela gives up on a whole model for some operators that it could have left to the CPU."""
+
+from __future__ import annotations
+
+from toco_py.errors import ConversionError
+from toco_py.ir import dtypes
+from toco_py.targets.tflite.builtin import Builtin
+from toco_py.targets.tflite.subgraph import Subgraph
+from toco_py.targets.tflite.views import like
+
+
+def keep_vela_going(subgraph: Subgraph) -> Subgraph:
+    w = subgraph.emptied()
+    for operator in w.following(subgraph):
+        _check_control_flow(operator)
+        if operator.code == "RESHAPE" and operator.outputs[0].rank == 0:  # its shape would be an empty constant
+            w.append(Builtin("RESHAPE", operator.inputs[:1], "ReshapeOptions"), operator.outputs)
+        elif operator.code == "ARG_MAX" and (x := operator.operands[0]).dtype == dtypes.float32:
+            operands = [w.add(Builtin("NEG", [x]), like(x, x.shape)), operator.inputs[1]]
+            w.append(Builtin("ARG_MIN", operands, "ArgMinOptions", **operator.options), operator.outputs)
+        else:
+            w.keep(operator)
+    return w
+
+
+def _check_control_flow(operator: Builtin) -> None:
+    arrays = (*operator.operands, *operator.outputs) if operator.code in ("IF", "WHILE") else ()
+    if any(x.dtype == dtypes.bool_ and x.rank for x in arrays):
+        raise ConversionError(
+            f"node {operator.source!r} passes a tensor of bools through a loop or a conditional, which Vela cannot"
+            " compile. Cut the graph with --output_arrays, or use --device MICRO.",
+            [operator.source],
+        )
