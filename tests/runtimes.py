@@ -1,5 +1,6 @@
 """Runs written files in LiteRT and OpenVINO, in a child process: their kernels abort on some bad models."""
 
+import csv
 import os
 import pickle
 import re
@@ -127,6 +128,27 @@ def _micro_arena(runtime, path, feeds, arena_size):
         yield int(re.search(r"total (\d+) bytes", printed.read())[1])
 
 
+def _micro(runtime, path, feeds, signature):
+    return list(_micro_arena(runtime, path, feeds, 1 << 24))[:-1]
+
+
+def _vela(runtime, path, feeds, signature):
+    """The cycles that Vela expects of an Ethos-U55, and then the operators that it leaves on the CPU."""
+    from ethosu.vela import vela
+    from tflite_micro.python.tflite_micro import runtime as micro
+
+    folder = Path(path).parent
+    assert not vela.main([path, "--accelerator-config", "ethos-u55-128", "--output-dir", str(folder)])
+    with next(folder.glob("*_summary_*.csv")).open() as summary:
+        yield float(next(csv.DictReader(summary))["cycles_total"])
+    model = micro.convert_bytearray_to_object(next(folder.glob("*_vela.tflite")).read_bytes())
+    names = {number: name for name, number in vars(micro.schema_fb.BuiltinOperator).items()}
+    for operator in model.subgraphs[0].operators:
+        name = names[micro.get_builtin_code_from_operator_code(model.operatorCodes[operator.opcodeIndex])]
+        if name != "CUSTOM":
+            yield name
+
+
 def _openvino(runtime, path, feeds, signature):
     import openvino
 
@@ -145,6 +167,7 @@ def _serve():
         request = pickle.load(sys.stdin.buffer)
         try:
             runners = {"openvino": _openvino, "micro_arena": _micro_arena, "gpu": _gpu, "xnnpack_plan": _xnnpack_plan}
+            runners |= {"micro": _micro, "vela": _vela}
             result = list(runners.get(request[0], _litert)(*request))
         except Exception:
             result = traceback.format_exc(limit=0)

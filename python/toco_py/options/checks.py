@@ -146,6 +146,8 @@ def _microcontroller_problems(o: Options) -> Iterator[str]:
         yield f"--post_training_quantize gives integer weights float activations, which {device} cannot run. {integers}"
     if o.inference_type == "UINT8":
         yield f"{device} has no uint8 kernels. Use --inference_type INT8; --inference_input_type may still be UINT8."
+    if o.weight_bits == 4:
+        yield f"{device} takes only 8-bit weights. Leave --weight_bits out."
     if o.inference_type == "FLOAT" and o.device == "ETHOS_U":
         yield f"the Ethos-U computes only in integers. {integers}"
     if o.min_runtime:

@@ -144,7 +144,8 @@ def _as_array(name: str, x: Array, given: UserValue) -> np.ndarray:
         raise _SampleMismatch(f"the data for the input {name!r} is not a rectangular array") from None
     # Integer pixels for a float input have usually missed their preprocessing. Python's own 1 may stand for 1.0.
     literal = not hasattr(given, "dtype") and _kind(value.dtype) == "i" and dtypes.is_float(x.dtype)
-    if (_kind(value.dtype) != _kind(x.dtype) and not literal) or value.dtype.names:
+    is_flag = (value.dtype, x.dtype) == (dtypes.bool_, dtypes.int8)  # as an Ethos-U takes it
+    if (_kind(value.dtype) != _kind(x.dtype) and not (literal or is_flag)) or value.dtype.names:
         raise _SampleMismatch(
             f"the input {name!r} is {dtypes.name(x.dtype)}, but the data is {value.dtype.name};"
             " store what the model is fed, after preprocessing"

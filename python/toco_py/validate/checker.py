@@ -23,7 +23,7 @@ from toco_py.validate.dataflow import is_discontinuous
 from toco_py.validate.detections import with_unused_rows_of
 from toco_py.validate.first_divergence import Locator
 from toco_py.validate.metrics import Leeway, by_peak, difference, in_same_order, is_real, peak
-from toco_py.validate.model_runner import ModelRunner
+from toco_py.validate.model_runner import NARROWED, ModelRunner
 from toco_py.validate.reference import Reference
 from toco_py.validate.results import OutputCheck, Validation
 from toco_py.validate.rounding import Rounding
@@ -112,6 +112,8 @@ class Checker:
         if results and self.stages.options.task:  # which has its own types and ranks for the same values
             pairs = [zip(got, want) for got, want in zip(results, self.reference.results)]
             return [[np.asarray(got, want.dtype).reshape(want.shape) for got, want in each] for each in pairs]
+        if results and self.stages.options.device in ("MICRO", "ETHOS_U"):
+            return [list(map(_widened, got, want)) for got, want in zip(results, self.reference.results)]
         return results
 
     def _run(self) -> list[Values] | None:
@@ -227,6 +229,10 @@ class Checker:
     def note(self, text: str) -> None:
         if text not in self.validation.notes:
             self.validation.notes.append(text)
+
+
+def _widened(got: np.ndarray, want: np.ndarray) -> np.ndarray:
+    return got.astype(want.dtype) if (want.dtype, got.dtype) in NARROWED else got
 
 
 def _same_type(got: np.ndarray, want: np.ndarray) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from toco_py.errors import ConversionError
 from toco_py.interpreter import Interpreter
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Model
 from toco_py.support import atomic_write
 from toco_py.targets.target import Call, ModelFile, SignatureNames, Target
@@ -19,6 +20,7 @@ from toco_py.validate.tensorflow_child import Values
 from toco_py.validate.time_limit import TimedInterpreter, call_in_child
 
 Trace = dict[Array, np.ndarray]  # in order of execution; in a loop, the value of the first trip
+NARROWED = {(dtypes.int64, dtypes.int32), (dtypes.bool_, dtypes.int8)}  # TensorFlow's type, and a microcontroller's
 
 
 class ModelRunner:
@@ -82,6 +84,8 @@ class ModelRunner:
         ]
 
     def _to_stored(self, x: Array, value: np.ndarray) -> np.ndarray:
+        if (value.dtype, x.dtype) in NARROWED:
+            value = value.astype(x.dtype)
         return stored_value(x, np.moveaxis(value, -1, 1).copy() if x in self.channels_first else value)
 
     def _from_stored(self, x: Array, value: np.ndarray) -> np.ndarray:

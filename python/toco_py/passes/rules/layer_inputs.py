@@ -66,12 +66,12 @@ def fold_input_shift(b: Builder, op: Conv | Dense, y: Array, weights: Array, bia
     if found is None:
         return None
     x, shift = found
+    inner = _scaled(x) if x.other_readers <= 1 else None
+    scaled = weights * _for_weights(op, inner[1], weights) if inner else weights
     if isinstance(op, Dense) or windows.is_valid(op.padding) or (op.padding == windows.SAME and _is_point(weights)):
-        return b.emit(op, x, weights, bias + b.sum(weights * _for_weights(op, shift, weights), range(weights.rank - 1)))
-    if x.other_readers > 1 or (inner := _scaled(x)) is None:
-        return None
-    source, scale = inner
-    return b.emit(op, source + shift / scale, weights * _for_weights(op, scale, weights), bias)
+        offsets = b.sum(weights * _for_weights(op, shift, weights), range(weights.rank - 1))
+        return b.emit(op, inner[0] if inner else x, scaled, bias + offsets)
+    return b.emit(op, inner[0] + shift / inner[1], scaled, bias) if inner else None
 
 
 def _is_point(weights: Array) -> bool:

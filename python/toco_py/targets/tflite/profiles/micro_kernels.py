@@ -119,7 +119,6 @@ KERNELS = {
     "SLICE": MicroKernel(slicing.Slice, MOVABLE, 4),
     "SOFTMAX": MicroKernel(activations.Softmax, REAL, 4),
     "SPACE_TO_DEPTH": MicroKernel(blocks.SpaceToDepth, FLOAT_8),
-    "SPLIT": MicroKernel(None, MOVABLE),
     "SQRT": MicroKernel(elementwise.Sqrt, FLOAT),
     "SQUARE": MicroKernel(elementwise.Square, FLOAT),
     "SQUARED_DIFFERENCE": MicroKernel(elementwise.SquaredDifference, FLOAT_8 | {"int32"}, 4),
@@ -145,7 +144,7 @@ OTHER_KINDS: list[type[Op]] = [
     quantization.FakeQuant,
     quantization.Requantize,
 ]
-DATA_OPERAND = {"SELECT_V2": 1, "SPLIT": 1, "TRANSPOSE_CONV": 2}
+DATA_OPERAND = {"SELECT_V2": 1, "TRANSPOSE_CONV": 2}
 
 
 def op_kernels() -> dict[type[Op], Kernel]:

@@ -15,7 +15,7 @@ SAME = 0
 QUANTIZED = frozenset(
     """ABS ADD ARG_MAX AVERAGE_POOL_2D BATCH_MATMUL CONCATENATION CONV_2D DEPTHWISE_CONV_2D ELU FULLY_CONNECTED
     HARD_SWISH LEAKY_RELU LOGISTIC MAXIMUM MAX_POOL_2D MEAN MINIMUM MIRROR_PAD MUL PACK PAD PADV2 PRELU QUANTIZE
-    REDUCE_MAX REDUCE_MIN RELU RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR RSQRT SLICE SOFTMAX SPLIT
+    REDUCE_MAX REDUCE_MIN RELU RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR RSQRT SLICE SOFTMAX
     SQUARED_DIFFERENCE STRIDED_SLICE SUB SUM TANH TRANSPOSE TRANSPOSE_CONV
     UNIDIRECTIONAL_SEQUENCE_LSTM""".split()  # noqa: SIM905
 )
@@ -26,7 +26,7 @@ def _refusal(operator: Builtin, dequantized: set[Array]) -> str:
     code = operator.code
     if code not in QUANTIZED:
         return "the NPU has no such operator"
-    x, y = operator.operands[2 if code == "TRANSPOSE_CONV" else int(code == "SPLIT")], operator.outputs[0]
+    x, y = operator.operands[2 if code == "TRANSPOSE_CONV" else 0], operator.outputs[0]
     if dtypes.float32 in (x.dtype, y.dtype):
         return "it computes in float"
     if x.dtype.kind not in "iu" or (x.dtype.itemsize > 2 and not (x.dtype == dtypes.int32 and code in WITH_INT32)):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from toco_py.ir.model import Array
@@ -109,3 +111,15 @@ def add_channels_by_product(b: Builder, op: reductions.Reduce, x: Array) -> Arra
     partial = b.reduce(type(op), x, others, keep_dims=True)
     total = along_axis(b, partial, x.rank - 1, np.full((size, 1), 1 / size if isinstance(op, reductions.Mean) else 1))
     return b.reshape(total, Array(*op.infer(x)).static_shape)
+
+
+@lowerings(reductions.Mean)
+def average_one_axis_at_a_time(b: Builder, op: reductions.Mean, x: Array) -> Array | None:
+    """Vela takes no batch, so the axes before each one become the height."""
+    if not is_static_real(x) or math.prod(x.static_shape[:-3]) == 1:
+        return None
+    sizes, y = list(x.static_shape), x
+    for axis in op.axes:
+        y = b.mean(b.reshape(y, [math.prod(sizes[:axis]), sizes[axis], -1]), [1], keep_dims=True)
+        sizes[axis] = 1
+    return b.reshape(y, Array(*op.infer(x)).static_shape)
