@@ -54,6 +54,7 @@ FUNCTIONS = {
     "mish": lambda x, y: x * tf.tanh(tf.nn.softplus(x)),
     "selu": lambda x, y: tf.nn.selu(x),
     "sinh": lambda x, y: tf.sinh(x / 2),
+    "clip": lambda x, y: tf.clip_by_value(x, -1, 1),
     "power": lambda x, y: positive(x) ** 1.5,
     "select": lambda x, y: tf.where(x * 300 > y * 300, x, y),
     "select by a constant": lambda x, y: tf.where(x >= 0.25, x - 0.25, 0.0 * y),
@@ -95,6 +96,19 @@ def test_whole_numbers_compare_exactly(compare, kind):
     counts = np.arange(-3, 9, dtype=np.int32)
     case = Case(lambda n: [compare(tf.cast(n, tf.float32), limit) for limit in (3.0, 2.5, -1e6)], counts)
     np.testing.assert_array_equal(run(convert(case, kind, [[counts]]), "plain", [[counts]])[0], case.expected([counts]))
+
+
+@pytest.mark.parametrize("function", [tf.math.log, tf.math.rsqrt, tf.math.reciprocal])
+def test_16_bits_resolve_small_arguments(function):
+    values = np.geomspace(0.002, 1, 200, dtype=np.float32)
+    case = Case(function, values)
+    assert accuracy(case, convert(case, "INT16", [[values]]), [[values]]) > 40
+
+
+def test_it_validates_and_reports(tmp_path):
+    result = convert(Case(lambda x, y: tf.nn.softplus(loop(x, y)) / positive(y), *SAMPLES[0]))
+    assert result.validate().passed
+    assert "Tabulated" in str(result.report)
 
 
 def test_a_mask_that_calibration_never_saw():

@@ -86,6 +86,8 @@ def integer_kernels(options: Options) -> IntegerKernels:
 
     def int16_rule(operator: Operator) -> Rule:
         found = None if type(core_op(operator)) in WITHOUT_INT16 else int8_rule(operator)
+        if operator.op == activations.Clamp(-1.0, 1.0):  # unless it is fused
+            return None
         if isinstance(operator.op, state.ReadVariable | state.AssignVariable) and options.inference_type != "INT16":
             return None  # all signatures must agree on its type
         return INT16_FRACTION if isinstance(found, QuantParams) else found
@@ -107,6 +109,8 @@ def integer_kernels(options: Options) -> IntegerKernels:
         first = FIRST_WITH_PER_CHANNEL_HYBRID_DENSE if has_float_data else FIRST_WITH_PER_CHANNEL_DENSE
         return not options.per_tensor and not (is_older(options, first) and isinstance(core_op(layer), linear.Dense))
 
+    # Where they were asked for, a release that lacks them is an error instead.
+    has_int4 = options.weight_bits == 4 or not is_older(options, first_runtime("EMBEDDING_LOOKUP", 4))
     fallbacks = {Scheme.DYNAMIC, Scheme.WEIGHTS, Scheme.FLOAT16, Scheme.FLOAT}
     if options.inference_type == "INT8" and not is_older(options, first_runtime("RSQRT", 3)):
         fallbacks.add(Scheme.INT16)

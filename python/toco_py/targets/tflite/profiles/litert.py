@@ -66,7 +66,7 @@ def profile(options: Options, tuning: Rules = TUNING) -> TFLiteProfile:
         ],
         legal=Profile("TFLite", kernels, lowerings),
         late_passes=[
-            *[compute_on_stored_values] * options.integer_only,
+            *[functools.partial(compute_on_stored_values, is_cpu=True)] * options.integer_only,
             functools.partial(edit, rules=Rules(float_range.guards, kernel_limits.late)),
             check_image_sizes,
         ],

@@ -9,6 +9,7 @@ from toco_py.ir.model import Model
 from toco_py.options import Options
 from toco_py.passes.editor import edit
 from toco_py.passes.profile import Profile
+from toco_py.passes.rewriter import Rules
 from toco_py.targets.target import Runtime
 from toco_py.targets.tflite.accelerator import Accelerator
 from toco_py.targets.tflite.subgraph import FilePass, Subgraph
@@ -27,11 +28,11 @@ def litert_integer_kernels(options: Options) -> IntegerKernels:
     return integer_kernels(options)
 
 
-def compute_on_stored_values(model: Model) -> Model:
+def compute_on_stored_values(model: Model, is_cpu: bool = False) -> Model:
     """A late pass for models without float, which is imported only when it is needed."""
-    from toco_py.targets.tflite.workarounds.stored_values import on_stored_values
+    from toco_py.targets.tflite.workarounds.stored_values import instead_of_interpolation, on_stored_values
 
-    return edit(model, on_stored_values)
+    return edit(model, Rules(on_stored_values, *[instead_of_interpolation] * is_cpu))
 
 
 class TFLiteProfile(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from toco_py.ir.dtypes import DType, int16, int32
 from toco_py.ir.model import Array, Quantization
 from toco_py.ir.op import Op
-from toco_py.ops.elementwise import Add, Cast, Comparison, Div, Equal, Maximum, Mul
+from toco_py.ops.elementwise import Add, Cast, Comparison, Div, Equal, Log, Maximum, Minimum, Mul, Rsqrt
 from toco_py.ops.indexing import Gather, ScatterNd
 from toco_py.ops.quantization import Requantize, Tabulated
 from toco_py.ops.reductions import Cumsum
@@ -18,10 +18,12 @@ from toco_py.ops.segments import SegmentSum
 from toco_py.passes.editor import RuleEditor, constant
 from toco_py.passes.rewriter import Rules
 
-INT16_TABLE_STEP = 8  # this many neighbouring values share an entry, which makes a table 16 kB
+# Beyond about the margin, this many neighbouring 16-bit values share an entry, which makes a table 20 kB.
+COARSE_STEP, FINE_MARGIN = 8, 896
 FRACTION = 1 << 15  # the most by which a 16-bit value can be multiplied
 
 on_stored_values = Rules()
+instead_of_interpolation = Rules()  # for a CPU: an accelerator runs only the kernels
 
 
 def _params(x: Array) -> tuple[float, int]:
@@ -29,8 +31,8 @@ def _params(x: Array) -> tuple[float, int]:
     return x.quantization.scale.item(), x.quantization.zero_point.item()
 
 
-def _levels(dtype: DType, step: int = 1) -> np.ndarray:
-    return np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + step, step)
+def _levels(dtype: DType) -> np.ndarray:
+    return np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
 
 
 def _affine(e: RuleEditor, x: Array, offset: int = 0, factor: int = 1) -> Array:
@@ -55,16 +57,31 @@ def _result(e: RuleEditor, scale: float, op: Op, *operands: Array) -> Array:
 
 
 @on_stored_values(Tabulated)
-def look_up(e: RuleEditor, op: Tabulated, x: Array) -> Array:
-    (y,), step = e.outputs, INT16_TABLE_STEP if x.dtype == int16 else 1
+def look_up(e: RuleEditor, op: Op, x: Array) -> Array:
+    """Functions are steepest near zero, so only there does each 16-bit value have an entry of its own."""
+    (y,), levels = e.outputs, _levels(x.dtype)
     assert x.quantization is not None and y.quantization is not None
-    levels = _levels(x.dtype, step)
+    if x.dtype == int16:
+        stored, first = _affine(e, x), int(levels[0]) // COARSE_STEP - FINE_MARGIN
+        coarse = e.emit(Div(), stored, constant(COARSE_STEP))
+        above, below = (e.emit(Add(), coarse, constant(margin)) for margin in (FINE_MARGIN, -FINE_MARGIN))
+        indices = e.emit(Add(), e.emit(Maximum(), e.emit(Minimum(), stored, above), below), constant(-first))
+        quotients = np.trunc(levels / COARSE_STEP).astype(int)
+        places = levels.clip(quotients - FINE_MARGIN, quotients + FINE_MARGIN) - first
+        levels = np.bincount(places, levels) / np.bincount(places)
+    else:
+        indices = _affine(e, x, -levels[0])
     with np.errstate(all="ignore"):
-        values = y.quantization.stored(np.nan_to_num(op.evaluate(x.quantization.real(levels))), y.dtype)
+        values = y.quantization.stored(np.nan_to_num(np.asarray(op.evaluate(x.quantization.real(levels)))), y.dtype)
     table = constant(values, y.dtype)
     table.quantization = y.quantization
-    indices = _affine(e, x, step // 2 - levels[0])
-    return e.emit(Gather(0), table, e.emit(Div(), indices, constant(step)) if step > 1 else indices, like=y)
+    return e.emit(Gather(0), table, indices, like=y)
+
+
+@instead_of_interpolation(Log, Rsqrt)
+def look_up_steep_function(e: RuleEditor, op: Op, x: Array) -> Array | None:
+    """The 16-bit kernels interpolate between every 128th value, which is far off for small ones."""
+    return look_up(e, op, x) if x.dtype == int16 and x.quantization else None
 
 
 @on_stored_values(Comparison)
