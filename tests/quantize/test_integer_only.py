@@ -105,7 +105,12 @@ def test_16_bits_resolve_small_arguments(function):
     assert accuracy(case, convert(case, "INT16", [[values]]), [[values]]) > 40
 
 
-def test_it_validates_and_reports(tmp_path):
+def test_uint8_divides_too():
+    case = Case(FUNCTIONS["div"], *SAMPLES[0])
+    assert accuracy(case, convert(case, "UINT8")) > 25
+
+
+def test_it_validates_and_reports():
     result = convert(Case(lambda x, y: tf.nn.softplus(loop(x, y)) / positive(y), *SAMPLES[0]))
     assert result.validate().passed
     assert "Tabulated" in str(result.report)

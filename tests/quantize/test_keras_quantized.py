@@ -48,6 +48,21 @@ def test_weights_stay_integers(mode, block_size, tmp_path):
     assert not left_in_float(integer.model) and decibels(integer, model) > 25
 
 
+@pytest.mark.parametrize("options", [{"quantize_to_float16": True}, {"min_runtime": "2.14"}], ids=str)
+def test_other_options_apply_beside_them(options):
+    levels, steps = ints(64, 128, low=-7, high=8, dtype=np.int8), np.abs(floats(128)) + 0.1
+    case = Case(lambda x: x @ (tf.cast(levels, tf.float32) * steps) + floats(128), floats(3, 64))
+    assert len(case.check(tolerance=0.02, **options).to_bytes()) < 1.4 * levels.size
+
+
+def test_a_large_layer_of_int4(tmp_path):
+    model = keras.Sequential([keras.Input((1100,)), keras.layers.Dense(1024)])
+    model.quantize("int4")
+    model.export(tmp_path, verbose=False)
+    result = toco_py.convert(tmp_path)
+    assert len(result.to_bytes()) < 1.2 * weight_bytes(model) and decibels(result, model, floats(2, 1100)) > 38
+
+
 def test_a_reversible_embedding_is_stored_once(tmp_path):
     ids, layer = keras.Input((None,), dtype="int32"), keras.layers.ReversibleEmbedding(1000, 128)
     model = keras.Model(ids, layer(keras.ops.tanh(layer(ids)), reverse=True))

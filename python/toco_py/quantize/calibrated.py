@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from toco_py.analysis.liveness import pruned
-from toco_py.errors import ConversionError, listed
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Graph, Model, Operator, Signature
 from toco_py.ops.activations import core_op
@@ -99,7 +98,7 @@ class CalibratedGraph:
         result = builder.build(self.graph, self.output_count)
         tensors.check_complete()
         if self.settings.options.integer_only:
-            _check_no_float(pruned(result, range(self.output_count)), self.settings)
+            regions.check_no_float(pruned(result, range(self.output_count)), self.settings)
         return result
 
     def round_to_int8(self, layer: Operator) -> None:
@@ -193,7 +192,7 @@ class CalibratedGraph:
         inner = [x for o in self._all_candidates() for graph in o.op.subgraphs for x in graph.inputs]
         arrays = [x for x in (*read, *inner) if regions.is_real(x) and not x.constant]
         self.statistics, self.sizes = calibration.collect(samples, self.graph, arrays, moments)
-        _check_all_ran([o for held in self._inner.values() for o in held], self.statistics)
+        state.check_all_ran([o for held in self._inner.values() for o in held], self.statistics)
         shared: dict[Array, Array] = {}
         for layer in samples.progress(layers, "rounding weights", " layers"):
             weights, bias = layer.inputs[1:3]
@@ -245,25 +244,3 @@ class CalibratedGraph:
         if self.settings.dtype == dtypes.int16:
             exact = dict.fromkeys(exact, scales.INT16_WHOLE_NUMBERS)
         self.given = presets.tensors | exact | self.given
-
-
-def _check_all_ran(operators: Collection[Operator], statistics: Mapping[Array, Statistics]) -> None:
-    if nodes := sorted({o.source for o in operators for y in o.outputs if y in statistics and not statistics[y].seen}):
-        raise ConversionError(
-            f"no calibration sample runs {listed(nodes)}, so there is no range to quantise by. Add samples that take"
-            " every branch, or add TFLITE_BUILTINS to --target_ops to leave conditionals and loops in float.",
-            nodes,
-        )
-
-
-def _check_no_float(graph: Graph, settings: Settings) -> None:
-    ends = [dtype == dtypes.float32 for dtype in (settings.input_type, settings.output_type)]
-    allowed = regions.converting_whole_numbers(graph, *ends)
-    if floats := [o for o in regions.left_in_float([Signature("", graph, [], [])]) if o not in allowed]:
-        named = {type(core_op(operator)).__name__: operator.source for operator in reversed(floats)}
-        shown = ", ".join(f"{op} (node {node!r})" for op, node in named.items())
-        raise ConversionError(
-            f"these have no integer kernel, or hold values that 8 bits would ruin: {shown}."
-            " Add TFLITE_BUILTINS to --target_ops to leave them in float.",
-            [operator.source for operator in floats],
-        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from toco_py.quantize import scales
 
 TOLERANCE = 2e-3  # in steps
 BLOCK_TOLERANCE = 0.08  # weights that were widened in bfloat16 are off by this much
+PROBED_CHANNELS = 8  # these are tried first, which rules most grids out at no cost
+CACHED_ELEMENTS = 1 << 16
 BLOCK_SIZES = (256, 128, 64, 32, 16)
 
 
@@ -25,31 +28,38 @@ class Blocks(NamedTuple):
 
 def _errors(weights: np.ndarray, quantization: Quantization) -> np.ndarray:
     """The largest for each scale, in steps."""
-    errors = abs(quantization.real(quantization.stored(weights, dtypes.int8)) - weights)
+    across = int(quantization.axis == 0 and weights.ndim > 1)
     axes = tuple(axis for axis in range(weights.ndim) if axis != quantization.axis)
-    return np.asarray(errors.max(axes) / quantization.scale)
+    count = min(weights.size // CACHED_ELEMENTS + 1, weights.shape[across]) if across != quantization.axis else 1
+    with np.errstate(all="ignore"):
+        parts = np.array_split(weights, count, across)
+        errors = [abs(quantization.real(quantization.stored(part, dtypes.int8)) - part).max(axes) for part in parts]
+        return np.asarray(np.max(errors, 0) / quantization.scale)
+
+
+def _symmetric(weights: np.ndarray, axis: int | None, bits: int) -> Quantization | None:
+    found = scales.symmetric(weights, axis, True, 2 ** (bits - 1) - 1)._replace(bits=bits)
+    fits = _errors(weights, found) <= TOLERANCE
+    if bits == 4 and not fits.all():  # the largest of some channels may be -8
+        found = found._replace(scale=np.where(fits, found.scale, scales.symmetric(weights, axis, True, 8).scale))
+        fits = _errors(weights, found) <= TOLERANCE
+    return found if fits.all() else None
 
 
 def symmetric_grid(weights: np.ndarray, channel_axis: int | None, allows_int4: bool) -> Quantization | None:
     """With as few bits and as few scales as hold the weights exactly."""
-    if not np.isfinite(weights).all():
+    if not np.isfinite([weights.min(), weights.max()]).all():
         return None
-    for bits in (4, 8) if allows_int4 else (8,):
-        for axis in dict.fromkeys([None, channel_axis]):
-            found = scales.symmetric(weights, axis, True, 2 ** (bits - 1) - 1)._replace(bits=bits)
-            is_off = _errors(weights, found) > TOLERANCE
-            if bits == 4 and is_off.any():  # the largest of some channels may be -8
-                found = found._replace(
-                    scale=np.where(is_off, scales.symmetric(weights, axis, True, 8).scale, found.scale)
-                )
-                is_off = _errors(weights, found) > TOLERANCE
-            if not is_off.any():
-                return found
+    probed = weights.ndim - 1 if channel_axis is None else channel_axis
+    probe = weights.take(range(min(PROBED_CHANNELS, weights.shape[probed])), probed)
+    for bits, axis in itertools.product((4, 8) if allows_int4 else (8,), dict.fromkeys([None, channel_axis])):
+        if _symmetric(probe, axis, bits) and (found := _symmetric(weights, axis, bits)):
+            return found
     return None
 
 
 def asymmetric_grid(weights: np.ndarray) -> Quantization | None:
-    if not np.isfinite(weights).all():
+    if not np.isfinite([weights.min(), weights.max()]).all():
         return None
     found = scales.params_of(weights, trained=True).quantization(dtypes.int8)
     return found if _errors(weights, found) <= TOLERANCE else None
@@ -57,30 +67,33 @@ def asymmetric_grid(weights: np.ndarray) -> Quantization | None:
 
 def in_blocks(matrix: np.ndarray, size: int) -> np.ndarray:
     """[blocks, size, columns], filled up with zeros."""
-    return np.pad(matrix, [(0, -len(matrix) % size), (0, 0)]).reshape(-1, size, matrix.shape[1])
+    missing = -len(matrix) % size
+    return (np.pad(matrix, [(0, missing), (0, 0)]) if missing else matrix).reshape(-1, size, matrix.shape[1])
 
 
 def block_grid(matrix: np.ndarray) -> Blocks | None:
     """With the largest blocks that have 16 evenly spaced levels each, as Keras's `quantize("int4")` leaves them."""
-    if not np.isfinite(matrix).all():
+    if not np.isfinite([matrix.min(), matrix.max()]).all():
         return None
     whole = len(matrix) + len(matrix) % 2
     for size in (whole, *(size for size in BLOCK_SIZES if size < len(matrix))):
-        if _fitted(in_blocks(matrix[:, :8], size)) and (found := _fitted(in_blocks(matrix, size))):
+        if _fitted(in_blocks(matrix[:, :PROBED_CHANNELS], size)) and (found := _fitted(in_blocks(matrix, size))):
             return found
     return None
 
 
 def _fitted(blocks: np.ndarray) -> Blocks | None:
-    lines = blocks.swapaxes(1, 2).reshape(-1, blocks.shape[1])
-    lows = lines.min(1, initial=0)
-    spans = np.maximum(lines.max(1, initial=0) - lows, scales.MIN_SCALE)
-    steps, pending = spans.copy(), np.arange(len(lines))
-    for count in range(15, 0, -1):
-        steps[pending] = spans[pending] / count
-        levels = lines[pending] / steps[pending, None]
-        pending = pending[abs(levels - np.rint(levels)).max(1) > BLOCK_TOLERANCE]
-        if not pending.size:
-            offsets = (np.rint(lows / steps) + 8) * steps
-            return Blocks(blocks.shape[1], steps.reshape(len(blocks), -1), offsets.reshape(len(blocks), -1))
-    return None
+    lows = blocks.min(1, initial=0)
+    spans = np.maximum(blocks.max(1, initial=0) - lows, scales.MIN_SCALE)
+    steps = spans.copy()
+    for block, own_spans, own_steps in zip(blocks, spans, steps):
+        pending = np.arange(len(own_spans))
+        for count in range(15, 0, -1):
+            own_steps[pending] = own_spans[pending] / count
+            levels = block[:, pending] / own_steps[pending]
+            pending = pending[abs(levels - np.rint(levels)).max(0) > BLOCK_TOLERANCE]
+            if not pending.size:
+                break
+        else:
+            return None
+    return Blocks(blocks.shape[1], steps, (np.rint(lows / steps) + 8) * steps)

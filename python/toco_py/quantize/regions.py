@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from toco_py.analysis.dataflow import ancestors, downstream, upstream
+from toco_py.errors import ConversionError
 from toco_py.ir import dtypes
-from toco_py.ir.model import Array, Graph, Model, Operator
+from toco_py.ir.model import Array, Graph, Model, Operator, Signature
 from toco_py.ops.activations import core_op
 from toco_py.ops.elementwise import Add, Cast, Comparison, Log, Sub
 from toco_py.ops.indexing import Gather, GatherNd
@@ -18,6 +19,7 @@ from toco_py.options import Options
 from toco_py.quantize.calibration import Statistics
 from toco_py.quantize.kernels import IntegerKernels
 from toco_py.quantize.scales import QuantParams
+from toco_py.quantize.settings import Settings
 from toco_py.quantize.weights import Weights
 
 MASK_MAGNITUDE = 1e4  # a constant this large stands for infinity, and would swallow every other value
@@ -157,3 +159,16 @@ def converting_whole_numbers(graph: Graph, has_float_inputs: bool, has_float_out
     readers = [o for o in readers if all(x.constant or x in given for x in o.inputs)]
     casts = [cast for y in graph.outputs if has_float_outputs and is_real(y) and (cast := y.made_by(Cast))]
     return {*casts, *readers, *ancestors([x for o in readers for x in o.inputs], given.__contains__)}
+
+
+def check_no_float(graph: Graph, settings: Settings) -> None:
+    ends = [dtype == dtypes.float32 for dtype in (settings.input_type, settings.output_type)]
+    allowed = converting_whole_numbers(graph, *ends)
+    if floats := [o for o in left_in_float([Signature("", graph, [], [])]) if o not in allowed]:
+        named = {type(core_op(operator)).__name__: operator.source for operator in reversed(floats)}
+        shown = ", ".join(f"{op} (node {node!r})" for op, node in named.items())
+        raise ConversionError(
+            f"these have no integer kernel, or hold values that 8 bits would ruin: {shown}."
+            " Add TFLITE_BUILTINS to --target_ops to leave them in float.",
+            [operator.source for operator in floats],
+        )

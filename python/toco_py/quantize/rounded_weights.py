@@ -114,10 +114,10 @@ def _in_blocks(e: storage.Shrink, layer: Operator, blocks: grids.Blocks) -> Arra
     sums = e.emit(Sum((2,), False), e.emit(Reshape(), rows, constant([-1, count, size])))
     total = e.emit(Dense(), sums, constant(blocks.offsets, weights.dtype), bias)
     no_bias = constant(np.zeros(columns), bias.dtype)
-    levels = grids.in_blocks(weights.value, size) - blocks.offsets[:, None]
-    for at, (matrix, steps) in enumerate(zip(levels, blocks.steps)):
+    matrices = grids.in_blocks(weights.value, size)
+    for at, (matrix, steps, offsets) in enumerate(zip(matrices, blocks.steps, blocks.offsets)):
         quantization = Quantization(steps, np.zeros(columns, int), 1, 4)
-        stored = constant(quantization.stored(matrix, dtypes.int8), dtypes.int8)
+        stored = constant(quantization.stored(matrix - offsets, dtypes.int8), dtypes.int8)
         stored.quantization = quantization
         data = e.emit(Slice(), rows, constant([0, at * size]), constant([-1, size])) if count > 1 else rows
         add = Activated(Add(), layer.op.clamp) if isinstance(layer.op, Activated) and at == count - 1 else Add()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from toco_py.analysis.dataflow import upstream
+from toco_py.errors import ConversionError, listed
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array, Model, Operator
@@ -89,3 +90,12 @@ def stored_variables(model: Model, samples: Samples, dtype: DType) -> dict[Varia
             initial = scales.stored(variable.initial, dtype, params.quantization(dtype))
             result[variable] = StoredVariable(Variable(variable.name, initial, variable.shape), params)
     return result
+
+
+def check_all_ran(operators: Collection[Operator], statistics: Mapping[Array, Statistics]) -> None:
+    if nodes := sorted({o.source for o in operators for y in o.outputs if y in statistics and not statistics[y].seen}):
+        raise ConversionError(
+            f"no calibration sample runs {listed(nodes)}, so there is no range to quantise by. Add samples that take"
+            " every branch, or add TFLITE_BUILTINS to --target_ops to leave conditionals and loops in float.",
+            nodes,
+        )

@@ -117,6 +117,8 @@ def store_as_float16(model: Model) -> Model:
     def shrinker(operator: Operator, at: int) -> tuple[Array, bool] | None:
         if not is_candidate(operator, at, MIN_FLOAT16_ELEMENTS) or operator.inputs[at].splat == 0:
             return None
+        if any(x.quantization or x.made_by(Requantize) for x in operator.inputs[1:]):
+            return None  # XNNPACK fails on a float16 bias beside integer weights
         x = None if operator.source in kept else stored(operator.inputs[at])
         return (x, False) if x else None
 

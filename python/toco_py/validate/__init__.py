@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from toco_py.frontend.tensorflow.interface.operator_counts import every_operator
 from toco_py.ir import dtypes
+from toco_py.ir.model import RoundedWeights
 from toco_py.ops.elementwise import OptionalRounding
 from toco_py.options.values import SampleData
 from toco_py.stages import Stages
@@ -60,6 +61,7 @@ def _tolerance(stages: Stages) -> float:
     rounded = {operator.op.dtype for operator in operators if isinstance(operator.op, OptionalRounding)}
     types = {dtypes.name(dtype) for dtype in rounded | {y.dtype for operator in operators for y in operator.outputs}}
     coarse = [share for start, share in COARSE_OPERATORS.items() if any(op.startswith(start) for op in ops)]
-    if any(x.quantization for each in stages.model for operator in each.graph.walk() for x in operator.inputs):
+    operands = (x for each in stages.model if each.rounded_weights for o in each.graph.walk() for x in o.inputs)
+    if any(x.quantization for x in operands) or RoundedWeights.WITH_DATA in {s.rounded_weights for s in stages.model}:
         coarse.append(QUANTIZED_WEIGHTS)
     return max([FLOAT32_TOLERANCE, *coarse, *(share for name, share in COARSE_TYPES.items() if name in types)])

@@ -1,13 +1,15 @@
-"""Embedding tables of which the graph unpacks each row that it reads, as after Keras's `quantize("int4")`."""
+"""Weights that the graph unpacks and scales on each call, as after Keras's `quantize("int4")`."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from toco_py.ir import dims, dtypes
+from toco_py.ir.dims import Dim
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
 from toco_py.ops.builder import Builder
+from toco_py.ops.builder_core import deferred
 from toco_py.ops.elementwise import Cast, Elementwise, Mul, Sub
 from toco_py.ops.indexing import Gather
 from toco_py.ops.shapes import Reshaping
@@ -50,6 +52,22 @@ def unpack_the_table_instead(b: Builder, op: Cast, rows: Array) -> Array | None:
     return b.emit(op, b.gather(*found)) if found and found[0].constant else None
 
 
+@rewrites(Gather)
+def repeat_scales_beforehand(b: Builder, op: Gather, each: Array, indices: Array) -> Array | None:
+    """The builder does not fold what grows so much, but these fold into the weights and never reach the file."""
+    is_repeat = each.constant and each.rank == 2 and _block_size(each.static_shape[op.axis], indices)
+    return deferred(op, [each, indices]) if is_repeat else None
+
+
+def _block_size(count: Dim, indices: Array) -> int | None:
+    """Of indices that name each of so many blocks in turn. The last block may be shorter."""
+    if not indices.constant or indices.rank != 1 or not indices.static_size():
+        return None
+    size = int(np.count_nonzero(indices.value == 0))
+    fits = size > 1 and np.array_equal(indices.value, np.arange(indices.static_size()) // size)
+    return size if fits and indices.value[-1] + 1 == count else None
+
+
 @rewrites(Mul, commutative=True)
 @rewrites(Sub)
 def broadcast_over_blocks(b: Builder, op: Op, rows: Array, repeated: Array) -> Array | None:
@@ -59,10 +77,8 @@ def broadcast_over_blocks(b: Builder, op: Op, rows: Array, repeated: Array) -> A
     if not repeat or repeat.op != Gather(rows.rank - 1) or rows.shape != repeated.shape:
         return None
     each, indices = repeat.inputs
-    count = each.shape[-1]
-    if not indices.constant or indices.rank != 1 or type(count) is not int or not count:
+    size = _block_size(each.shape[-1], indices)
+    if size is None or indices.static_size() % size:
         return None
-    if not np.array_equal(indices.value, np.arange(count).repeat(size := indices.static_size() // count)):
-        return None
-    blocks = b.reshape(rows, [*b.dims(rows)[:-1], count, size])
+    blocks = b.reshape(rows, [*b.dims(rows)[:-1], indices.static_size() // size, size])
     return b.reshape(b.emit(op, blocks, b.expand_dims(b.cast(each, rows.dtype), -1)), b.dims(rows))

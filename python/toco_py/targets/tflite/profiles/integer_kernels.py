@@ -47,11 +47,11 @@ RULES: dict[type, str | QuantParams] = {
 }
 INT8_ONLY = [linear.MatMul, activations.Gelu, activations.Elu, elementwise.Abs, elementwise.Exp]
 # These kernels exist, but a variance or a logarithm in 8 bits ruins a model, so they are for when float is forbidden.
-LAST_RESORT = [elementwise.Rsqrt, elementwise.SquaredDifference, elementwise.Log]
+LAST_RESORT = [elementwise.Rsqrt, elementwise.SquaredDifference, elementwise.Log, reductions.Prod]
 # Where float is allowed, these are better left in it. Those that rescale are computed on the stored values, as int32.
 WITHOUT_FLOAT: dict[type, str] = {
     **dict.fromkeys([elementwise.Select, shapes.BroadcastTo, slicing.UpdateSlice, indexing.Unique], SAME),
-    **dict.fromkeys([control.If, control.While, state.ReadVariable, state.AssignVariable, reductions.Prod], FREE),
+    **dict.fromkeys([control.If, control.While, state.ReadVariable, state.AssignVariable], FREE),
     **dict.fromkeys([elementwise.Equal, elementwise.NotEqual, elementwise.Less, elementwise.LessEqual], FREE),
     **dict.fromkeys([Tabulated, elementwise.Div, elementwise.Cast], FREE),
     **dict.fromkeys([reductions.Cumsum, indexing.ScatterNd, segments.SegmentSum], FREE),
@@ -109,8 +109,6 @@ def integer_kernels(options: Options) -> IntegerKernels:
         first = FIRST_WITH_PER_CHANNEL_HYBRID_DENSE if has_float_data else FIRST_WITH_PER_CHANNEL_DENSE
         return not options.per_tensor and not (is_older(options, first) and isinstance(core_op(layer), linear.Dense))
 
-    # Where they were asked for, a release that lacks them is an error instead.
-    has_int4 = options.weight_bits == 4 or not is_older(options, first_runtime("EMBEDDING_LOOKUP", 4))
     fallbacks = {Scheme.DYNAMIC, Scheme.WEIGHTS, Scheme.FLOAT16, Scheme.FLOAT}
     if options.inference_type == "INT8" and not is_older(options, first_runtime("RSQRT", 3)):
         fallbacks.add(Scheme.INT16)
@@ -129,6 +127,8 @@ def integer_kernels(options: Options) -> IntegerKernels:
 
 def _takes_int4(options: Options, operator: Operator, has_float_data: bool) -> bool:
     """Two weights share a byte, and each row must start with a new one. Convolutions misread them beside int16."""
+    if options.weight_bits != 4 and is_older(options, first_runtime("EMBEDDING_LOOKUP", 4)):
+        return False  # weights that came with 4 bits fit 8 too
     op = core_op(operator)
     if isinstance(op, indexing.Gather):
         table = operator.inputs[0]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from toco_py.ir.dtypes import DType, int16, int32
+from toco_py.ir.dtypes import DType, int8, int16, int32, uint8
 from toco_py.ir.model import Array, Quantization
 from toco_py.ir.op import Op
 from toco_py.ops.elementwise import Add, Cast, Comparison, Div, Equal, Log, Maximum, Minimum, Mul, Rsqrt
@@ -53,7 +53,12 @@ def _result(e: RuleEditor, scale: float, op: Op, *operands: Array) -> Array:
     """The operator's output, from an int32 op that gives it in units of `scale`."""
     wide = Array(int32, e.outputs[0].shape)
     wide.quantization = Quantization(np.array([scale], np.float32), np.zeros(1, int))
-    return e.emit(Requantize(), e.emit(op, *operands, like=wide), like=e.outputs[0])
+    result, (y,) = e.emit(op, *operands, like=wide), e.outputs
+    if y.dtype == uint8 and y.quantization:  # the kernel gives only signed types
+        signed = Array(int8, y.shape)
+        signed.quantization = y.quantization._replace(zero_point=y.quantization.zero_point - 128)
+        result = e.emit(Requantize(), result, like=signed)
+    return e.emit(Requantize(), result, like=y)
 
 
 @on_stored_values(Tabulated)
