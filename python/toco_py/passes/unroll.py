@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from toco_py.analysis.liveness import live_loop_variables, pruned
 from toco_py.ir.model import Array, Model
@@ -19,45 +19,54 @@ unrolling = Rules()
 constant_indices = Rules()  # the reads and writes of lists, once their indices are known
 
 
-def unroll_loops(model: Model) -> Model:
-    if not any(unrolling.apply_to(signature.graph) for signature in model):
+def unroll_loops(model: Model, rules: Rules = unrolling) -> Model:
+    if not any(rules.apply_to(signature.graph) for signature in model):
         return model
-    return rewrite(rewrite(model, unrolling), Rules(constant_indices, movement.rewrites))
+    return rewrite(rewrite(model, rules), Rules(constant_indices, movement.rewrites))
 
 
 @unrolling(While)
 def unroll(b: Builder, op: While, *operands: Array) -> Sequence[Array] | None:
-    inner = [operator for graph in op.subgraphs for operator in graph.walk()]
-    trips = _trip_count(b, op, operands, min(MAX_TRIPS, MAX_OPERATORS // max(len(inner), 1)))
+    trips = trip_count(b, op, operands, lambda condition: condition.splat)
     if trips is None:
         return None
-    for operator in inner:  # this sweep traced them; no one tensor of TensorFlow's has the value of a single trip
-        for y in operator.outputs:
-            y.name = ""
+    forget_names(op)
     count = len(op.body.outputs)
     variables, captures = list(operands[:count]), operands[count:]
     for _ in range(trips):
         variables = b.inline(op.body, [*variables, *captures])
-    return [_joined_rows(b, x) for x in variables]
+    return [joined_rows(b, x) for x in variables]
 
 
-def _trip_count(b: Builder, op: While, operands: Sequence[Array], limit: int) -> int | None:
-    """Runs only the variables that the condition depends on, in a graph that is thrown away."""
+def forget_names(op: While) -> None:
+    """Of a loop that this sweep has traced: no tensor of TensorFlow's has the value of one single trip."""
+    for y in (y for graph in op.subgraphs for operator in graph.walk() for y in operator.outputs):
+        y.name = ""
+
+
+def trip_count(b: Builder, op: While, operands: Sequence[Array], holds: Callable[[Array], float | None]) -> int | None:
+    """The trips until `holds` says that the condition is false; None if it cannot tell, or they are past the limits.
+
+    Only the variables that the condition depends on are run, in a graph that is thrown away.
+    """
     if any(operator.op.has_effects for operator in op.condition.operators):
         return None
+    size = sum(1 for graph in op.subgraphs for _ in graph.walk())
     tested = live_loop_variables(op.condition, op.body, [])
     step, values = pruned(op.body, tested), list(operands)
     with b.inside():
-        for trips in range(limit + 1):
-            goes_on = b.inline(op.condition, values)[0].splat
+        for trips in range(min(MAX_TRIPS, MAX_OPERATORS // max(size, 1)) + 1):
+            goes_on = holds(b.inline(op.condition, values)[0])
             if not goes_on:
                 return None if goes_on is None else trips
             for at, y in zip(tested, b.inline(step, values)):
                 values[at] = y
+            if trips and not any(values[at].constant or values[at].shape != operands[at].shape for at in tested):
+                return None  # nothing counts the trips
     return None
 
 
-def _joined_rows(b: Builder, rows: Array) -> Array:
+def joined_rows(b: Builder, rows: Array) -> Array:
     """A list that was written row by row, as one concatenation."""
     written: dict[int, Array] = {}
     while (write := rows.made_by(UpdateSlice)) and write.inputs[2].constant and rows.is_static:

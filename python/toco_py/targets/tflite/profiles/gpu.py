@@ -15,6 +15,7 @@ from toco_py.targets.tflite.profiles.gpu_accelerator import GPU
 from toco_py.targets.tflite.profiles.profile import TFLiteProfile
 from toco_py.targets.tflite.subgraph import each_subgraph
 from toco_py.targets.tflite.tuning import gpu
+from toco_py.targets.tflite.tuning.gpu import branches
 from toco_py.targets.tflite.tuning.partitions import give_layers_to
 from toco_py.targets.tflite.workarounds.gpu.float_indices import cast_indices_on_cpu
 
@@ -24,7 +25,7 @@ def profile(options: Options) -> TFLiteProfile:
     takes_subgraphs = not options.task  # MediaPipe does not
     return cpu._replace(
         early_passes=[
-            unroll_loops,
+            functools.partial(unroll_loops, rules=branches.lowerings),
             functools.partial(pad_to_bounds, batches=takes_subgraphs),
             *[fit_float16] * (options.inference_type == "FLOAT"),
             *cpu.early_passes,

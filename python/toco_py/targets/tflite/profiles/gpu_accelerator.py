@@ -6,7 +6,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.targets.tflite.accelerator import Accelerator
 from toco_py.targets.tflite.builtin import Builtin
-from toco_py.targets.tflite.workarounds.gpu.layout import MAX_RANK
+from toco_py.targets.tflite.workarounds.gpu.layout import LAYERS, MAX_RANK
 from toco_py.targets.tflite.workarounds.gpu.operators import COMMUTATIVE, ORDERED
 
 ANY_TYPE = frozenset(
@@ -64,6 +64,8 @@ def _refused_operands(operator: Builtin, computed: list[Array]) -> str:
         return "all its operands are constants"
     if code in CONSTANT_SECOND_OPERAND and inputs[1] in computed:
         return "its sizes or slopes are not constant"
+    if code in LAYERS and inputs[2 if code == "TRANSPOSE_CONV" else 0] not in computed:
+        return "its data is a constant"
     if code in ("PAD", "PADV2") and inputs[0].rank < 3:
         return "the rank is below 3"
     if code == "GATHER" and inputs[1].rank != 1:

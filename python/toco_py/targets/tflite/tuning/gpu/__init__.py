@@ -32,9 +32,8 @@ def in_rank_4(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
 
 
 _STATIC = Rules(
-    unroll.unrolling,  # decompositions make loops too
+    branches.lowerings,  # decompositions make loops too
     unroll.constant_indices,
-    branches.lowerings,
     narrow_integers.lowerings,
     arithmetic.lowerings,
     _ranks,

@@ -100,6 +100,16 @@ def power_of_magnitude(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
     return magnitude * b.select(x < 0, sign, 1.0)
 
 
+@lowerings(elementwise.And, elementwise.Or, elementwise.Equal, elementwise.NotEqual, commutative=True)
+def with_one_constant_bool(b: Builder, op: Op, x: Array, c: Array) -> Array | None:
+    """The GPU cannot read a single bool."""
+    if c.dtype != dtypes.bool_ or c.size != 1 or not c.constant:
+        return None
+    if_false, if_true = np.ravel(op.evaluate(np.array([False, True]), c.value)).tolist()
+    result = b.constant(if_true) if if_false == if_true else x if if_true else ~x
+    return b.broadcast_to(result, np.broadcast_shapes(x.static_shape, c.static_shape))
+
+
 @lowerings(elementwise.SquaredDifference)
 def squared_difference_of_integers(b: Builder, op: Op, x: Array, y: Array) -> Replacement | None:
     return None if dtypes.is_float(x.dtype) else decompose(b, op, x, y)
