@@ -27,8 +27,8 @@ def _environment(is_gpu):
 
 
 def run(runtime, path, feeds, signature=None):
-    """The outputs, in order, for each list of inputs. `runtime` is "xnnpack", "plain", "gpu" or "openvino"."""
-    is_gpu = runtime == "gpu"  # has its own child, so that Mesa's libraries affect no other runtime
+    """The outputs, in order, for each list of inputs. `runtime` is "xnnpack", "plain", "gpu", "gpu16" or "openvino"."""
+    is_gpu = runtime.startswith("gpu")  # has its own child, so that Mesa's libraries affect no other runtime
     child = _children.get(is_gpu)
     if child is None or child.poll() is not None:
         child = _children[is_gpu] = subprocess.Popen(
@@ -90,14 +90,22 @@ def _xnnpack_plan(runtime, path, feeds, signature):
             yield node["op_name"]
 
 
-def _gpu(runtime, path, feeds, signature):
-    """In float32, for static shapes. What the accelerator declines runs on the CPU."""
+def _compiled_for_gpu(path, in_float16=False):
+    """What the accelerator declines runs on the CPU."""
     from ai_edge_litert.compiled_model import CompiledModel, GpuOptions, HardwareAccelerator, Options
+
+    devices = HardwareAccelerator.GPU | HardwareAccelerator.CPU
+    return CompiledModel.from_file(path, options=Options(devices, gpu_options=GpuOptions(enforce_f32=not in_float16)))
+
+
+def _gpu(runtime, path, feeds, signature):
+    """For static shapes. "gpu_count" adds a last output: the number of operators that the GPU took."""
     from ai_edge_litert.interpreter import Interpreter
 
     details = Interpreter(model_path=path).get_output_details()
-    options = Options(HardwareAccelerator.GPU | HardwareAccelerator.CPU, gpu_options=GpuOptions(enforce_f32=True))
-    model = CompiledModel.from_file(path, options=options)
+    model = _compiled_for_gpu(path, in_float16=runtime == "gpu16")
+    accelerators = model.get_delegation_metrics()["accelerators"] if runtime == "gpu_count" else []
+    counts = [each["delegated_node_count"] for each in accelerators if each["accelerator_name"].startswith("GPU")]
     for feed in feeds:
         inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
         for buffer, value in zip(inputs, feed, strict=True):
@@ -106,7 +114,7 @@ def _gpu(runtime, path, feeds, signature):
         yield [
             np.reshape(buffer.read(int(np.prod(detail["shape"])), detail["dtype"]), detail["shape"])
             for buffer, detail in zip(outputs, details, strict=True)
-        ]
+        ] + counts
 
 
 def _micro_arena(runtime, path, feeds, arena_size):
@@ -166,7 +174,8 @@ def _serve():
     while sys.stdin.buffer.peek(1):
         request = pickle.load(sys.stdin.buffer)
         try:
-            runners = {"openvino": _openvino, "micro_arena": _micro_arena, "gpu": _gpu, "xnnpack_plan": _xnnpack_plan}
+            runners = {"openvino": _openvino, "micro_arena": _micro_arena, "xnnpack_plan": _xnnpack_plan}
+            runners |= dict.fromkeys(["gpu", "gpu16", "gpu_count"], _gpu)
             runners |= {"micro": _micro, "vela": _vela}
             result = list(runners.get(request[0], _litert)(*request))
         except Exception:

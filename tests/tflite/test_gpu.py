@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import runtimes
-from oracle import TFLITE, Case, check, floats, ints
+from oracle import TFLITE, Case, assert_close, check, floats, ints, run
 
 IMAGE, ROWS, CUBE = floats(1, 4, 4, 3), floats(4, 6), floats(4, 3, 5)
 POSITIVE = np.abs(IMAGE) + 0.5
@@ -85,6 +85,12 @@ FAULTS = {
     "reversed cumulative sum": (lambda x: tf.cumsum(x, 1, reverse=True), ROWS),
     "reversed channels": (lambda x: tf.reverse(x, [3]), IMAGE),
     "argmax of negative numbers": (lambda x: tf.argmax(x, 1, tf.int32), -np.abs(ROWS)),
+    "argmax of ties on a long axis": (lambda x: tf.argmax(tf.sign(x), 1, tf.int32), floats(20, 300)),
+    "maximum of a sum": (lambda x, y: tf.reduce_max(x + y, 1), np.abs(ROWS), -np.abs(floats(4, 6, seed=1)) - 3),
+    "sum that is an output and reduced": (lambda x, y: [z := x + y, tf.reduce_mean(z, 1)], ROWS, floats(4, 6, seed=1)),
+    "exponential before a sum": (lambda x: tf.reduce_sum(tf.exp(x + 100), 1), ROWS - 100),
+    "constant base": (lambda x: 2.0**x, ROWS),
+    "missing values after a clip": (lambda x: tf.math.is_nan(tf.nn.relu6(x)), np.float32([[1, np.nan, -3, 9]])),
     "softmax of a vector": (tf.nn.softmax, floats(5)),
     "top k": (lambda x: tf.math.top_k(x, 5), floats(7)),
     "gather in batches": (lambda x, i: tf.gather(x, i, axis=1, batch_dims=1), CUBE, np.int32([2, 0, 1, 2])),
@@ -131,7 +137,34 @@ def test_workarounds_take_open_sizes(function, shape):
     check(function, CUBE, shapes=[shape], also=[[floats(2, 3, 5)]])
 
 
-@pytest.mark.parametrize("runtime", ["xnnpack", pytest.param("gpu", marks=needs_gpu)])
-def test_a_pointwise_convolution_with_int8_weights_keeps_its_strides(runtime):
-    case = Case(lambda x: tf.nn.conv2d(x, floats(1, 1, 32, 64), 2, "SAME"), floats(1, 5, 6, 32))
-    case.check(on=[runtime], tolerance=0.03, post_training_quantize=True)
+WIDE = floats(1, 5, 6, 64)
+QUANTIZED = {
+    "strided 1 x 1": (lambda x: tf.nn.conv2d(x, floats(1, 1, 64, 64), 2, "SAME"), WIDE),
+    "grouped 1 x 1": (lambda x: tf.nn.conv2d(x, floats(1, 1, 32, 64), 1, "SAME") + floats(64), WIDE),
+    "depthwise 1 x 1": (lambda x: tf.nn.depthwise_conv2d(x, floats(1, 1, 64, 32), [1] * 4, "SAME"), WIDE),
+    "computed shift": (lambda x, shift: conv(x) + shift, WIDE, floats(4)),
+    "constant matrix": (lambda x: tf.tanh(x + floats(40, 64, seed=1)), floats(40, 64)),
+    "table": (lambda rows: tf.tanh(tf.gather(floats(300, 32), rows)), ints(2, 7, low=0, high=300)),
+}
+FLOAT_ENDS = {"inference_input_type": "FLOAT", "inference_output_type": "FLOAT"}
+MODES = {
+    "int8 weights": {"post_training_quantize": True},
+    "int4 weights": {"post_training_quantize": True, "weight_bits": 4},
+    "float16 weights": {"post_training_quantize": True, "quantize_to_float16": True},
+    "int8": {"inference_type": "INT8", **FLOAT_ENDS},
+    "int16": {"inference_type": "INT16", **FLOAT_ENDS},
+}
+
+
+@needs_gpu
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("name", QUANTIZED)
+def test_quantized_files_give_the_gpu_the_results_of_the_cpu(name, mode):
+    case, options = Case(*QUANTIZED[name]), dict(MODES[mode])
+    if "inference_type" in options:
+        options["calibration_data"] = {name: x[None] for name, x in zip(case.input_names, case.inputs)}
+    if (name, mode) == ("table", "int4 weights"):  # the accelerator crashes on the CPU's lookup
+        options["device"] = "GPU"
+    conversion = case.convert(**options)
+    ((on_gpu,),), ((on_cpu,),) = (run(conversion, runtime, [case.inputs]) for runtime in ("gpu", "plain"))
+    assert_close(on_gpu, on_cpu, 0.04)

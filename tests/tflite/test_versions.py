@@ -131,7 +131,8 @@ def test_min_runtime_spells_out_newer_kernels():
 def test_a_float16_table_is_gathered_as_bits():
     case = Case(lambda rows: tf.gather(floats(50, 4), rows), ints(3, low=0))
     conversion = case.check(on=["xnnpack"], tolerance=1e-3, post_training_quantize=True, quantize_to_float16=True)
-    assert read_versions(conversion.to_bytes()) == ({"GATHER": 4, "BITCAST": 1, "DEQUANTIZE": 3}, "2.13.0")
+    versions = {"GATHER": 4, "BITCAST": 1, "DEQUANTIZE": 3, "RESHAPE": 1}
+    assert read_versions(conversion.to_bytes()) == (versions, "2.13.0")
 
 
 RUN_IN_OLD_RUNTIME = """

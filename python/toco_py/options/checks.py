@@ -128,6 +128,8 @@ def _format_problems(o: Options) -> Iterator[str]:
         yield "--layout NCHW applies to OpenVINO IR; TFLite's operators are channels last. Leave it out."
     if o.device in ("MICRO", "ETHOS_U"):
         yield from _microcontroller_problems(o)
+    if o.device == "GPU" and o.inference_type == "INT16":
+        yield "The GPU has no 16-bit integer kernels. Use --quantize_to_float16, or --inference_type INT8."
     if o.arena_limit and o.device not in ("MICRO", "ETHOS_U"):
         yield "--arena_limit is for a microcontroller's RAM. Add --device MICRO or ETHOS_U, or leave it out."
     elif o.arena_limit and o.output_format == "GRAPHVIZ_DOT":

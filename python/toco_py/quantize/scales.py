@@ -10,12 +10,11 @@ import numpy as np
 from toco_py.errors import ConversionError
 from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant, Deferred
-from toco_py.ir.dtypes import DType
+from toco_py.ir.dtypes import FLOAT16_MAX, FLOAT16_MIN, DType
 from toco_py.ir.model import Array, Operator, Quantization
 
 MIN_SCALE = 1e-12  # products of two steps must stay normal float32 numbers
 INT4_SHRINKAGES = (1.0, 0.93, 0.86, 0.79, 0.72)  # with so few levels, it pays to clip the largest weights
-FLOAT16_MIN, FLOAT16_MAX = 2.0**-14, 65504.0  # of normal numbers
 WHOLE_NUMBERS = Quantization(np.ones(1, np.float32), np.zeros(1, int))
 
 

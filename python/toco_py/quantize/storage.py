@@ -101,7 +101,7 @@ class Shrink(Editor):
 def halved(x: Array) -> Array | None:
     """A constant as float16, unless it would overflow or lose its precision."""
     assert x.constant is not None
-    if not 2**-12 < _magnitude(x) <= scales.FLOAT16_MAX:
+    if not 2**-12 < _magnitude(x) <= dtypes.FLOAT16_MAX:
         return None
     return Array(dtypes.float16, x.shape, Deferred(lambda value: value.astype(np.float16), [x.constant]), x.name)
 

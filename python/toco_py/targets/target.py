@@ -35,6 +35,7 @@ class Runtime(NamedTuple):
     stand_in: Runtime | None = None  # takes its place on a machine where it does not work
     probe: Callable[[], None] | None = None  # for a child process: raises if it is installed, but does not work
     dtypes: Collection[DType] | None = None  # of the inputs and outputs that it can pass from Python; None is any
+    in_float16: Runtime | None = None  # the same runtime, if devices compute in float16 by default
 
 
 class Fallback(NamedTuple):

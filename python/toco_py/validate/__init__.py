@@ -10,6 +10,7 @@ from toco_py.options.values import SampleData
 from toco_py.stages import Stages
 from toco_py.validate.calls import choose_calls
 from toco_py.validate.checker import Checker
+from toco_py.validate.float16 import float16_note
 from toco_py.validate.quantized import QuantizedChecker
 from toco_py.validate.reference import Reference
 from toco_py.validate.results import Validation
@@ -50,6 +51,8 @@ def _validate(stages: Stages, data: SampleData | None, tolerance: float | None) 
         else:
             QuantizedChecker(stages, reference, validation).check()
     if validation.passed:
+        if exact is stages and (note := float16_note(stages, reference)):
+            checker.note(note)
         checker.note_weak_outputs()
         checker.note_missed_branches()
     return validation

@@ -13,7 +13,7 @@ from toco_py.interpreter import Interpreter
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array, Model
 from toco_py.support import atomic_write
-from toco_py.targets.target import Call, ModelFile, SignatureNames, Target
+from toco_py.targets.target import Call, ModelFile, Runtime, SignatureNames, Target
 from toco_py.validate.metrics import real_value, stored_value
 from toco_py.validate.runtimes import usable_runtime
 from toco_py.validate.tensorflow_child import Values
@@ -53,10 +53,12 @@ class ModelRunner:
         self.interpret(calls[-1:], interpreter)
         return values
 
-    def run_file(self, calls: Sequence[Call], file: ModelFile | None = None) -> list[Values]:
+    def run_file(
+        self, calls: Sequence[Call], file: ModelFile | None = None, runtime: Runtime | None = None
+    ) -> list[Values]:
         """Raises ChildError if the runtime refuses the file or dies. `file` is this model, if already lowered."""
         assert self.target
-        runtime = usable_runtime(self.target.runtime, self.model)[0]
+        runtime = runtime or usable_runtime(self.target.runtime, self.model)[0]
         assert runtime
         names = [SignatureNames(s.key, s.input_names, s.output_names) for s in self.model]
         with tempfile.TemporaryDirectory(prefix="toco-py-") as folder:

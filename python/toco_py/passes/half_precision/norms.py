@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from toco_py.ir import dtypes
+from toco_py.ir.dtypes import FLOAT16_MAX, FLOAT16_MIN
 from toco_py.ir.model import Array, Type
 from toco_py.ir.op import Op
 from toco_py.ops.activations import Clamp
 from toco_py.ops.elementwise import Add, Div, Log, Maximum, Mul, Pow, Rsqrt, Sqrt, Square, SquaredDifference
 from toco_py.ops.reductions import Mean, Sum
 from toco_py.ops.shapes import Reshaping
-from toco_py.passes.half_precision.limits import MAX_HALF, MIN_HALF
 from toco_py.passes.rewriter import Sweep
 
 HEADROOM = 16  # the largest element becomes this, so that a mean of mostly zeros stays in range too
@@ -100,7 +100,7 @@ class NormSweep(Sweep):
         if isinstance(op, Mul | Div):
             factor = first.factor * number if isinstance(op, Mul) else first.factor / number
             return first._replace(factor=factor) if 1 / MAX_FACTOR <= factor <= MAX_FACTOR else None
-        if isinstance(op, Add | Maximum | Clamp) and number / first.factor <= MAX_HALF:
+        if isinstance(op, Add | Maximum | Clamp) and number / first.factor <= FLOAT16_MAX:
             return first._replace(epsilon=number, is_floor=not isinstance(op, Add))
         return None
 
@@ -110,7 +110,7 @@ class NormSweep(Sweep):
     def _scaled(self, squares: Squares, like: Array) -> tuple[Array, Array]:
         """A scale and a mean, such that the value is factor * mean * scale²."""
         parts, axes, epsilon = squares.parts, squares.axes, squares.epsilon / squares.factor
-        least = max(math.sqrt(epsilon), MIN_HALF)
+        least = max(math.sqrt(epsilon), FLOAT16_MIN)
         peak = self.max(functools.reduce(self.maximum, map(self.abs, parts)), axes, keep_dims=True)
         scale = self.maximum(peak * (1 / HEADROOM), least)
         total = functools.reduce(self.add, [self.square(x / scale) for x in parts])
@@ -118,8 +118,8 @@ class NormSweep(Sweep):
         if epsilon:
             term = self.square(least / scale) * (epsilon / least**2)
             mean = self.maximum(mean, term) if squares.is_floor else mean + term
-            if epsilon / least**2 < MIN_HALF:  # even scaled, the epsilon is lost
-                mean = self.select(self.equal(mean, 0), MIN_HALF, mean)
+            if epsilon / least**2 < FLOAT16_MIN:  # even scaled, the epsilon is lost
+                mean = self.select(self.equal(mean, 0), FLOAT16_MIN, mean)
         return self._shaped(scale, like), self._shaped(mean, like)
 
     def _of_squares(self, op: Op, inputs: Sequence[Array], like: Array) -> Array | None:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 from toco_py.analysis.bounds import MAX_SEARCH_DEPTH, value_bounds
 from toco_py.ir import dtypes
-from toco_py.ir.dtypes import int32
+from toco_py.ir.dtypes import FLOAT16_MAX_INTEGER, int32
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
 from toco_py.ops import elementwise, reductions
 from toco_py.ops.activations import Clamp
 from toco_py.ops.builder import Builder
-from toco_py.passes.half_precision.limits import MAX_EXACT_INTEGER
 from toco_py.passes.rewriter import Rules
 
 MAX_EXACT_IN_FLOAT32 = 1 << 24
@@ -42,7 +41,7 @@ def compare_integers(b: Builder, op: Op, x: Array, y: Array) -> Array | None:
 
 
 def _is_exact(x: Array) -> bool:
-    return max(map(abs, value_bounds(x))) < MAX_EXACT_INTEGER
+    return max(map(abs, value_bounds(x))) < FLOAT16_MAX_INTEGER
 
 
 def _as_integers(b: Builder, x: Array, depth: int) -> Array | None:

@@ -1,4 +1,4 @@
-"""Runs a written file on LiteRT's GPU accelerator, in float32. It is for a child process."""
+"""Runs a written file on LiteRT's GPU accelerator. It is for a child process."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ DTYPES = frozenset(
 )
 
 
-def _compiled(path: str, may_use_cpu: bool) -> Any:
+def _compiled(path: str, may_use_cpu: bool, in_float16: bool = False) -> Any:
     from ai_edge_litert.compiled_model import CompiledModel, GpuOptions, HardwareAccelerator, Options
 
     devices = HardwareAccelerator.GPU | HardwareAccelerator.CPU if may_use_cpu else HardwareAccelerator.GPU
-    return CompiledModel.from_file(path, options=Options(devices, gpu_options=GpuOptions(enforce_f32=True)))
+    return CompiledModel.from_file(path, options=Options(devices, gpu_options=GpuOptions(enforce_f32=not in_float16)))
 
 
 def probe() -> None:
@@ -40,10 +40,12 @@ def probe() -> None:
         raise RuntimeError("it finds no GPU that it can use on this machine") from None
 
 
-def run(path: str, names: Sequence[SignatureNames], calls: Sequence[Call]) -> list[list[np.ndarray]]:
+def run(
+    path: str, names: Sequence[SignatureNames], calls: Sequence[Call], in_float16: bool = False
+) -> list[list[np.ndarray]]:
     from toco_py.support.child_process import start_step  # too slow to import for every conversion
 
-    model, results = _compiled(path, may_use_cpu=True), []
+    model, results = _compiled(path, may_use_cpu=True, in_float16=in_float16), []
     for at, inputs in calls:
         start_step()
         key, input_names, output_names = names[at]

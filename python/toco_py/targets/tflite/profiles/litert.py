@@ -39,7 +39,7 @@ from toco_py.targets.tflite.workarounds.readable_outputs import separate_outputs
 TUNING = Rules(channel_affine.lowerings, group_norm.lowerings, padded_suppression.lowerings, xnnpack.lowerings)
 
 
-def profile(options: Options, tuning: Rules = TUNING) -> TFLiteProfile:
+def profile(options: Options, tuning: Rules = TUNING, late: Rules | None = None) -> TFLiteProfile:
     """Users turn the GPU on without converting again, so its wrong results are worked around here too."""
     stays_on_gpu = options.device == "GPU"
     oldest = parse_release(options.min_runtime) if options.min_runtime else None
@@ -67,7 +67,7 @@ def profile(options: Options, tuning: Rules = TUNING) -> TFLiteProfile:
         legal=Profile("TFLite", kernels, lowerings),
         late_passes=[
             *[functools.partial(compute_on_stored_values, is_cpu=True)] * options.integer_only,
-            functools.partial(edit, rules=Rules(float_range.guards, kernel_limits.late)),
+            functools.partial(edit, rules=Rules(late or Rules(), float_range.guards, kernel_limits.late)),
             check_image_sizes,
         ],
         file_passes=[

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from toco_py.decompositions import decompose
 from toco_py.ir import dims
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op, Replacement
@@ -54,5 +55,5 @@ def with_static_sizes(b: Sweep, op: Op, *inputs: Array) -> Replacement | None:
     if not isinstance(op, ControlFlow) and not all(map(dims.is_static, shapes)):
         return None
     if isinstance(op, SELECTING) and any(b.graph.find(StaticSuppression)):
-        return None
+        return decompose(b, op, *inputs) if isinstance(op, SegmentReduce) else None
     return next((found for rule in _STATIC[type(op)] if (found := rule(b, op, *inputs)) is not None), None)

@@ -6,9 +6,10 @@ import math
 
 import numpy as np
 
+from toco_py.decompositions import decompose
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
-from toco_py.ir.op import Op
+from toco_py.ir.op import Op, Replacement
 from toco_py.ops import elementwise, indexing, reductions, segments, slicing
 from toco_py.ops.builder import Builder
 from toco_py.passes.rewriter import Rules
@@ -95,12 +96,17 @@ def scatter_as_segments(b: Builder, op: Op, indices: Array, updates: Array, shap
     if not indexed or updates.dtype == dtypes.bool_:
         return None
     places, count = _flat_positions(b, indices, indexed), b.constant(math.prod(indexed), dtypes.int32)
-    rows = reduce_segments(b, segments.SegmentSum(), b.reshape(updates, [places.static_size(), -1]), places, count)
+    rows = _by_comparing(b, segments.SegmentSum(), b.reshape(updates, [places.static_size(), -1]), places, count)
     return rows and b.reshape(rows, sizes)
 
 
 @lowerings(segments.SegmentReduce)
-def reduce_segments(b: Builder, op: segments.SegmentReduce, x: Array, ids: Array, count: Array) -> Array | None:
+def reduce_segments(b: Builder, op: segments.SegmentReduce, x: Array, ids: Array, count: Array) -> Replacement | None:
+    """The CPU's kernel will not do for a large one: it sizes its result at run time."""
+    return _by_comparing(b, op, x, ids, count) or decompose(b, op, x, ids, count)
+
+
+def _by_comparing(b: Builder, op: segments.SegmentReduce, x: Array, ids: Array, count: Array) -> Array | None:
     shape = Array(*op.infer(x, ids, count)).static_shape
     rows, identity = b.reshape(x, [ids.static_size(), -1]), op.identity(x.dtype)
     if ids.constant and ids.value.min() >= 0 and len(np.unique(ids.value)) == ids.size:  # each row only moves

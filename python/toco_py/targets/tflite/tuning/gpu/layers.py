@@ -82,15 +82,16 @@ def convolve_planes(b: Builder, op: linear.Conv, x: Array, weights: Array, bias:
 
 
 @lowerings(linear.Conv)
-def repeat_channels(b: Builder, op: linear.Conv, x: Array, weights: Array, bias: Array) -> Replacement | None:
-    """The GPU is wrong for a depthwise multiplier with a window of 1 x 1, and for groups with a computed filter."""
-    if x.rank != 4 or op.groups == 1:
+def groups_with_computed_filter(
+    b: Builder, op: linear.Conv, x: Array, weights: Array, bias: Array
+) -> Replacement | None:
+    """With a computed filter, the GPU ignores groups and a depthwise multiplier."""
+    if x.rank != 4 or op.groups == 1 or _is_fixed(weights):
         return None
-    is_computed = not _is_fixed(weights)
-    *window, inputs, outputs = weights.static_shape
+    inputs, outputs = weights.static_shape[-2:]
     if inputs > 1:
-        return decompose(b, op, x, weights, bias) if is_computed else None
-    if outputs == op.groups or not (is_computed or window == [1, 1]):
+        return decompose(b, op, x, weights, bias)
+    if outputs == op.groups:
         return None
     repeated = b.gather(x, [channel * op.groups // outputs for channel in range(outputs)], 3)
     return b.emit(op.replace(groups=outputs), repeated, weights, bias)

@@ -8,11 +8,11 @@ import numpy as np
 
 from toco_py.decompositions import decompose
 from toco_py.ir import dtypes
+from toco_py.ir.dtypes import FLOAT16_MAX
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op, Replacement
 from toco_py.ops import blocks, image, slicing
 from toco_py.ops.builder import Builder
-from toco_py.passes.half_precision.limits import MAX_HALF
 from toco_py.passes.rewriter import Rules
 from toco_py.targets.tflite.workarounds.gpu.layout import MAX_RANK, has_padding_channels
 
@@ -38,7 +38,7 @@ def stride_forwards(b: Builder, op: slicing.StridedSlice, x: Array, begin: Array
 @lowerings(slicing.Pad)
 def pad_by_concatenation(b: Builder, op: Op, x: Array, paddings: Array, value: Array) -> Replacement | None:
     """The GPU pads floats of rank 4 with a finite constant, but not along the batch."""
-    is_finite = dtypes.is_float(x.dtype) and value.splat is not None and abs(value.splat) <= MAX_HALF
+    is_finite = dtypes.is_float(x.dtype) and value.splat is not None and abs(value.splat) <= FLOAT16_MAX
     if not paddings.constant:
         return None
     if not is_finite or (x.rank == MAX_RANK and paddings.value[0].any()):

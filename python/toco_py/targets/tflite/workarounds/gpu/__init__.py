@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from toco_py.targets.tflite.subgraph import FilePass, each_subgraph
 from toco_py.targets.tflite.workarounds.gpu.fusions import prevent_wrong_fusions
+from toco_py.targets.tflite.workarounds.gpu.grouped_convolution import split_pointwise_groups
 from toco_py.targets.tflite.workarounds.gpu.loops import carry_lists_in_rank_4
 from toco_py.targets.tflite.workarounds.gpu.operators import respell_operators
 from toco_py.targets.tflite.workarounds.gpu.padding_channels import clear_padding_channels
@@ -16,7 +17,8 @@ def gpu_workarounds(stays_on_gpu: bool) -> list[FilePass]:
     """`stays_on_gpu` is for a file that is made for the GPU, where a detour by the CPU costs more than a copy."""
     return [
         carry_lists_in_rank_4,
+        each_subgraph(split_pointwise_groups),
         each_subgraph(respell_operators),
-        each_subgraph(clear_padding_channels),
+        each_subgraph(lambda subgraph: clear_padding_channels(subgraph, in_float16=stays_on_gpu)),
         each_subgraph(lambda subgraph: prevent_wrong_fusions(subgraph, stays_on_gpu)),
     ]

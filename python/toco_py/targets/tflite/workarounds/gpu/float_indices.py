@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from toco_py.analysis.dataflow import ancestors
 from toco_py.ir import dtypes
+from toco_py.ir.dtypes import FLOAT16_MAX_INTEGER
 from toco_py.ir.model import Array, Operator
 from toco_py.ops.elementwise import Cast
-from toco_py.passes.half_precision.limits import MAX_EXACT_INTEGER
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.workarounds.gpu.operators import Step
 
@@ -16,7 +16,7 @@ def cast_indices_on_cpu(subgraph: Subgraph) -> Subgraph:
     indices = [
         each.origin.inputs[1]
         for each in gathers
-        if each.origin and each.operands[0].static_shape[each.int_option("axis")] > MAX_EXACT_INTEGER
+        if each.origin and each.operands[0].static_shape[each.int_option("axis")] > FLOAT16_MAX_INTEGER
     ]
     casts = {step for step in ancestors(indices, lambda x: not dtypes.is_float(x.dtype)) if _casts_an_input(step)}
     w = subgraph.emptied()

@@ -13,9 +13,12 @@ from toco_py.passes.editor import constant
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.views import like
-from toco_py.targets.tflite.workarounds.gpu.layout import LAYERS, MAX_RANK, is_constant
+from toco_py.targets.tflite.workarounds.gpu.layout import LAYERS, MAX_RANK, SUMS, is_constant
+from toco_py.targets.tflite.workarounds.gpu.operators import COMMUTATIVE, ORDERED
 
 PADS = frozenset(["PAD", "PADV2"])
+EXTREMES = frozenset(["REDUCE_MAX", "REDUCE_MIN"])
+REDUCTIONS = EXTREMES | SUMS
 POOLS = frozenset(["MAX_POOL_2D", "AVERAGE_POOL_2D"])
 
 
@@ -35,6 +38,9 @@ def prevent_wrong_fusions(subgraph: Subgraph, stays_on_gpu: bool = False) -> Sub
     w, results = subgraph.emptied(), set(subgraph.outputs)
     unmerged: set[Builtin] = set()  # scales and shifts, which merge only while their operand is a constant
     for builtin in w.following(subgraph):
+        if builtin.code == "ADD" and _is_reduced_wrongly(builtin, readers[y := builtin.outputs[0]], y in results):
+            add_barrier(w, w.add(builtin.replace(), like(y, y.shape)), y)
+            continue
         if builtin.outputs and (y := builtin.outputs[0]).dtype == dtypes.float32 and y.rank <= MAX_RANK:
             is_lost = _may_be_lost(builtin, readers[y], y in results)
             is_misread = builtin.code in PADS and any(_misreads_padding(builtin, reader) for reader in readers[y])
@@ -47,6 +53,19 @@ def prevent_wrong_fusions(subgraph: Subgraph, stays_on_gpu: bool = False) -> Sub
             builtin = builtin.replace([w.copy(x) if x and is_constant(x) else x for x in builtin.inputs])
         w.keep(builtin)
     return w
+
+
+def _is_reduced_wrongly(addition: Builtin, readers: Sequence[Builtin], is_result: bool) -> bool:
+    """A sum of two tensors is merged into its reduction. A search for the extreme then starts from only one."""
+    (first, second), (y,) = addition.operands, addition.outputs
+    if y.rank > MAX_RANK or y.dtype not in (dtypes.float32, dtypes.int32) or first.size != second.size:
+        return False
+    if addition.options.get("fused_activation_function") or (
+        y.dtype == dtypes.float32 and _is_scale_or_shift(addition)
+    ):
+        return False
+    beside = [reader.code for reader in readers if reader.code in (*REDUCTIONS, *COMMUTATIVE, *ORDERED, *LAYERS)]
+    return len(beside) == 1 and beside[0] in (REDUCTIONS if len(readers) + is_result > 1 else EXTREMES)
 
 
 def _is_scale_or_shift(builtin: Builtin) -> bool:

@@ -11,6 +11,7 @@ from toco_py.ops.quantization import Requantize
 MAX_RANK = 4  # an operator on more axes is left to the CPU
 VECTOR_CHANNELS = 4  # channels are stored in vectors of this many
 MAX_SEARCHED_IN_ORDER = 15  # a longer axis is shared among threads, and ARG_MAX then breaks ties in any way
+SUMS = frozenset(["SUM", "MEAN", "REDUCE_PROD"])
 LAYERS = frozenset(["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"])
 
 

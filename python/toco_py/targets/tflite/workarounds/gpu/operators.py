@@ -12,6 +12,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.constants import Constant
 from toco_py.ir.model import Array
 from toco_py.ops.quantization import Requantize
+from toco_py.ops.state import AssignVariable, ReadVariable
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.views import drop_unit_axes, like, with_unit_axes
@@ -116,6 +117,31 @@ def power_of_negative_base(step: Step) -> None:
     step.leave_to_cpu((0, 1))
 
 
+def _is_int16(x: Array) -> bool:
+    return x.dtype == dtypes.int16 and x.quantization is not None
+
+
+@works_around("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "ABS", "SUM")
+def arithmetic_in_int16(step: Step) -> None:
+    """The GPU ignores the scales of 16-bit tensors."""
+    if not _is_int16(step.outputs[0]):
+        return
+    if step.code == "SUM":
+        step.inputs[1] = step.w.ints(step.inputs[1].value + step.leave_to_cpu())
+        return
+    rank = step.outputs[0].rank
+    step.inputs = [with_unit_axes(step.w, x, CPU_RANK - x.rank) for x in step.inputs]
+    step.add_unit_axes(CPU_RANK - rank, ())
+
+
+@works_around(*COMMUTATIVE, *ORDERED)
+def quantized_operands_of_two_ranks(step: Step) -> None:
+    """The GPU's own reshape of a quantised tensor is an invalid shader, and every output is then zero."""
+    rank = step.outputs[0].rank
+    if all(x.quantization and not x.constant for x in step.inputs):
+        step.inputs = [with_unit_axes(step.w, x, rank - x.rank) if x.rank < rank else x for x in step.inputs]
+
+
 @works_around(*COMMUTATIVE, *ORDERED)
 def misread_constant(step: Step) -> None:
     """The GPU broadcasts two computed tensors correctly, but a constant only in some cases."""
@@ -143,12 +169,28 @@ def repeated_operand(step: Step) -> None:
             step.compute_operand(at)
 
 
-@works_around("CONCATENATION")
-def constant_bytes(step: Step) -> None:
-    """A constant part of plain 8-bit integers crashes the process."""
+def _is_unreadable(x: Array) -> bool:
+    """A constant of such a type crashes the process."""
+    is_bytes = x.dtype in (dtypes.int8, dtypes.uint8)
+    return x.is_constant and x.dtype.kind in "iu" and x.dtype != dtypes.int32 and not (is_bytes and x.quantization)
+
+
+@works_around("CONCATENATION", "SELECT_V2")
+def constant_of_narrow_integers(step: Step) -> None:
     for at, x in enumerate(step.inputs):
-        if x.constant and x.dtype in (dtypes.int8, dtypes.uint8) and not x.quantization:
+        if _is_unreadable(x):
             step.compute_operand(at)
+
+
+@works_around("GATHER")
+def table_of_narrow_integers(step: Step) -> None:
+    """The GPU takes only a vector of indices, so they become a matrix of one row."""
+    w, (table, indices), result = step.w, step.inputs, step.outputs[0]
+    if _is_unreadable(table) and indices.rank == 1 and not step.options.get("batch_dims"):
+        axis = step.builtin.int_option("axis")
+        step.inputs[1] = with_unit_axes(w, indices, 1)
+        step.outputs = [wide := like(result, (*result.shape[:axis], 1, *result.shape[axis:]))]
+        step.epilogue.append(lambda: drop_unit_axes(w, wide, result, axis))
 
 
 @works_around("CONV_2D")
@@ -164,10 +206,13 @@ def strided_pointwise_with_int8_weights(step: Step) -> None:
 
 @works_around("DEPTHWISE_CONV_2D")
 def pointwise_with_multiplier(step: Step) -> None:
-    """The GPU takes a window of 1 x 1 for a product, even if it multiplies the channels."""
+    """The GPU takes a window of 1 x 1 for a product, even if it multiplies the channels. They are repeated first."""
     x, weights, _ = step.inputs
-    if weights.shape[1:3] == (1, 1) and weights.shape[3] != x.shape[3] and weights.dtype == dtypes.float32:
-        step.compute_operand(1)
+    multiplier, channels = step.builtin.int_option("depth_multiplier"), weights.shape[3]
+    if weights.shape[1:3] == (1, 1) and multiplier > 1 and type(channels) is int:
+        repeat = Builtin("GATHER", [x, step.w.ints(np.arange(channels) // multiplier)], "GatherOptions", axis=3)
+        step.inputs[0] = step.w.add(repeat, like(x, (*x.shape[:3], channels)))
+        step.options["depth_multiplier"] = 1
 
 
 @works_around("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
@@ -231,7 +276,7 @@ def pad(step: Step) -> None:
     if not amounts.constant:
         return
     is_invalid = any(c.constant and not np.isfinite(c.value).all() for c in value)
-    is_invalid |= x.dtype.kind != "f" and not x.quantization
+    is_invalid |= (x.dtype.kind != "f" and not x.quantization) or _is_int16(x)
     pads_batch = amounts.value[0].any() and (x.shape[0] == 1 or type(x.shape[0]) is not int)
     if is_invalid or pads_batch or x.rank == 3:
         count = (CPU_RANK if is_invalid or x.rank == MAX_RANK else MAX_RANK) - x.rank
@@ -305,5 +350,7 @@ def narrowing_cast(step: Step) -> None:
 @works_around("BITCAST")
 def bits_of_floats(step: Step) -> None:
     """In float16, they are not the bits that the graph means."""
-    if dtypes.is_float(step.inputs[0].dtype) or dtypes.is_float(step.outputs[0].dtype):
+    origin = step.builtin.origin
+    is_state = origin is None or isinstance(origin.op, ReadVariable | AssignVariable)  # whose rank may be a stand-in
+    if not is_state and (dtypes.is_float(step.inputs[0].dtype) or dtypes.is_float(step.outputs[0].dtype)):
         step.leave_to_cpu()

@@ -7,20 +7,21 @@ multiplying by zero, and its whole result is NaN. A real reshape writes zeros to
 from __future__ import annotations
 
 from toco_py.ir import dtypes
+from toco_py.ir.dtypes import FLOAT16_MIN
 from toco_py.ir.model import Array
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.views import drop_unit_axes, like, reshape, with_unit_axes
 from toco_py.targets.tflite.workarounds.gpu.fusions import add_barrier
-from toco_py.targets.tflite.workarounds.gpu.layout import LAYERS, bhwc, has_padding_channels
+from toco_py.targets.tflite.workarounds.gpu.layout import LAYERS, SUMS, bhwc, has_padding_channels
 from toco_py.targets.tflite.workarounds.gpu.operators import COMMUTATIVE, CPU_RANK, ORDERED
 
 DIVISIONS = frozenset(["DIV", "FLOOR_DIV", "FLOOR_MOD"])
-PARTIAL_FUNCTIONS = frozenset(["LOG", "SQRT", "RSQRT", "POW"])
-SUMS = frozenset(["SUM", "MEAN", "REDUCE_PROD"])
+PARTIAL_FUNCTIONS = frozenset(["LOG", "SQRT", "RSQRT", "POW", "EXP"])
+SQUARES = frozenset(["SQUARE", "SQUARED_DIFFERENCE"])
 
 
-def clear_padding_channels(subgraph: Subgraph) -> Subgraph:
+def clear_padding_channels(subgraph: Subgraph, in_float16: bool = False) -> Subgraph:
     suspect: set[Array | None] = set()  # their padding channels may not be finite
     cleared: dict[Array, Array] = {}
     w = subgraph.emptied()
@@ -32,6 +33,7 @@ def clear_padding_channels(subgraph: Subgraph) -> Subgraph:
             builtin = builtin.replace([x and cleared.get(x, x) for x in builtin.inputs])
         w.keep(builtin)
         sources = [x for x in builtin.inputs if x is not None and x in suspect] + _singular_operands(builtin)
+        sources += builtin.operands if in_float16 and _may_overflow_float16(builtin) else []
         for y in builtin.outputs if sources else ():
             if y.dtype == dtypes.float32 and has_padding_channels(y) and any(_reaches(x, builtin, y) for x in sources):
                 suspect.add(y)
@@ -39,11 +41,19 @@ def clear_padding_channels(subgraph: Subgraph) -> Subgraph:
 
 
 def _singular_operands(builtin: Builtin) -> list[Array]:
-    """Those in which a zero or a negative number gives a result that is not finite."""
+    """Those in which some numbers give a result that is not finite."""
     if builtin.code not in DIVISIONS and builtin.code not in PARTIAL_FUNCTIONS:
         return []
     x = builtin.inputs[1 if builtin.code in DIVISIONS else 0]
     return [] if x is None or (x.constant and x.size == 1) else [x]
+
+
+def _may_overflow_float16(builtin: Builtin) -> bool:
+    """What keeps the real channels in range, such as a norm's scale or a mask, does not hold for the padding."""
+    if builtin.code not in ("MUL", "DIV"):
+        return builtin.code in SQUARES
+    x, y = builtin.operands
+    return x is y or (not y.constant if builtin.code == "DIV" else abs(x.splat or y.splat or 0) >= 1 / FLOAT16_MIN)
 
 
 def _reaches(x: Array, builtin: Builtin, y: Array) -> bool:
