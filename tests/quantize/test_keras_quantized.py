@@ -72,6 +72,10 @@ def test_a_reversible_embedding_is_stored_once(tmp_path):
     assert len(result.to_bytes()) < 1.2 * weight_bytes(model) and decibels(result, model) > 35
 
 
+def test_a_matrix_of_small_whole_numbers_stays_exact():
+    Case(lambda x: x @ tf.cast(ints(64, 64, low=-1, high=2, dtype=np.int8), tf.float32), floats(3, 64)).check()
+
+
 def test_rounding_to_fewer_levels_is_kept():
     def layer(x):
         factor = 7 / (tf.reduce_max(tf.abs(x), -1, keepdims=True) + 1e-7)

@@ -76,6 +76,7 @@ def store_rounded_weights(model: Model, settings: Settings) -> Model:
                 table.quantization = scales.WHOLE_NUMBERS._replace(bits=4)
                 return [self.int4_lookup(table, lookup.inputs[1], operator.outputs[0])]
             may_have_blocks = is_dynamic(operator) and is_wanted(operator, 1) and _has_int4(operator, kernels)
+            may_have_blocks = may_have_blocks and operator.inputs[1] in settings.weights
             blocks = grids.block_grid(operator.inputs[1].value) if may_have_blocks else None
             if blocks is None or (len(blocks.steps) == 1 and (whole := shrinker(operator, 1)) and whole[0].is_int4):
                 return super().visit(operator)
