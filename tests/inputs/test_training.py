@@ -57,6 +57,12 @@ def test_every_optimizer(tmp_path, prefix):
     check_saved(save_v1(tmp_path / "m", build), *STEPS)
 
 
+def test_a_generator_moves_on(tmp_path):
+    generator, spec = tf.random.Generator.from_state([-2000, 7, 3], "philox"), tf.TensorSpec([None], name="x")
+    folder = save_function(tmp_path / "m", lambda x: x + generator.uniform(tf.shape(x)), spec, generator=generator)
+    check_saved(folder, *[{"x": floats(5)}] * 3)
+
+
 def image_model(layers):
     return [
         layers.Conv2D(4, 3, padding="same", use_bias=False),

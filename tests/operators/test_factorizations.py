@@ -55,6 +55,7 @@ test_factorization = table(
             shapes=[[None, 3], [None, 2]],
             also=[[floats(2, 3), floats(2, 2)], [np.ones((4, 3), np.float32), floats(4, 2)]],
         ),
+        "spectral norm": Row(lambda x: tf.norm(x, 2, [0, 2]), floats(3, 2, 4)),
         "square root": Row(
             tf.linalg.sqrtm,
             covariance(2, 3, 6),

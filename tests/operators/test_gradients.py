@@ -116,6 +116,12 @@ test_gradient = table(
         "volume filter": convolution(
             lambda x, w: tf.nn.conv3d(x, w, [1] * 5, "SAME"), (2, 3, 4, 3, 2), (2, 2, 3, 2, 3)
         ),
+        "branches": Row(
+            derivative(lambda x, w: tf.cond(x[0, 0] > 0, lambda: tf.tanh(x @ w) @ w, lambda: tf.sin(x) * w[0])),
+            abs(floats(2, 3)),
+            floats(3, 3),
+            also=[[-abs(floats(4, 3)), floats(3, 3)], [abs(floats(1, 3)), floats(3, 3)]],
+        ),
         "resizing": Row(resizing, floats(2, 3, 4, 2)),
         "mirror": Row(derivative(lambda x: tf.pad(x, [[1, 2], [0, 2]], "REFLECT")), floats(3, 4)),
         "response": Row(derivative(lambda x: tf.nn.lrn(x, 1, 2.0, 0.3, 0.75)), floats(1, 2, 3, 5)),

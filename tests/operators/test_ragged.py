@@ -28,6 +28,19 @@ def counts(values, lengths, weights):
     ]
 
 
+def sparse_counts(values, lengths, weights):
+    rows = ragged(values, lengths)
+    indices, _, shape = sparse(values, lengths)
+    plain = {"values": values, "weights": weights, "binary_output": False}
+    results = [
+        raw.RaggedCountSparseOutput(splits=rows.row_splits, **plain, maxlength=3),
+        raw.SparseCountSparseOutput(indices=indices, dense_shape=shape, **plain, minlength=9),
+        raw.DenseCountSparseOutput(**plain),
+        raw.DenseCountSparseOutput(values=rows.to_tensor(), weights=i32([]), binary_output=True),
+    ]
+    return list(map(tuple, results))
+
+
 def mapped(function, spec):
     def model(*parts):
         y = tf.map_fn(function, ragged(*parts), fn_output_signature=spec)
@@ -53,6 +66,7 @@ test_ragged = table(
         "sparse": Row(sparse, floats(6), LENGTHS, also=FEEDS),
         "nested sparse": Row(sparse, floats(6, 2, 3), *NESTED[1:]),
         "counts": Row(counts, ints(6, low=0, high=5), LENGTHS, floats(6)),
+        "sparse counts": Row(sparse_counts, i32([4, 1, 2, 0, 2, 3]), LENGTHS, floats(6)),
         "filled rows": Row(
             lambda rows, x: raw.RaggedFillEmptyRows(value_rowids=rows, values=x, nrows=5, default_value=7.0),
             i64([0, 0, 3]),

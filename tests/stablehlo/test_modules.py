@@ -108,10 +108,10 @@ def test_newer_bytecode_is_refused():
 def test_error_names_the_line_that_called_the_library():
     def spectrum(x):
         with jax.named_scope("head"):
-            return jnp.linalg.eigvalsh(x)
+            return jnp.linalg.eigvals(x)
 
     line = spectrum.__code__.co_firstlineno + 2
-    with pytest.raises(toco_py.ConversionError, match=rf"head/.*eigh' at test_modules\.py:{line}: .*lapack_ssyevd"):
+    with pytest.raises(toco_py.ConversionError, match=rf"head/.*eig.*' at test_modules\.py:{line}: .*lapack_sgeev"):
         toco_py.convert(export(spectrum, floats(3, 3)))
 
 

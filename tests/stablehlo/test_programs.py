@@ -82,6 +82,17 @@ def test_complex(x, y):
     ]
 
 
+@compared(SQUARES, DEFINITE, tolerance=2e-4, open=False)
+def test_factorizations(a, d):
+    values, vectors = jnp.linalg.eigh(d + jnp.tril(a, -1), UPLO="U", symmetrize_input=False)
+    u, singular, vt = jnp.linalg.svd(a[:, 1:])
+    return [
+        (values, jnp.abs(vectors)),
+        (u * singular[:, None] @ vt[:, :-1], jnp.linalg.svd(a[..., 1:], compute_uv=False), jnp.linalg.pinv(d[..., 1:])),
+        (jnp.linalg.qr(a[..., 1:], "complete"), jnp.linalg.qr(a[:, 1:])),
+    ]
+
+
 @compared(SQUARES, DEFINITE, tolerance=2e-4)
 def test_linear_algebra(a, d):
     return [

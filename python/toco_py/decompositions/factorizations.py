@@ -30,13 +30,14 @@ def _largest(b: Builder, x: Array, axes: Sequence[int]) -> Array:
     return b.maximum(b.max(magnitude(b, x), axes, True), TINY)
 
 
-@decomposes(Qr)
-def householder(b: Builder, op: Qr, x: Array) -> Sequence[Array]:
+def _reflected(b: Builder, x: Array, normal: Array) -> Array:
+    return x - normal * b.sum(normal * x, [-2], True)
+
+
+def reflections(b: Builder, x: Array) -> Sequence[Array]:
+    """Reflects x until it is upper triangular. Also gives the normals, as columns of length 0 or the root of 2."""
     *batch, height, width = b.dims(x)
     count, rows = smaller(b, height, width), b.expand_dims(b.range(0, height), 1)
-
-    def reflected(y: Array, normal: Array) -> Array:
-        return y - normal * b.sum(normal * y, [-2], True)
 
     def reduce_column(at: Array, r: Array, normals: Array) -> list[Array]:
         column = b.select(rows >= at, b.narrow(r, -1, at, 1), 0)
@@ -45,17 +46,28 @@ def householder(b: Builder, op: Qr, x: Array) -> Sequence[Array]:
         length = b.sqrt(b.square(first) + rest)
         normal = b.select(b.equal(rows, at), first + b.select(first < 0, -length, length), column)
         normal = b.select(rest <= TINY, 0, normal / b.sqrt(b.maximum(length * (length + b.abs(first)), TINY)))
-        return [reflected(r, normal), b.select(b.equal(b.range(0, count), at), normal, normals)]
-
-    def apply_reflection(done: Array, q: Array) -> list[Array]:
-        return [reflected(q, b.narrow(normals, -1, count - 1 - done, 1))]
+        return [_reflected(b, r, normal), b.select(b.equal(b.range(0, count), at), normal, normals)]
 
     r, normals = each_column(b, count, reduce_column, x, b.full([*batch, height, count], 0, x.dtype))
-    inner = height if op.full else count
-    (q,) = each_column(
-        b, count, apply_reflection, b.full([*batch, height, inner], eye(b, height, inner, x.dtype), x.dtype)
-    )
-    return q, band_part(b, b.narrow(r, -2, 0, inner), 0, -1)
+    return band_part(b, r, 0, -1), normals
+
+
+def product_of_reflections(b: Builder, normals: Array, width: Size) -> Array:
+    """Its first `width` columns."""
+    *batch, height, count = b.dims(normals)
+
+    def reflect(done: Array, q: Array) -> list[Array]:
+        return [_reflected(b, q, b.narrow(normals, -1, count - 1 - done, 1))]
+
+    identity = b.full([*batch, height, width], eye(b, height, width, normals.dtype), normals.dtype)
+    return each_column(b, count, reflect, identity)[0]
+
+
+@decomposes(Qr)
+def householder(b: Builder, op: Qr, x: Array) -> Sequence[Array]:
+    r, normals = reflections(b, x)
+    inner = b.dim(normals, -2 if op.full else -1)
+    return product_of_reflections(b, normals, inner), b.narrow(r, -2, 0, inner)
 
 
 def _jacobi(

@@ -21,6 +21,8 @@ def _matrix_sizes(x: Array) -> tuple[dims.Shape, Dim, Dim, Dim]:
     require(x.rank >= 2, f"needs matrices, not {x}")
     if x.dtype.kind == "c":
         raise Unsupported("complex matrices cannot be factorised; use the real matrix [[re, -im], [im, re]]")
+    if x.dtype.itemsize < 4:
+        raise Unsupported(f"{x} has too few digits to be factorised; cast it to float32")
     rows, columns = x.shape[-2:]
     if type(rows) is int and type(columns) is int:
         return x.shape[:-2], rows, columns, min(rows, columns)

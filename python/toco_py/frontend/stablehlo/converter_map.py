@@ -15,7 +15,7 @@ F = TypeVar("F", bound=Function)
 
 # Imported in this order, and only as far as a module needs.
 FAMILIES = ["shapes", "elementwise", "control_flow", "products", "reductions", "slicing", "convolutions", "windows"]
-FAMILIES += ["loops", "indexing", "sorting", "bitwise", "linear_algebra"]
+FAMILIES += ["loops", "indexing", "sorting", "bitwise", "linear_algebra", "factorizations"]
 
 
 class Converter(NamedTuple):

@@ -15,6 +15,7 @@ from toco_py.ops import control
 from toco_py.ops.builder import Builder
 
 Branch = Callable[[], Sequence[Value]]
+MAX_FOLDED_TRIPS = 10
 
 
 def branch(b: Builder, test: Value, then_branch: Branch, else_branch: Branch) -> Sequence[Value]:
@@ -31,7 +32,7 @@ def branch(b: Builder, test: Value, then_branch: Branch, else_branch: Branch) ->
     graphs = [side.graph(carried) for side in sides]
     outputs = iter(b.apply(control.If(*graphs), [predicate, *control.capture(graphs)]))
     for at in carried:
-        results[at] = _rebuilt(results[at], outputs)
+        results[at] = rebuilt(results[at], outputs)
     return results
 
 
@@ -65,7 +66,7 @@ class _OpenBranch:
             self.values = list(function())
 
     def fit(self, b: Builder, other: _OpenBranch, predicate: Array) -> None:
-        sizes = _sizes_in(b, control.outer_arrays(other.scope.draft([], _arrays(other.values))))
+        sizes = _sizes_in(b, control.outer_arrays(other.scope.draft([], arrays_in(other.values))))
 
         def fitted(x: Value, y: Value) -> Value:
             if type(x) is Failure and type(y) is Array and x.fails_in_tensorflow():
@@ -79,7 +80,7 @@ class _OpenBranch:
             self.values = [fitted(x, y) for x, y in zip(self.values, other.values)]
 
     def graph(self, carried: Sequence[int]) -> Graph:
-        return self.scope.finish([], _arrays(self.values[at] for at in carried))
+        return self.scope.finish([], arrays_in(self.values[at] for at in carried))
 
 
 class _Retrace(Exception):
@@ -91,6 +92,30 @@ class _Retrace(Exception):
 
 class _PeelFirstIteration(Exception):
     """The first iteration differs from the others, and is better run before the loop."""
+
+
+def folded_loop(
+    b: Builder,
+    test: Callable[[Sequence[Value]], Value],
+    body: Callable[[Sequence[Value]], Sequence[Value]],
+    initial: Sequence[Value],
+) -> Sequence[Value] | None:
+    """The last values of a short loop that reads only its variables, if those are constants all along.
+
+    tf.norm computes a permutation in such a loop, with ranks that follow from the values.
+    """
+    state = initial
+    with b.inside() as scope:
+        for _ in range(MAX_FOLDED_TRIPS):
+            if not all(map(_is_carried, state)) or not all(x.is_constant for x in arrays_in(state)):
+                return None
+            goes_on = truth(b, test(state))
+            if not goes_on.constant or scope.finish([], []).operators:  # only effects are left in it
+                return None
+            if not goes_on.value:
+                return state
+            state = body(state)
+    return None
 
 
 def loop(
@@ -124,7 +149,7 @@ def loop(
 
     def with_arrays(arrays: Iterable[Array]) -> list[Value]:
         pending = iter(arrays)
-        return [_rebuilt(x, pending) if at in carried else x for at, x in enumerate(state)]
+        return [rebuilt(x, pending) if at in carried else x for at, x in enumerate(state)]
 
     def step(*arrays: Array) -> list[Array]:
         before = with_arrays(arrays)
@@ -139,8 +164,8 @@ def loop(
         if may_peel and (gains_rank or (fills_list and any(_is_broadcast(x, y) for x, y in pairs))):
             raise _PeelFirstIteration
         if any(type(x) is not Failure and _conflict(source, x, y) for x, y in zip(before, after)):
-            raise _Retrace(after, control.outer_arrays(b.draft(arrays, _arrays(after))))
-        return _arrays(after[at] for at in carried)
+            raise _Retrace(after, control.outer_arrays(b.draft(arrays, arrays_in(after))))
+        return arrays_in(after[at] for at in carried)
 
     def peeled() -> Sequence[Value]:
         following = body(initial, None)
@@ -149,7 +174,7 @@ def loop(
 
     while True:
         carried = dict.fromkeys(at for at, x in enumerate(state) if at not in fixed and _is_carried(x))
-        start = _arrays(state[at] for at in carried)
+        start = arrays_in(state[at] for at in carried)
         try:
             final = control.while_loop(
                 b, lambda *arrays: condition(with_arrays(arrays)), step, start, on_traced=drop_proven_checks
@@ -163,7 +188,7 @@ def loop(
             for at, (x, y) in enumerate(zip(state, restart.results)):
                 if type(x) is not Failure and (conflict := _conflict(source, x, y)):
                     wider = _widened(b, x, y, sizes)
-                    state[at] = wider if _form(wider) != _form(x) else conflict
+                    state[at] = wider if form_of(wider) != form_of(x) else conflict
 
 
 def _is_broadcast(x: Array, y: Array) -> bool:
@@ -177,7 +202,7 @@ def _is_carried(value: Value) -> bool:
     return isinstance(value, Array | Composite)
 
 
-def _arrays(values: Iterable[Value]) -> list[Array]:
+def arrays_in(values: Iterable[Value]) -> list[Array]:
     return [x for value in values for x in _arrays_of(value)]
 
 
@@ -185,11 +210,13 @@ def _arrays_of(value: Value) -> list[Array]:
     return [value] if type(value) is Array else value.arrays() if isinstance(value, Composite) else []
 
 
-def _rebuilt(value: Value, arrays: Iterator[Array]) -> Value:
-    return value.with_arrays(arrays) if isinstance(value, Composite) else next(arrays)
+def rebuilt(value: Value, arrays: Iterator[Array]) -> Value:
+    if isinstance(value, Composite):
+        return value.with_arrays(arrays)
+    return next(arrays) if type(value) is Array else value
 
 
-def _form(value: Value) -> object:
+def form_of(value: Value) -> object:
     return (
         (value.dtype, value.rank) if type(value) is Array else value.form() if isinstance(value, Composite) else value
     )
@@ -205,7 +232,7 @@ def _conflict(source: str, x: Value, y: Value) -> Failure | None:
     """Why one tensor cannot be x at one time and y at another."""
     if Failure in (type(x), type(y)):
         return Failure(None, [value for value in (x, y) if type(value) is Failure])
-    if _form(x) == _form(y):
+    if form_of(x) == form_of(y):
         return None
     problem = f"a value is either {x} or {y}, depending on the data; its type, rank and identity must be fixed"
     return Failure(ConversionError(f"node {source!r}: {problem}.", [source]))

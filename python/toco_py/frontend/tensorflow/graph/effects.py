@@ -3,7 +3,7 @@
 SCATTERS = ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max", "NdUpdate", "NdAdd", "NdSub", "NdMin", "NdMax")
 RESOURCE_WRITES = frozenset(
     ["AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp", "ResourceStridedSliceAssign"]
-    + ["ResourceCountUpTo", *(f"ResourceScatter{kind}" for kind in SCATTERS)]
+    + ["ResourceCountUpTo", "RngReadAndSkip", *(f"ResourceScatter{kind}" for kind in SCATTERS)]
 )
 TABLE_INITIALIZERS = frozenset(
     [

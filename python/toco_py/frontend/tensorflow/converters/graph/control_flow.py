@@ -12,7 +12,7 @@ from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.files.protos import Proto
 from toco_py.frontend.tensorflow.graph.node import Node
 from toco_py.frontend.tensorflow.graph.ordering import ancestors
-from toco_py.frontend.tensorflow.graph.values import Failure, Handle, Value, required
+from toco_py.frontend.tensorflow.graph.values import Failure, Value, required
 from toco_py.ir.model import Array
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
@@ -43,10 +43,17 @@ def ConvertWhileOperator(b: Builder, node: Node, *initial: Value) -> Sequence[Va
         test.nodes, [t[0] for t in test.results if t not in test.parameters], set(test.parameters)
     )
     read = set(test.results).union(*(other.inputs for other in condition_nodes))
-    return branching.loop(
+
+    def goes_on(state: Sequence[Value]) -> Value:
+        return importer.call(cond.name, state, cond.attr)[0]
+
+    def iterate(state: Sequence[Value], wanted: Sequence[int] | None = None) -> Sequence[Value]:
+        return importer.call(body.name, state, body.attr, wanted)
+
+    return branching.folded_loop(b, goes_on, iterate, initial) or branching.loop(
         b,
-        lambda state: importer.call(cond.name, state, cond.attr)[0],
-        lambda state, wanted: importer.call(body.name, state, body.attr, wanted),
+        goes_on,
+        iterate,
         initial,
         fixed={at for at, (x, y) in enumerate(zip(step.parameters, origins)) if x == y},
         tested=[at for at, parameter in enumerate(test.parameters) if parameter in read],
@@ -72,30 +79,3 @@ def ConvertLoopEdgeOperator(b: Builder, node: Node, value: Value) -> Sequence[Va
 @converts("Merge", "RefMerge", "Exit", "RefExit")
 def ConvertMergeOperator(b: Builder, node: Node, *inputs: Value) -> Array:
     raise Unsupported("this is inside a loop, so it has no single value; choose outputs after the loop")
-
-
-class Optional(Handle):
-    """What a branch keeps for its gradient. It cannot leave a conditional that depends on the data."""
-
-    def __init__(self, values: Sequence[Value] | None) -> None:
-        self.values = values
-
-    def __repr__(self) -> str:
-        return "an optional value"
-
-
-@converts("OptionalFromValue", "OptionalNone")
-def ConvertOptionalOperator(b: Builder, node: Node, *values: Value) -> Optional:
-    return Optional(None if node.op == "OptionalNone" else values)
-
-
-@converts("OptionalHasValue")
-def ConvertOptionalHasValueOperator(b: Builder, node: Node, optional: Optional) -> Array:
-    return b.constant(optional.values is not None)
-
-
-@converts("OptionalGetValue")
-def ConvertOptionalGetValueOperator(b: Builder, node: Node, optional: Optional) -> Sequence[Value]:
-    if optional.values is None:
-        raise Invalid("the optional is empty")
-    return optional.values

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from toco_py.decompositions.philox import low_bits
 from toco_py.errors import Unsupported
@@ -16,6 +17,9 @@ from toco_py.ops.bitwise import Philox, shift_right
 from toco_py.ops.builder import Builder
 from toco_py.ops.operands import require
 from toco_py.ops.shapes import Bitcast
+
+if TYPE_CHECKING:
+    from toco_py.frontend.tensorflow.state.resources import VariableHandle
 
 PHILOX, AUTOMATIC = 1, 3
 SCRAMBLING_KEY = (0x3EC8F720, 0x02461E29)
@@ -43,12 +47,30 @@ def ConvertGetKeyCounterOperator(b: Builder, node: Node, seed: Array) -> Sequenc
     return [*results, b.constant(PHILOX, int32)] if node.op.endswith("Alg") else results
 
 
+@converts("RngReadAndSkip")
+def ConvertRngReadAndSkipOperator(
+    b: Builder, node: Node, state: VariableHandle, algorithm: Array, count: Array
+) -> Array:
+    """A tf.random.Generator's state is a counter in two words and a key. Each number that is drawn takes 256 counts."""
+    _require_philox(algorithm)
+    old = state.read(b)
+    low, high, key = b.unstack(old)
+    following = low + b.cast(count, int64) * 256
+    state.assign(b, b.stack([following, high + b.cast((low < 0) & (following >= 0), int64), key]))
+    return old
+
+
+def _require_philox(algorithm: Array) -> None:
+    if constant_int(algorithm, "the algorithm") not in (PHILOX, AUTOMATIC):
+        raise Unsupported("only the Philox algorithm can be converted; export with alg='philox'")
+
+
 def _random_words(b: Builder, node: Node, count: Array, seeding: Sequence[Array]) -> Array:
     """[n, 4] words, `count` or a few more. `seeding` is a seed, or a key, a counter and an algorithm."""
     if not node.op.endswith("V2"):
         seeding = ConvertGetKeyCounterOperator(b, node, seeding[0])
-    elif constant_int(seeding[2], "the algorithm") not in (PHILOX, AUTOMATIC):
-        raise Unsupported("only the Philox algorithm can be converted; export with alg='philox'")
+    else:
+        _require_philox(seeding[2])
     first, *others = b.unstack(b.narrow(_words(b, seeding[1]), 0, 0, 4))
     columns = [first + b.range(0, (count + 3) // 4)]
     carry = (first < 0) & (columns[0] >= 0)
