@@ -136,7 +136,7 @@ class Options(Table):
         values.weight_bits, 8, QUANTIZATION, "4", "the bits of integer weights: 8 (default) or 4"
     )
     weight_block_size: Option[int, int | None] = Option(
-        values.block_size, None, QUANTIZATION, "N", "4-bit weights that share a scale (default: 32); 0 for a channel"
+        values.block_size, None, QUANTIZATION, "N", "how many 4-bit weights share a scale; 0 for a whole channel"
     )
     quantize_to_float16: Switch = _switch(QUANTIZATION, "float16 weights")
     inference_type: Option[InferenceType, str] = Option(

@@ -14,6 +14,7 @@ from toco_py.errors import AccuracyError, listed
 from toco_py.ir import dtypes
 from toco_py.ir.model import Graph, Model, Operator, Signature
 from toco_py.ops.activations import core_op
+from toco_py.ops.indexing import Gather
 from toco_py.ops.linear import Layer
 from toco_py.quantize import embeddings, storage
 from toco_py.quantize.calibrated import CalibratedGraph
@@ -35,7 +36,7 @@ MARGIN = 0.85  # of the noise budget, since the estimates are rough
 MAX_TRIALS = 3
 BACKWARD_PASSES = 12
 # The most harmful 4-bit weights get 8 bits: the first share of them in any case, and up to the second for --min_snr.
-MIN_WIDENED, MAX_WIDENED = 0.08, 0.5
+MIN_WIDENED, MAX_WIDENED = 0.2, 0.5
 WIDENING_MARGIN = 3.0  # in dB above --min_snr
 NEGLIGIBLE_NOISE = 0.02  # as a share of the budget
 
@@ -180,6 +181,7 @@ class _Search:
         if options.integer_only or Scheme.FLOAT not in kernels.fallbacks:
             widens = Scheme.INT16 in kernels.fallbacks and self.settings.dtype == dtypes.int8
             narrow = {layer for layer, rounded in calibrated.rounded.items() if rounded.weights.is_int4}
+            narrow |= {o for o in calibrated.candidates if isinstance(o.op, Gather) and o.inputs[0].constant}
             return {o: [Scheme.INT16] for o in calibrated.candidates - narrow if widens and kernels.int16_rule(o)}
         alternatives = {operator: [Scheme.FLOAT] for operator in calibrated.candidates}
         for layer, (weights, _) in calibrated.rounded.items():

@@ -52,13 +52,14 @@ class Settings(NamedTuple):
         """Of a layer or a lookup."""
         return 4 if self.options.weight_bits == 4 and self.kernels.takes_int4(operator, has_float_data) else 8
 
-    def int4_scales(self, matrix: np.ndarray, axis: int | None) -> Quantization:
-        """Only kernels with float data take blocks."""
+    def int4_scales(self, matrix: np.ndarray, axis: int | None, is_measured: bool = False) -> Quantization:
+        """Only kernels with float data take blocks. They are slow, so measured layers spend those bytes otherwise."""
         size = self.options.weight_block_size
-        size = DEFAULT_BLOCK_SIZE if size is None else size
+        if size is None:
+            size = 0 if is_measured else DEFAULT_BLOCK_SIZE
         return scales.int4_scales(matrix, axis, size if self.dtype == dtypes.float32 else 0)
 
     def layer_scales(self, layer: Operator, bits: int, has_float_data: bool) -> Quantization:
         weights = layer.inputs[1].value
         axis = weights.ndim - 1 if self.kernels.per_channel(layer, has_float_data) else None
-        return self.int4_scales(weights, axis) if bits == 4 else scales.symmetric(weights, axis)
+        return self.int4_scales(weights, axis, is_measured=True) if bits == 4 else scales.symmetric(weights, axis)
