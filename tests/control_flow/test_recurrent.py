@@ -1,3 +1,5 @@
+import importlib.util
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -112,3 +114,6 @@ def test_svdf_remembers_earlier_calls():
     sums = [np.einsum("tbf,ft->bf", history[step : step + 4], times).reshape(2, 4, 2).sum(2) for step in range(5)]
     case = stub("Svdf", 0, [xs[0], features, times, bias], Rank={"i": 2}, ActivationFunction={"s": b"Relu"})
     check_stub(case, xs, np.maximum(sums + bias, 0), "RememberingSvdf")
+    if importlib.util.find_spec("tflite_micro"):
+        got = run(case.convert(device="MICRO"), "micro", [[x] for x in xs])
+        assert_close(np.array(got)[:, 0], np.float32(np.maximum(sums + bias, 0)))
