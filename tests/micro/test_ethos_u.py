@@ -139,3 +139,9 @@ def test_fewest_passes(function, expected):
 def test_a_shift_for_each_channel_takes_fewer_cycles_as_a_layer():
     case = Case(lambda x: conv(x - [0.1, 0.2, 0.3], 8), X)
     assert compiled(quantized(case, device="ETHOS_U"))[0] < compiled(quantized(case))[0] / 2
+
+
+def test_an_image_of_bytes_is_read_on_the_npu():
+    case = Case(lambda x: conv(tf.cast(x, tf.float32) / 127.5 - 1, 8), ints(*X.shape, low=0, high=256, dtype=np.uint8))
+    conversion = quantized(case, device="ETHOS_U")
+    assert compiled(conversion)[1] == [] and decibels(case, conversion) > 30

@@ -22,7 +22,7 @@ from toco_py.targets.tflite.profiles import litert, micro_kernels
 from toco_py.targets.tflite.profiles.profile import TFLiteProfile, compute_on_stored_values
 from toco_py.targets.tflite.subgraph import each_subgraph
 from toco_py.targets.tflite.tuning.channels_last import keep_channels_last
-from toco_py.targets.tflite.tuning.saturation import without_idle_bounds
+from toco_py.targets.tflite.tuning.stored_ranges import shortcuts
 from toco_py.targets.tflite.workarounds import kernel_limits, svdf
 from toco_py.targets.tflite.workarounds.micro import integers, operators
 from toco_py.targets.tflite.workarounds.micro.builtins import fit_kernel_limits
@@ -49,7 +49,7 @@ def profile(options: Options) -> TFLiteProfile:
             keep_non_finite if is_float else _fold_into_layers,
         ],
         legal=Profile(name, micro_kernels.op_kernels(), LOWERINGS, static_shapes=True),
-        late_passes=[] if is_float else [functools.partial(edit, rules=without_idle_bounds), compute_on_stored_values],
+        late_passes=[] if is_float else [functools.partial(edit, rules=shortcuts), compute_on_stored_values],
         file_passes=[each_subgraph(separate_outputs), each_subgraph(fit_kernel_limits), micro_kernels.check_loadable],
         accelerator=None,
         runtime=Runtime(name, "tflite_micro", "model.tflite", micro_runtime.run, litert.profile(options).runtime),

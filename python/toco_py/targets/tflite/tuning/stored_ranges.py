@@ -1,17 +1,19 @@
-"""Bounds that a quantised tensor cannot pass anyway, since its stored values end there."""
+"""Work that the scale and the limits of a quantised tensor do by themselves, on a microcontroller."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
 from toco_py.ops.activations import Clamp
-from toco_py.ops.elementwise import Maximum, Minimum
+from toco_py.ops.elementwise import Cast, Maximum, Minimum
+from toco_py.ops.quantization import Requantize
 from toco_py.passes.editor import RuleEditor
 from toco_py.passes.rewriter import Rules
 
-without_idle_bounds = Rules()
+shortcuts = Rules()
 
 
 def _keeps_scale(x: Array, y: Array) -> bool:
@@ -21,7 +23,7 @@ def _keeps_scale(x: Array, y: Array) -> bool:
     return bool(first.scale == second.scale and first.zero_point == second.zero_point)
 
 
-@without_idle_bounds(Maximum, Minimum, commutative=True)
+@shortcuts(Maximum, Minimum, commutative=True)
 def drop_bound(e: RuleEditor, op: Op, x: Array, bound: Array) -> Array | None:
     if not (_keeps_scale(x, e.outputs[0]) and bound.constant):
         return None
@@ -29,7 +31,7 @@ def drop_bound(e: RuleEditor, op: Op, x: Array, bound: Array) -> Array | None:
     return x if bound.splat == (limits.min if isinstance(op, Maximum) else limits.max) else None
 
 
-@without_idle_bounds(Clamp)
+@shortcuts(Clamp)
 def drop_clamp(e: RuleEditor, op: Clamp, x: Array) -> Array | None:
     if x.quantization is None or not _keeps_scale(x, e.outputs[0]):
         return None
@@ -37,3 +39,11 @@ def drop_clamp(e: RuleEditor, op: Clamp, x: Array) -> Array | None:
     return (
         x if x.quantization.stored(np.array([op.low, op.high]), x.dtype).tolist() == [limits.min, limits.max] else None
     )
+
+
+@shortcuts(Cast)
+def requantize_pixels(e: RuleEditor, op: Cast, x: Array) -> Array | None:
+    """A file pass gives plain bytes a scale of 1."""
+    (y,) = e.outputs
+    is_from_bytes = x.dtype == dtypes.uint8 and y.dtype == dtypes.int8 and y.quantization is not None
+    return e.emit(Requantize(), x, like=y) if is_from_bytes else None
