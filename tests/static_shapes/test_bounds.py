@@ -66,6 +66,10 @@ PADDED = {
         [5],
     ),
     "distinct classes": (lambda x: tf.unique(tf.argmax(x, 1))[0], [4]),
+    "common elements": (
+        lambda x: tf.sparse.to_dense(tf.sets.intersection(*(tf.where(x[:, at] > 0)[None, :, 0] for at in (0, 1)))),
+        [1, 12],
+    ),
     "histogram": (lambda x: tf.math.bincount(tf.argmax(positive(x), 1, tf.int32)), [4]),
     "two axes": (lambda x: tf.matmul(positive(x), positive(-x), transpose_b=True), [12, 12]),
     "branches": (lambda x: tf.cond(x[0, 0] > 0, lambda: positive(x)[:3], lambda: x[:5]), [5, 4]),

@@ -76,12 +76,15 @@ def _distinct(b: Builder, *sets: tuple[Array, Array]) -> tuple[Array, list[Array
 def ConvertSetOperationOperator(b: Builder, node: Node, *inputs: Array) -> Sequence[Array]:
     operation, split = node.attr("set_operation").lower(), 1 if node.op.startswith("Dense") else 3
     require(operation in OPERATIONS, f"the set operation {operation!r} is unknown")
-    elements, masks = _distinct(b, _sets(b, *inputs[:split]), _sets(b, *inputs[split:]))
+    first, second = _sets(b, *inputs[:split]), _sets(b, *inputs[split:])
+    elements, masks = _distinct(b, first, second)
     kept, last = OPERATIONS[operation](*masks), elements.rank - 1
     places, counted = b.where(kept), b.cast(kept, int32)
     columns = b.gather_nd(b.emit(reductions.Cumsum(last, exclusive=True), counted), places)
     indices = b.concat([b.narrow(places, 1, 0, last), b.reshape(b.cast(columns, int64), [-1, 1])], 1)
     longest = b.maximum(b.max(b.sum(counted, [last])), 0)
+    if operation != "union":  # this changes no value, but bounds the size for a device that pads it
+        longest = b.minimum(longest, b.dim((second if operation == "b-a" else first)[0], -1))
     return indices, b.gather_nd(elements, places), b.cast(b.vector([*b.dims(elements)[:-1], longest]), int64)
 
 
