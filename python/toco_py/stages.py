@@ -55,8 +55,9 @@ class Stages:
                     if options.arena_limit:  # so that it is the conversion that fails, if the model cannot fit
                         self._file = self.target.lower(self.model)
                 return
-            except ConversionError as error:  # what has no builtin form gets another try as a Flex operator
-                if not options.enable_select_tf_ops or self.flex_nodes.issuperset(error.nodes):
+            except ConversionError as error:  # what has no builtin form gets another try as a Flex or custom operator
+                may_keep = options.enable_select_tf_ops or options.allow_custom_ops
+                if not may_keep or self.flex_nodes.issuperset(error.nodes):
                     raise
                 self.flex_nodes = self.flex_nodes.union(error.nodes)
 

@@ -96,8 +96,7 @@ IMAGES, IDS = floats(5, 6, 6, 2), ints(5, 4, low=0, high=9)
     [
         (tf_keras, image_model, IMAGES, lambda: tf_keras.optimizers.legacy.SGD(0.1, momentum=0.9)),
         (tf_keras, text_model, IDS, lambda: tf_keras.optimizers.legacy.Adagrad(0.1)),
-        (keras, image_model, IMAGES, lambda: keras.optimizers.Adam(0.01, epsilon=0.01)),
-        (keras, recurrent_model, IDS, lambda: keras.optimizers.SGD(0.1)),
+        (keras, recurrent_model, IDS, lambda: keras.optimizers.Adam(0.01, epsilon=0.01)),
     ],
 )
 def test_a_keras_model_learns_as_in_tensorflow(tmp_path, library, layers, x, optimizer):

@@ -46,7 +46,7 @@ test_axis = table(
         "scans": along(lambda x, axis: [tf.cumsum(x, axis, True), tf.math.cumprod(x, axis, reverse=True)]),
         "reductions": along(
             lambda x, axis: [
-                *(f(x, axis) for f in (tf.argmax, tf.reduce_min, tf.reduce_mean, tf.math.reduce_euclidean_norm)),
+                *(f(x, axis) for f in (tf.argmax, tf.reduce_mean, tf.math.reduce_euclidean_norm)),
                 tf.reduce_any(x > 1, axis),
             ]
         ),

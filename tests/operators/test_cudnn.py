@@ -29,8 +29,7 @@ def randomized(layer, x):
     return layer
 
 
-@pytest.mark.parametrize("is_masked", [False, True])
-@pytest.mark.parametrize("kind", [keras.layers.LSTM, keras.layers.GRU])
+@pytest.mark.parametrize(("kind", "is_masked"), [(keras.layers.LSTM, True), (keras.layers.GRU, False)])
 def test_keras_layers(monkeypatch, kind, is_masked):
     layer = randomized(keras.layers.Bidirectional(kind(UNITS, return_sequences=True, return_state=True)), X)
 

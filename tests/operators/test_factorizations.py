@@ -74,6 +74,12 @@ def test_runtimes_give_vectors_the_signs_that_folding_does(runtime):
         assert_close(got, want)
 
 
+def test_a_singular_covariance_has_a_root():
+    x = covariance(20, 5, 2)
+    (root,) = run(Case(tf.linalg.sqrtm, x).convert(), "xnnpack", [[x]])[0]
+    assert_close(root @ root, x)
+
+
 def test_what_has_no_answer_gives_nan():
     x = f32([[-1, 0, 0], [np.nan, 2, 0], [0, 0, 1]])
     case = Case(

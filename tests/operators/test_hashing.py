@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 import toco_py
-from operators.rows import Row, i32, i64, raw, table
-from oracle import EVERYWHERE, TFLITE, Case, check, ints, run
+from operators.rows import i32, i64, raw
+from oracle import EVERYWHERE, TFLITE, Case, check, ints, op_names, run
 
 # Both ends of every length of string, with both signs.
 ENDS = [sign * (10**digits - less) for digits in range(19) for less in (0, 1) for sign in (1, -1)]
@@ -61,18 +61,15 @@ def crosses_of_strings(x, y):
     return hashed, [tf.strings.to_hash_bucket_fast(cross.values, 1000) for cross in crosses]
 
 
-test_cross = table(
-    {
-        "dense": Row(lambda *x: parts(tf.sparse.cross_hashed(x, 50)), i64(ints(3, 2)), i64(NARROW[-9:]).reshape(3, 3)),
-        "sparse and ragged": Row(
-            mixed_crosses,
-            i64(ints(6)),
-            LENGTHS,
-            i64(ints(4, 2)),
-            also=[[i64([]), i64([0]), i64([[1]])]],
-        ),
-    }
-)
+def test_dense_features_cross_with_static_sizes():
+    features = i64(ints(3, 2)), i64(NARROW[-9:]).reshape(3, 3)
+    result = check(lambda *x: parts(tf.sparse.cross_hashed(x, 50)), *features, on=EVERYWHERE)
+    assert all(y.is_static for y in result.model[0].graph.outputs)
+
+
+def test_sparse_and_ragged_features_cross():
+    shapes, empty = [[None], [None], [None, None]], [i64([]), i64([0]), i64([[1]])]
+    check(mixed_crosses, i64(ints(6)), LENGTHS, i64(ints(4, 2)), shapes=shapes, also=[empty], on=EVERYWHERE)
 
 
 def test_crosses_of_strings_and_wide_integers():
@@ -99,3 +96,11 @@ def test_unknown_ids_of_a_vocabulary_get_buckets():
 def test_other_strings_are_refused(function, x, message):
     with pytest.raises(toco_py.ConversionError, match=message):
         Case(function, x).convert()
+
+
+def test_other_strings_may_be_custom_operators():
+    def function(x, words):
+        return tf.as_string(x), [tf.strings.to_hash_bucket_fast(y, 3) for y in (words, tf.as_string(x + 1))]
+
+    result = Case(function, i32([1]), np.array([b"a"])).convert(allow_custom_ops=True)
+    assert op_names(result).count("Custom") == 2

@@ -21,6 +21,7 @@ ROUNDING = 2.0**-24  # of float32
 TINY = 1e-30
 MAX_SWEEPS = 30  # about eight are enough for a matrix of any size
 MAX_ROOT_STEPS = 50
+SETTLED_CHANGE = 5e-3
 # The 2 x 2 symmetric matrix that each pair of rows must make diagonal: its two diagonal elements, and the other one.
 Blocks: TypeAlias = "tuple[Array, Array, Array]"
 
@@ -184,8 +185,11 @@ def square_root(b: Builder, x: Array) -> Array:
     identity = eye(b, size, size, x.dtype)
 
     def step(done: Array, change: Array, root: Array) -> list[Array]:
-        change = -b.matmul(change, b.emit(Solve(), root, change))
-        return [done + 1, change, root + change * 2]
+        following = -b.matmul(change, b.emit(Solve(), root, change))
+        before, after = _largest(b, change, [-2, -1]), _largest(b, following, [-2, -1])
+        # Rounding can make an eigenvalue of 0 negative. The changes then shrink to its root, and grow again.
+        following = b.select((before < SETTLED_CHANGE) & (after > before * 0.75), 0, following)
+        return [done + 1, following, root + following * 2]
 
     def goes_on(done: Array, change: Array, root: Array) -> Array:
         return (done < MAX_ROOT_STEPS) & b.any(magnitude(b, change) > ROUNDING)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.tensorflow.control_flow.v1_structure import ENTERS, IDENTITIES, SWITCHES
@@ -30,6 +30,11 @@ ANY_RANK = {
     "Log", "Maximum", "Minimum", "Mul", "Neg", "NotEqual", "RealDiv", "Relu", "Relu6", "Rsqrt", "Sigmoid", "Sin",
     "Sqrt", "Square", "Sub", "Tanh", "CheckNumerics", "PreventGradient", "Snapshot", "StopGradient",
 }  # fmt: skip
+# These are converted only for some types, so for the others they count as having no converter.
+PARTLY_CONVERTED = {
+    "AsString", "StringJoin", "StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong",
+    "SparseCross", "SparseCrossV2", "RaggedCross", "Qr", "Svd", "SelfAdjointEigV2",
+}  # fmt: skip
 Result = tuple[DType, "tuple[int | None, ...] | None"]
 
 
@@ -51,10 +56,12 @@ def chosen_converter(
         return _flex if may_flex else _custom if options.allow_custom_ops else None
     if may_flex and (options.force_select_tf_ops or name in flex_nodes):
         return functools.partial(_flex, like=None if is_rank_assumed and node.op != "Reshape" else converter)
+    if node.op in PARTLY_CONVERTED and options.allow_custom_ops and not may_flex:
+        return _custom if is_rank_assumed or name in flex_nodes else functools.partial(_builtin_or, _custom, converter)
     if is_rank_assumed and _takes_any_rank(node, inputs):
         return functools.partial(_convert_any_rank, converter)
     if may_flex:
-        return _flex if is_rank_assumed else functools.partial(_builtin_or_flex, converter)
+        return _flex if is_rank_assumed else functools.partial(_builtin_or, _flex, converter)
     return functools.partial(_convert_with_rank_check, converter) if is_rank_assumed else converter
 
 
@@ -89,11 +96,13 @@ def _convert_with_rank_check(converter: Converter, b: Builder, node: Node, *inpu
     return as_sequence(converter(b, node, *checked))
 
 
-def _builtin_or_flex(converter: Converter, b: Builder, node: Node, *inputs: Array) -> Outputs:
+def _builtin_or(
+    fallback: Callable[..., list[Array]], converter: Converter, b: Builder, node: Node, *inputs: Array
+) -> Outputs:
     try:
         return as_sequence(converter(b, node, *inputs))
     except Unsupported:
-        return _flex(b, node, *inputs)
+        return fallback(b, node, *inputs)
 
 
 def _flex(b: Builder, node: Node, *inputs: Array, like: Converter | None = None) -> list[Array]:
