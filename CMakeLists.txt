@@ -5,6 +5,10 @@ set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(MSVC)
+  # The kernels pass compile-time constants to lambdas, which MSVC's older front end mishandles.
+  add_compile_options(/permissive- /Zc:lambda)
+endif()
 
 find_package(Threads REQUIRED)
 file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/*.cpp)

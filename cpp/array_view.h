@@ -12,6 +12,7 @@ using Size = std::ptrdiff_t;
 constexpr int kMaxRank = 64;  // NumPy's limit
 
 constexpr Size ceil_div(Size a, Size b) { return (a + b - 1) / b; }
+constexpr int floor_log2(Size n) { return n > 1 ? 1 + floor_log2(n / 2) : 0; }
 
 struct ArrayView {
   const Byte* data;  // of any alignment

@@ -5,13 +5,12 @@
 #include <cstring>
 #include <type_traits>
 
-// Code takes on the instruction set of the function it is inlined into, so all that a dispatched loop calls has this.
-#define TOCO_INLINE inline __attribute__((always_inline))
+#include "compiler.h"
 
 namespace toco {
 
 inline bool uses_avx2() {
-#ifdef __x86_64__
+#ifdef TOCO_AVX2
   static const bool usable = [] {
     const char* requested = std::getenv("TOCO_PY_KERNEL_ISA");
     if (requested && std::strcmp(requested, "baseline") == 0) return false;
@@ -32,7 +31,7 @@ struct Compiled;
 template <auto Loop, typename Result, typename... Arguments>
 struct Compiled<Loop, Result (*)(Arguments...)> {
   static Result baseline(Arguments... arguments) { return Loop(arguments...); }
-#ifdef __x86_64__
+#ifdef TOCO_AVX2
   __attribute__((target("avx2,bmi,bmi2,popcnt"))) static Result avx2(Arguments... arguments) {
     return Loop(arguments...);
   }
@@ -42,7 +41,7 @@ struct Compiled<Loop, Result (*)(Arguments...)> {
 // The build of `Loop`, a TOCO_INLINE function, that suits this processor.
 template <auto Loop>
 auto fastest() {
-#ifdef __x86_64__
+#ifdef TOCO_AVX2
   if (uses_avx2()) return &Compiled<Loop>::avx2;
 #endif
   return &Compiled<Loop>::baseline;

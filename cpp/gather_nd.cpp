@@ -23,17 +23,17 @@ Size locate(const Byte* rows, Size count, int any_depth, const ArrayView& params
   const int depth = Depth == kAnyDepth ? any_depth : Depth;
   const Size *shape = params.shape, *strides = params.strides;
   const Byte* data = params.data;
-#pragma GCC unroll 4
+  TOCO_UNROLL(4)
   for (Size row = 0; row < count; ++row) {
     Size offset = 0;
     for (int axis = 0; axis < depth; ++axis) {
       // A negative coordinate wraps to a huge one.
       const auto coordinate = static_cast<std::uint64_t>(load<Index>(rows + (row * depth + axis) * sizeof(Index)));
-      if (__builtin_expect(coordinate >= static_cast<std::uint64_t>(shape[axis]), false)) return row;
+      if (TOCO_UNLIKELY(coordinate >= static_cast<std::uint64_t>(shape[axis]))) return row;
       offset += static_cast<Size>(coordinate) * strides[axis];
     }
     offsets[row] = offset;
-    __builtin_prefetch(data + offset);  // the wait for memory overlaps the arithmetic
+    prefetch(data + offset);  // the wait for memory overlaps the arithmetic
   }
   return count;
 }

@@ -1,7 +1,9 @@
 #include "parallel.h"
 
+#ifndef _WIN32
 #include <pthread.h>
 #include <sched.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -132,11 +134,13 @@ class Pool {
 Pool* pool = nullptr;  // made on first use and never destroyed: its threads last as long as the process
 std::atomic<bool> pool_taken{false};
 
+#ifndef _WIN32
 // A forked child has none of the pool's threads, and may have inherited its mutex locked.
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
   pool = nullptr;
   pool_taken = false;
 });
+#endif
 
 int usable_processors() {
 #ifdef __linux__

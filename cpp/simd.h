@@ -5,21 +5,9 @@
 #include <cstring>
 #include <utility>
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 #include "array_view.h"
+#include "compiler.h"
 #include "dispatch.h"
-
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the kernels take the first byte of a word as its lowest");
-
-// Promises that the iterations of the next loop are independent.
-#ifdef __clang__
-#define TOCO_NO_OVERLAP _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define TOCO_NO_OVERLAP _Pragma("GCC ivdep")
-#endif
 
 namespace toco {
 
@@ -31,6 +19,7 @@ using Unsigned = std::conditional_t<
     Width == 1, std::uint8_t,
     std::conditional_t<Width == 2, std::uint16_t, std::conditional_t<Width == 4, std::uint32_t, std::uint64_t>>>;
 
+#ifdef TOCO_EXTENSIONS
 template <typename Element, int Lanes>
 struct VectorOf {
   typedef Element Type __attribute__((vector_size(sizeof(Element) * Lanes)));
@@ -38,6 +27,23 @@ struct VectorOf {
 
 template <typename Element, int Lanes>
 using Vector = typename VectorOf<Element, Lanes>::Type;
+#else
+template <typename Element, int Lanes>
+struct Vector {
+  Element lanes[Lanes];
+
+  Element operator[](int lane) const { return lanes[lane]; }
+
+  void operator+=(Element step) {
+    for (Element& lane : lanes) lane += step;
+  }
+
+  friend Vector operator+(Vector a, const Vector& b) {
+    for (int i = 0; i < Lanes; ++i) a.lanes[i] += b.lanes[i];
+    return a;
+  }
+};
+#endif
 
 template <typename T>
 TOCO_INLINE T load(const void* from) {
@@ -54,7 +60,20 @@ TOCO_INLINE void store(void* to, T value) {
 // a[First], b[First], a[First + 1], b[First + 1], ...
 template <int First, typename V, int... Lane>
 TOCO_INLINE V zip(V a, V b, std::integer_sequence<int, Lane...>) {
-#ifdef __clang__
+#ifndef TOCO_EXTENSIONS
+#ifdef TOCO_SSE2
+  if constexpr (sizeof(V) == kVectorBytes) {
+    const __m128i x = load<__m128i>(&a), y = load<__m128i>(&b);
+    __m128i zipped;
+    if constexpr (sizeof a[0] == 1) zipped = First ? _mm_unpackhi_epi8(x, y) : _mm_unpacklo_epi8(x, y);
+    if constexpr (sizeof a[0] == 2) zipped = First ? _mm_unpackhi_epi16(x, y) : _mm_unpacklo_epi16(x, y);
+    if constexpr (sizeof a[0] == 4) zipped = First ? _mm_unpackhi_epi32(x, y) : _mm_unpacklo_epi32(x, y);
+    if constexpr (sizeof a[0] == 8) zipped = First ? _mm_unpackhi_epi64(x, y) : _mm_unpacklo_epi64(x, y);
+    return load<V>(&zipped);
+  }
+#endif
+  return V{{(Lane % 2 ? b : a)[First + Lane / 2]...}};
+#elif defined(__clang__)
   return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * sizeof...(Lane))...);
 #else
   return __builtin_shuffle(a, b, V{(First + Lane / 2 + Lane % 2 * sizeof...(Lane))...});
@@ -64,16 +83,17 @@ TOCO_INLINE V zip(V a, V b, std::integer_sequence<int, Lane...>) {
 // Each round of zips rotates the bits of an element's position by one, until row and column have changed places.
 template <typename V, int Lanes>
 TOCO_INLINE void transpose_square(V (&rows)[Lanes]) {
-  constexpr std::make_integer_sequence<int, Lanes> lanes;
-#pragma GCC unroll 4
-  for (int round = 0; round < __builtin_ctz(Lanes); ++round) {
+  constexpr std::make_integer_sequence<int, Lanes> lanes{};
+  constexpr int kRounds = floor_log2(Lanes);
+  TOCO_UNROLL(4)
+  for (int round = 0; round < kRounds; ++round) {
     V zipped[Lanes];
-#pragma GCC unroll 8
+    TOCO_UNROLL(8)
     for (int i = 0; i < Lanes / 2; ++i) {
       zipped[2 * i] = zip<0>(rows[i], rows[i + Lanes / 2], lanes);
       zipped[2 * i + 1] = zip<Lanes / 2>(rows[i], rows[i + Lanes / 2], lanes);
     }
-#pragma GCC unroll 16
+    TOCO_UNROLL(16)
     for (int i = 0; i < Lanes; ++i) rows[i] = zipped[i];
   }
 }
@@ -81,7 +101,7 @@ TOCO_INLINE void transpose_square(V (&rows)[Lanes]) {
 // One bit for each of 64 bytes that are 0 or 0xFF.
 TOCO_INLINE std::uint64_t pack_flags(const Byte* flags) {
   std::uint64_t bits = 0;
-#ifdef __SSE2__
+#ifdef TOCO_SSE2
   for (int i = 0; i < 64; i += 16) bits |= static_cast<std::uint64_t>(_mm_movemask_epi8(load<__m128i>(flags + i))) << i;
 #else
   // Byte k keeps its bit k, and the product sums all eight bytes into the highest.

@@ -27,13 +27,13 @@ TOCO_INLINE void transpose_squares(const Tile& shared) {
       const Size row = std::min(next_row, tile.rows - Lanes);
       // The upcoming columns take turns, so that each is prefetched once a cache line.
       for (int i = 0; i < kPrefetches; ++i) {
-        __builtin_prefetch(tile.source + upcoming[turn++ % Lanes] + row * Width);
+        prefetch(tile.source + upcoming[turn++ % Lanes] + row * Width);
       }
       Row square[Lanes];
-#pragma GCC unroll 16
+      TOCO_UNROLL(16)
       for (int i = 0; i < Lanes; ++i) square[i] = load<Row>(source[i] + row * Width);
       transpose_square(square);
-#pragma GCC unroll 16
+      TOCO_UNROLL(16)
       for (int i = 0; i < Lanes; ++i) store(out + tile.row_offsets[row + i], square[i]);
     }
   }

@@ -32,12 +32,12 @@ TOCO_INLINE Size mark_block(const Byte* elements, Size size, Word value_bits, Wo
   constexpr Size kBytesPerWord = kWordBits * sizeof(Element);
   Size found = 0;
   for (; size >= kWordBits; size -= kWordBits, elements += kBytesPerWord) {
-    found += __builtin_popcountll(*words++ = nonzero_bits(elements, static_cast<Element>(value_bits)));
+    found += count_ones(*words++ = nonzero_bits(elements, static_cast<Element>(value_bits)));
   }
   if (size > 0) {
     Byte padded[kBytesPerWord] = {};
     std::memcpy(padded, elements, size * sizeof(Element));
-    found += __builtin_popcountll(*words = nonzero_bits(padded, static_cast<Element>(value_bits)));
+    found += count_ones(*words = nonzero_bits(padded, static_cast<Element>(value_bits)));
   }
   return found;
 }
@@ -63,7 +63,7 @@ TOCO_INLINE void list_dense_bits(const Word* words, Size word_count, Position* o
   using Positions = Vector<Position, 8>;
   const Byte* bytes = reinterpret_cast<const Byte*>(words);
   Positions first = {};
-#pragma GCC unroll 8
+  TOCO_UNROLL(8)
   for (Size i = 0; i < word_count * 8; ++i, first += 8) {
     const Byte byte = bytes[i];
     store(out, first + load<Positions>(kSetBits.positions[byte]));
@@ -76,10 +76,10 @@ TOCO_INLINE void list_sparse_bits(const Word* words, Size word_count, Position* 
   for (Size i = 0; i < word_count; ++i) {
     Word word = words[i];
     Position* next = out;
-    out += __builtin_popcountll(word);
+    out += count_ones(word);
     do {
       for (int turn = 0; turn < 3; ++turn, word &= word - 1) {
-        *next++ = static_cast<Position>(i * kWordBits + __builtin_ctzll(word | kLastBit));
+        *next++ = static_cast<Position>(i * kWordBits + trailing_zeros(word | kLastBit));
       }
     } while (word);
   }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import io
 import os
 import signal
 import sys
@@ -21,6 +22,8 @@ def _prepare(request: Request) -> None:
 
 def run() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has a code page that lacks most characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main(sys.argv[1:], _prepare)
     if "tempfile" in sys.modules:  # some temporary files are removed only by a proper exit
         sys.exit(status)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import queue
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
@@ -103,9 +104,10 @@ def replacing(paths: Sequence[str]) -> Iterator[list[BinaryIO]]:
         for temporary, final in reversed(renames):
             os.replace(temporary, final)
     except OSError as error:
-        raise ConversionError(
-            f"cannot write {paths[0]}: {error.strerror}. Check the folder and its free space."
-        ) from error
+        advice = "Check the folder and its free space"
+        if sys.platform == "win32" and isinstance(error, PermissionError) and os.path.exists(paths[0]):
+            advice = "Windows cannot replace a file that is in use, so close the interpreter or program that has it"
+        raise ConversionError(f"cannot write {paths[0]}: {error.strerror}. {advice}.") from error
     finally:
         for temporary, _ in renames:
             with contextlib.suppress(OSError):
