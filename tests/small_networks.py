@@ -8,6 +8,8 @@ import tensorflow as tf
 
 import runtimes
 from oracle import floats
+from toco_py.targets.tflite.arena.estimate import estimate
+from toco_py.targets.tflite.file.model_file import TFLiteFile
 
 
 def weights(*shape, seed=0):
@@ -78,3 +80,13 @@ def run_in_arena(file, feeds, size=None):
             file.write([stream])
         *results, used = runtimes.run("micro_arena", path, feeds, size or file.arena.bytes)
     return results, used
+
+
+def assert_same_bits(search, choices, offline, feeds, expected):
+    """In these strips, the model gives the expected results in the estimated arena."""
+    plan = estimate([search.apply(choices)], offline)
+    file = TFLiteFile(plan.subgraphs, None)
+    file.metadata = plan.metadata
+    results, used = run_in_arena(file, feeds, plan.arena.bytes)
+    np.testing.assert_equal(results, expected, str(choices))
+    assert used <= plan.arena.in_use <= 1.1 * used

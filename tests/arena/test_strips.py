@@ -2,15 +2,22 @@
 
 import itertools
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
 from oracle import Case, floats
-from small_networks import conv, deconv, dense, depthwise, for_micro, run_in_arena, stored_inputs, weights
-from toco_py.targets.tflite.arena.estimate import estimate
+from small_networks import (
+    assert_same_bits,
+    conv,
+    deconv,
+    dense,
+    depthwise,
+    for_micro,
+    run_in_arena,
+    stored_inputs,
+    weights,
+)
 from toco_py.targets.tflite.arena.regions import Choice, RegionSearch
-from toco_py.targets.tflite.file.model_file import TFLiteFile
 
 IMAGE = (1, 23, 12, 4)
 
@@ -87,9 +94,4 @@ def test_strips_give_the_same_bits(name, inference_type):
     choices = list(longest_cuts(search))
     assert any(choice.stop - choice.start > 1 for choice in choices)
     for choice, offline in zip(choices, itertools.cycle([False, True])):
-        plan = estimate([search.apply([choice])], offline)
-        file = TFLiteFile(plan.subgraphs, None)
-        file.metadata = plan.metadata
-        results, used = run_in_arena(file, feeds, plan.arena.bytes)
-        np.testing.assert_equal(results, expected, str(choice))
-        assert used <= plan.arena.in_use <= 1.1 * used
+        assert_same_bits(search, [choice], offline, feeds, expected)

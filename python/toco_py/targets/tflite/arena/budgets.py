@@ -16,7 +16,7 @@ MIN_BUDGET = 64
 # What 1% more work costs, where a tail of 1% of the budget costs 1: from the fastest plans to the smallest.
 WORK_PRICES = (1.5, 0.25, 0.02)
 GOOD_ENOUGH = 0.05  # the share of extra multiply-adds that ends the search
-RETRIED_REGIONS, RETRIES = 2, 8
+RETRIED_REGIONS, RETRIES = 2, 16
 OVERLAP = 0.75  # the least share of a foreseen peak that a memory plan may leave
 
 Choices: TypeAlias = "tuple[tuple[Choice, ...], ...]"  # for each subgraph
@@ -65,9 +65,12 @@ class Fitter:
         regions.sort(key=lambda region: -measure(self.searches[region[0]].outcome(region[2])))
         for index, at, choice in regions[:RETRIED_REGIONS]:
             best, outcomes = self._best(), self.searches[index].alternatives(choice)
-            others = [other for other, outcome in outcomes.items() if is_likely(outcome)]
+            own = measure(outcomes[choice])
+            others = [other for other, outcome in outcomes.items() if measure(outcome) < own and is_likely(outcome)]
             for other in sorted(others, key=lambda other: measure(outcomes[other]))[:RETRIES]:
                 self._rank((*best[:index], (*best[index][:at], other, *best[index][at + 1 :]), *best[index + 1 :]))
+                if self._best() != best:
+                    break
 
     def _best(self) -> Choices:
         return min(self.plans, key=lambda choices: (self._rank(choices), repr(choices)))
