@@ -49,6 +49,7 @@ class Conversion(Stages):
     def __init__(self, model: object, options: Options) -> None:
         super().__init__(model, options)
         self.validation: Validation | None = None  # the last one
+        self.array_bytes: int | None = None  # of the C array, if one has been saved
         self._inputs = [model, options.calibration_data, options.labels]
 
     def save(self, path: Path) -> None:
@@ -67,7 +68,7 @@ class Conversion(Stages):
             if ending in C_ENDINGS:
                 from toco_py.targets.c_array import write_c_array
 
-                write_c_array(self.file, self.options.device, paths, files)
+                self.array_bytes = write_c_array(self.file, self.options.device, paths, files)
             else:
                 self.file.write(files)
 

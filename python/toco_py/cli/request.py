@@ -59,6 +59,8 @@ def read_request(arguments: Sequence[str]) -> Request:
     _choose_format(given, notes)
     _scale_validation_images(given)
     options = make_options({name: given.pop(name) for name in list(given) if name in Options.entries}, notes.append)
+    if options.device == "ETHOS_U" and given.get("output_file", "").lower().endswith(C_ENDINGS):
+        notes.append("this array runs on the CPU only. For the NPU, write a .tflite file and give it to Vela.")
     given |= {name: read(name, values.positive, given[name]) for name in VALIDATION_LIMITS if name in given}
     given.setdefault("validate", any(name in given for name in VALIDATION_FLAGS))
     request = Request(action, options, notes, **given)

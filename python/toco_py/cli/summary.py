@@ -34,7 +34,9 @@ def summary(result: Conversion, paths: Sequence[str], verbose: bool) -> Iterator
     if arena := result.file.arena:
         yield from _arena(arena, result.options.device)
     facts = [counted(result.file.operator_counts().total(), "operator")]
-    if all(map(os.path.isfile, paths)):
+    if result.array_bytes:
+        facts.append(f"an array of {file_size(result.array_bytes)}")
+    elif all(map(os.path.isfile, paths)):
         facts.append(file_size(sum(map(os.path.getsize, paths))))
     yield f"Wrote {' and '.join(paths)}: {', '.join(facts)}"
 

@@ -31,8 +31,8 @@ METHODS = {
 }
 
 
-def write_c_array(file: ModelFile, device: str, paths: Sequence[str], files: Sequence[BinaryIO]) -> None:
-    """The source comes first in `paths` and `files`, and the header second."""
+def write_c_array(file: ModelFile, device: str, paths: Sequence[str], files: Sequence[BinaryIO]) -> int:
+    """The source comes first in `paths` and `files`, and the header second. Returns the array's size."""
     (source, header), name, included = files, identifier(paths[0]), os.path.basename(paths[1])
     if not included.isprintable() or re.search(r'["\\]|\?\?', included):
         raise UsageError(f"C cannot include a header named {included!r}. Choose a plainer name.")
@@ -42,6 +42,7 @@ def write_c_array(file: ModelFile, device: str, paths: Sequence[str], files: Seq
     file.write([elements])
     source.write(b"".join(SPELLINGS[elements.pending].tolist()) + b"\n};\n")
     header.write("\n".join(_header(file, device, name, elements.count)).encode())
+    return elements.count
 
 
 def identifier(path: str) -> str:

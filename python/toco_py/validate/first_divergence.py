@@ -15,6 +15,7 @@ from toco_py.frontend.tensorflow.graph.node import parse_tensor
 from toco_py.interpreter import Interpreter
 from toco_py.ir.model import Array, Graph
 from toco_py.stages import Stages
+from toco_py.targets import target_for
 from toco_py.targets.target import Call
 from toco_py.validate.metrics import by_peak, difference
 from toco_py.validate.model_runner import ModelRunner, Trace
@@ -79,6 +80,7 @@ class Locator:
         expected, at = self.final.trace(self.calls), self.calls[-1].signature
         arrays = [x for x in self._outer_arrays(self.final, expected) if x.producer]
         signature, probe = self.final.model[at], copy.copy(self.final)
+        probe.target = target_for(self.stages.options._replace(arena_limit=None))  # which so many outputs would pass
         probe.model = copy.copy(self.final.model)
         probe.model[at] = signature._replace(
             graph=Graph(signature.graph.inputs, arrays, signature.graph.operators),

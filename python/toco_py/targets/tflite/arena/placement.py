@@ -2,54 +2,59 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 from toco_py.targets.tflite.arena.lifetimes import Buffer, bytes_by_step
 
 STEPS_PER_BUCKET = 16
 MAX_PLACEMENTS, MAX_ROUNDS = 2000, 5  # of the search for a tighter plan
 
-# By span of steps: the first byte, the end, and the first and last step of all that has been placed.
-Taken: TypeAlias = "dict[int, list[tuple[int, int, int, int]]]"
 
+class _Occupancy:
+    """What has been placed, as (first byte, end, first step, last step), in buckets of steps."""
 
-def first_fit(buffers: Iterable[Buffer], fixed: Iterable[Buffer] = ()) -> int:
-    """Puts each buffer in turn at the lowest offset that is free for its whole life. Returns the bytes spanned."""
-    taken: Taken = defaultdict(list)
-    end = 0
-    for is_fixed, group in ((True, fixed), (False, buffers)):
-        for buffer in group:
-            if not is_fixed:
-                buffer.offset = _lowest_offset(buffer, taken)
-            for shift, part in buffer.parts():
-                start = buffer.offset + shift
-                for bucket in _buckets(part):
-                    taken[bucket].append((start, start + part.size, part.first, part.last))
-            end = max(end, buffer.offset + buffer.size)
-    return end
+    def __init__(self) -> None:
+        self._born: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
+        self._carried_in: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
+
+    def add(self, buffer: Buffer) -> None:
+        for shift, part in buffer.parts():
+            entry = (buffer.offset + shift, buffer.offset + shift + part.size, part.first, part.last)
+            first, *later = _buckets(part)
+            self._born[first].append(entry)
+            for bucket in later:
+                self._carried_in[bucket].append(entry)
+
+    def lowest_offset(self, buffer: Buffer) -> int:
+        collisions = []  # open intervals of offsets
+        for shift, part in buffer.parts():
+            buckets, reach, begin, end = _buckets(part), shift + part.size, part.first, part.last
+            near = itertools.chain(self._carried_in[buckets[0]], *(self._born[bucket] for bucket in buckets))
+            collisions += [(low - reach, high - shift) for low, high, a, b in near if a <= end and begin <= b]
+        offset = 0
+        for low, high in sorted(collisions):
+            if low >= offset:
+                break
+            offset = max(offset, high)
+        return offset
 
 
 def _buckets(buffer: Buffer) -> range:
     return range(buffer.first // STEPS_PER_BUCKET, buffer.last // STEPS_PER_BUCKET + 1)
 
 
-def _lowest_offset(buffer: Buffer, taken: Taken) -> int:
-    collisions = {  # open intervals of offsets
-        (start - shift - part.size, stop - shift)
-        for shift, part in buffer.parts()
-        for bucket in _buckets(part)
-        for start, stop, first, last in taken[bucket]
-        if first <= part.last and part.first <= last
-    }
-    offset = 0
-    for low, high in sorted(collisions):
-        if low >= offset:
-            break
-        offset = max(offset, high)
-    return offset
+def first_fit(buffers: Sequence[Buffer], fixed: Sequence[Buffer] = ()) -> int:
+    """Puts each buffer in turn at the lowest offset that is free for its whole life. Returns the bytes spanned."""
+    occupancy = _Occupancy()
+    for buffer in fixed:
+        occupancy.add(buffer)
+    for buffer in buffers:
+        buffer.offset = occupancy.lowest_offset(buffer)
+        occupancy.add(buffer)
+    return max((buffer.offset + buffer.size for buffer in (*fixed, *buffers)), default=0)
 
 
 def _largest_first(buffers: Sequence[Buffer]) -> list[Buffer]:
@@ -57,7 +62,7 @@ def _largest_first(buffers: Sequence[Buffer]) -> list[Buffer]:
     return sorted(buffers, key=lambda buffer: buffer.size)[::-1]
 
 
-def place_as_interpreter(buffers: Sequence[Buffer], fixed: Iterable[Buffer] = ()) -> int:
+def place_as_interpreter(buffers: Sequence[Buffer], fixed: Sequence[Buffer] = ()) -> int:
     return first_fit(_largest_first(buffers), fixed)
 
 

@@ -152,8 +152,10 @@ class RegionSearch:
             if len(operator.outputs) != 1:
                 break
             (y,) = operator.outputs
+            if self.last_step.get(y, start) == start:  # nothing reads it, or it is a variable
+                break
             own, *others = read_along[y] or [axis]
-            if own is None or others or own >= y.rank or y in self.subgraph.variables:
+            if own is None or others or own >= y.rank:
                 break
             if (split := self._split_of(operator, own)) is None:
                 break
