@@ -40,6 +40,7 @@ LOWERINGS = Rules(
 
 def profile(options: Options) -> TFLiteProfile:
     is_float, name = options.inference_type == "FLOAT", micro_kernels.NAME
+    stand_in = None if options.inference_type == "INT16" else litert.profile(options).runtime  # it has no 16-bit LSTM
     return TFLiteProfile(
         early_passes=[
             fuse_lstms,
@@ -52,7 +53,7 @@ def profile(options: Options) -> TFLiteProfile:
         late_passes=[] if is_float else [functools.partial(edit, rules=shortcuts), compute_on_stored_values],
         file_passes=[each_subgraph(separate_outputs), each_subgraph(fit_kernel_limits), micro_kernels.check_loadable],
         accelerator=None,
-        runtime=Runtime(name, "tflite_micro", "model.tflite", micro_runtime.run, litert.profile(options).runtime),
+        runtime=Runtime(name, "tflite_micro", "model.tflite", micro_runtime.run, stand_in),
         integer_kernels=_integer_kernels,
         avoids_float=True,
         plan_arena=functools.partial(plan_arena, limit=options.arena_limit, offline=options.device == "MICRO"),
