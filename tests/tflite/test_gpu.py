@@ -89,6 +89,7 @@ FAULTS = {
     "maximum of a sum": (lambda x, y: tf.reduce_max(x + y, 1), np.abs(ROWS), -np.abs(floats(4, 6, seed=1)) - 3),
     "sum that is an output and reduced": (lambda x, y: [z := x + y, tf.reduce_mean(z, 1)], ROWS, floats(4, 6, seed=1)),
     "exponential before a sum": (lambda x: tf.reduce_sum(tf.exp(x + 100), 1), ROWS - 100),
+    "angles on the axes": (tf.atan2, np.float32([0, 0, 1, -0.0, 0]), np.float32([0, -1, 0, -1, 2])),
     "constant base": (lambda x: 2.0**x, ROWS),
     "missing values after a clip": (lambda x: tf.math.is_nan(tf.nn.relu6(x)), np.float32([[1, np.nan, -3, 9]])),
     "softmax of a vector": (tf.nn.softmax, floats(5)),
@@ -168,3 +169,10 @@ def test_quantized_files_give_the_gpu_the_results_of_the_cpu(name, mode):
     conversion = case.convert(**options)
     ((on_gpu,),), ((on_cpu,),) = (run(conversion, runtime, [case.inputs]) for runtime in ("gpu", "plain"))
     assert_close(on_gpu, on_cpu, 0.04)
+
+
+@needs_gpu
+def test_an_output_that_is_listed_twice_is_filled_twice():
+    case = Case(tf.tanh, ROWS)
+    case.output_names *= 2
+    case.check(on=["gpu", "xnnpack"])

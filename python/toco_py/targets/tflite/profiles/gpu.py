@@ -19,7 +19,7 @@ from toco_py.targets.tflite.tuning import gpu
 from toco_py.targets.tflite.tuning.gpu import branches, tables
 from toco_py.targets.tflite.tuning.partitions import give_layers_to
 from toco_py.targets.tflite.workarounds.gpu.float_indices import cast_indices_on_cpu
-from toco_py.targets.tflite.workarounds.gpu.static_tensors import check_loadable, keep_scalars_as_vectors
+from toco_py.targets.tflite.workarounds.gpu.loadable import check_loadable, keep_scalars_as_vectors
 
 if TYPE_CHECKING:
     from toco_py.quantize.kernels import IntegerKernels

@@ -30,7 +30,7 @@ from toco_py.targets.tflite.tuning.partitions import keep_suppression_on_cpu
 from toco_py.targets.tflite.workarounds import empty_tensors, float_range, kernel_limits, suppression, svdf, tflite_2_14
 from toco_py.targets.tflite.workarounds.computed_shapes import announce_computed_shapes
 from toco_py.targets.tflite.workarounds.control_flow import guard_subgraphs
-from toco_py.targets.tflite.workarounds.gpu import gpu_workarounds
+from toco_py.targets.tflite.workarounds.gpu import angles, gpu_workarounds
 from toco_py.targets.tflite.workarounds.image_sizes import check_image_sizes
 from toco_py.targets.tflite.workarounds.inplace_guard import protect_shared_tensors
 from toco_py.targets.tflite.workarounds.non_finite import keep_non_finite
@@ -55,6 +55,7 @@ def profile(options: Options, tuning: Rules = TUNING, late: Rules | None = None)
         *[tflite_2_14.open_size_lowerings] * bool(oldest),
         tflite_2_14.lowerings,
         kernel_limits.lowerings,
+        angles.lowerings,
         whole_window.lowerings,
     )
     return TFLiteProfile(

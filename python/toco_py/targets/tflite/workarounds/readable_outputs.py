@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.control import ControlFlow
@@ -13,9 +15,9 @@ from toco_py.targets.tflite.subgraph import Subgraph
 def separate_outputs(subgraph: Subgraph) -> Subgraph:
     if not subgraph.is_signature:
         return subgraph
-    w, names = subgraph.copied(), dict(zip(subgraph.inputs, subgraph.input_names))
+    w, taken = subgraph.copied(), set(subgraph.inputs)
     input_sizes = {size for x in w.inputs for size in x.shape}
-    for at, (y, name) in enumerate(zip(subgraph.outputs, subgraph.output_names)):
+    for at, y in enumerate(subgraph.outputs):
         w.origin = y.producer
         # An empty tensor cannot be read if it comes straight from a data-dependent operator, or is made before the run.
         may_be_empty = any(isinstance(size, dims.Symbol) and size not in input_sizes for size in y.shape)
@@ -24,7 +26,19 @@ def separate_outputs(subgraph: Subgraph) -> Subgraph:
             y = w.copy(y)
         if is_made_early and y.dtype != dtypes.string:
             y = w.add(Builtin("CAST", [y]), Array(*y.type))
-        elif may_be_empty or names.get(y, name) != name or y in w.inputs:  # the GPU skips an input that is an output
+        elif may_be_empty or y in taken:  # also under the same name: the GPU fills only one buffer for each tensor
             y = w.copy(y)
-        w.outputs[at], names[y] = y, name
+        w.outputs[at] = y
+        taken.add(y)
+    w.output_names = _distinct(subgraph.output_names)
     return w
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """An output that is listed again gets a prime: LiteRT's compiled models need a name for each."""
+    found: dict[str, None] = {}
+    for name in names:
+        while name in found:
+            name += "'"
+        found[name] = None
+    return list(found)

@@ -16,7 +16,7 @@ from toco_py.passes.rewriter import Rules
 lowerings = Rules()
 
 
-@lowerings(sequences.SequenceLstm, sequences.SequenceRnn, complex_numbers.RealFft)
+@lowerings(sequences.SequenceLstm, sequences.SequenceRnn, sequences.Svdf, complex_numbers.RealFft)
 def in_simpler_operators(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
     return decompose(b, op, *inputs)
 

@@ -7,7 +7,6 @@ import math
 import numpy as np
 
 from toco_py.decompositions import decompose
-from toco_py.decompositions.scans import associative_scan
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import int32
 from toco_py.ir.model import Array
@@ -52,16 +51,16 @@ def find_first_extreme(b: Builder, op: reductions.ArgReduce, x: Array) -> Array 
 
 
 @lowerings(reductions.Cumsum)
-def plain_cumulative_sum(b: Builder, op: reductions.Cumsum, x: Array) -> Array | None:
+def plain_cumulative_sum(b: Builder, op: reductions.Cumsum, x: Array) -> Replacement | None:
     """The GPU sums floats forwards, with each element included, and not along a batch."""
     axis, length = op.axis, x.static_shape[op.axis]
+    if not dtypes.is_float(x.dtype):
+        return decompose(b, op, x)
     if op.reverse:
         return b.reverse(b.emit(op.replace(reverse=False), b.reverse(x, axis)), axis)
     if op.exclusive:
         shifted = b.narrow(b.pad(x, [(int(at == axis), 0) for at in range(x.rank)]), axis, 0, length)
         return b.emit(op.replace(exclusive=False), shifted)
-    if not dtypes.is_float(x.dtype):
-        return associative_scan(b, x, axis, b.add)
     if axis == 0:
         return b.reshape(b.emit(op.replace(axis=1), b.reshape(x, [1, length, -1])), x.static_shape)
     return None
