@@ -6,8 +6,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.targets.tflite.accelerator import Accelerator
 from toco_py.targets.tflite.builtin import Builtin
-from toco_py.targets.tflite.workarounds.gpu.layout import LAYERS, MAX_RANK
-from toco_py.targets.tflite.workarounds.gpu.operators import COMMUTATIVE, ORDERED
+from toco_py.targets.tflite.workarounds.gpu.layout import COMMUTATIVE, LAYERS, MAX_RANK, ORDERED
 
 ANY_TYPE = frozenset(
     """BITCAST CAST CONCATENATION DYNAMIC_UPDATE_SLICE EQUAL GATHER LESS LESS_EQUAL NOT_EQUAL PAD PADV2 RESHAPE

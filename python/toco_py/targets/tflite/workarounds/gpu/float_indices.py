@@ -8,7 +8,7 @@ from toco_py.ir.dtypes import FLOAT16_MAX_INTEGER
 from toco_py.ir.model import Array, Operator
 from toco_py.ops.elementwise import Cast
 from toco_py.targets.tflite.subgraph import Subgraph
-from toco_py.targets.tflite.workarounds.gpu.operators import Step
+from toco_py.targets.tflite.workarounds.gpu.step import Step
 
 
 def cast_indices_on_cpu(subgraph: Subgraph) -> Subgraph:

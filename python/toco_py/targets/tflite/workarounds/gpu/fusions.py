@@ -13,8 +13,7 @@ from toco_py.passes.editor import constant
 from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.views import like
-from toco_py.targets.tflite.workarounds.gpu.layout import LAYERS, MAX_RANK, SUMS, is_constant
-from toco_py.targets.tflite.workarounds.gpu.operators import COMMUTATIVE, ORDERED
+from toco_py.targets.tflite.workarounds.gpu.layout import COMMUTATIVE, LAYERS, MAX_RANK, ORDERED, SUMS, is_constant
 
 PADS = frozenset(["PAD", "PADV2"])
 EXTREMES = frozenset(["REDUCE_MAX", "REDUCE_MIN"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from toco_py.ir import dims
+from toco_py.ir import dims, dtypes
 from toco_py.ir.model import Array
 from toco_py.ops.quantization import Requantize
 
@@ -13,6 +13,9 @@ VECTOR_CHANNELS = 4  # channels are stored in vectors of this many
 MAX_SEARCHED_IN_ORDER = 15  # a longer axis is shared among threads, and ARG_MAX then breaks ties in any way
 SUMS = frozenset(["SUM", "MEAN", "REDUCE_PROD"])
 LAYERS = frozenset(["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"])
+CPU_RANK = MAX_RANK + 1
+COMMUTATIVE = ("ADD", "MUL", "MAXIMUM", "MINIMUM", "EQUAL", "NOT_EQUAL", "LOGICAL_AND", "LOGICAL_OR")
+ORDERED = ("SUB", "DIV", "FLOOR_DIV", "FLOOR_MOD", "POW", "ATAN2", "SQUARED_DIFFERENCE", "LESS", "LESS_EQUAL")
 
 
 def bhwc(shape: dims.Shape) -> dims.Shape:
@@ -50,3 +53,8 @@ def is_constant(x: Array | None) -> bool:
         return False
     widening = x.made_by(Requantize)
     return (widening.inputs[0] if widening else x).is_constant
+
+
+def is_int16(x: Array) -> bool:
+    """The GPU takes such a tensor for plain integers."""
+    return x.dtype == dtypes.int16 and x.quantization is not None

@@ -6,7 +6,7 @@ from toco_py.ir.model import Array
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.views import drop_unit_axes, like, with_unit_axes
 from toco_py.targets.tflite.workarounds.gpu.layout import MAX_RANK
-from toco_py.targets.tflite.workarounds.gpu.operators import padded_start
+from toco_py.targets.tflite.workarounds.gpu.movement import padded_start
 
 
 def carry_lists_in_rank_4(subgraphs: list[Subgraph]) -> list[Subgraph]:

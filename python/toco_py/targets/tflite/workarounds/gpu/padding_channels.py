@@ -13,8 +13,15 @@ from toco_py.targets.tflite.builtin import Builtin
 from toco_py.targets.tflite.subgraph import Subgraph
 from toco_py.targets.tflite.views import drop_unit_axes, like, reshape, with_unit_axes
 from toco_py.targets.tflite.workarounds.gpu.fusions import add_barrier
-from toco_py.targets.tflite.workarounds.gpu.layout import LAYERS, SUMS, bhwc, has_padding_channels
-from toco_py.targets.tflite.workarounds.gpu.operators import COMMUTATIVE, CPU_RANK, ORDERED
+from toco_py.targets.tflite.workarounds.gpu.layout import (
+    COMMUTATIVE,
+    CPU_RANK,
+    LAYERS,
+    ORDERED,
+    SUMS,
+    bhwc,
+    has_padding_channels,
+)
 
 DIVISIONS = frozenset(["DIV", "FLOOR_DIV", "FLOOR_MOD"])
 PARTIAL_FUNCTIONS = frozenset(["LOG", "SQRT", "RSQRT", "POW", "EXP"])
