@@ -12,9 +12,7 @@ from toco_py.targets.tflite.subgraph import Subgraph
 STRANDED = "operators on the CPU cut it off from the largest part of the graph"
 NOT_DELEGATED = "VALIDATION:"  # LiteRT offers no delegate a subgraph whose name starts with this
 KEPT = "it is in a loop or a branch with too little work to be worth a visit to the accelerator"
-ORDERED = frozenset(
-    ["CALL_ONCE", "IF", "WHILE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"]
-)  # they may have effects
+EFFECTS = frozenset(["CALL_ONCE", "IF", "WHILE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"])
 
 
 class Accelerator(NamedTuple):
@@ -55,7 +53,7 @@ def turns(subgraph: Subgraph, is_taken: Callable[[Builtin], bool]) -> dict[Built
     for operator in subgraph.operators:
         if dequantized.issuperset(operator.outputs) and operator.outputs:
             continue
-        has_effects = operator.code in ORDERED
+        has_effects = operator.code in EFFECTS
         turn = max([last_effect if has_effects else first, *(made.get(x, first) for x in operator.inputs)])
         found[operator] = turn = turn + (turn % 2 != is_taken(operator))
         made.update(dict.fromkeys(operator.outputs, turn))
