@@ -104,3 +104,8 @@ def test_other_strings_may_be_custom_operators():
 
     result = Case(function, i32([1]), np.array([b"a"])).convert(allow_custom_ops=True)
     assert op_names(result).count("Custom") == 2
+
+
+def test_openvino_refuses_buckets_that_need_int64():
+    with pytest.raises(toco_py.ConversionError, match="computes int64 as int32"):
+        check(lambda x: tf.strings.to_hash_bucket_fast(tf.as_string(x), 2**30), NARROW, on=["openvino"])
