@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 from toco_py.analysis.liveness import pruned
 from toco_py.errors import ConversionError, only_conversion_errors
-from toco_py.frontend.tensorflow import tf_export
-from toco_py.frontend.tensorflow.graph import source
+from toco_py.frontend.tensorflow.graph.source import Source
 from toco_py.frontend.tensorflow.interface import endpoints
+from toco_py.frontend.tensorflow.reading import read_source
 from toco_py.ir.model import Model
 from toco_py.options import Options
 from toco_py.passes.simplify import simplify
@@ -26,14 +26,10 @@ class Stages:
     """`source` is read, then `imported`, `simplified`, prepared for the target as `model`, and lowered to `file`."""
 
     def __init__(self, model: object, options: Options) -> None:
-        self.label = os.fsdecode(model) if isinstance(model, str | os.PathLike) else type(model).__name__
         self.seconds: dict[str, float] = {}  # of each stage
         self.flex_nodes = frozenset[str]()  # the nodes that the target has refused so far
         with self.timed("read"):
-            readable, self.options = tf_export.readable(model, options, self)
-            self.source = source.load(readable, self.options)
-            if isinstance(readable, str):
-                self.source.label = self.label  # messages must not name the temporary folder of an export
+            self.source, self.options = (model, options) if isinstance(model, Source) else read_source(model, options)
         self._convert()
 
     def _convert(self) -> None:

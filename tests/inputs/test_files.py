@@ -1,10 +1,9 @@
 """Telling what a file is from its content."""
 
-import gzip
+import bz2
 import io
 import os
 import random
-import tarfile
 import threading
 import zipfile
 
@@ -106,10 +105,8 @@ FOREIGN = {
     "ONNX": b"\x08\x08\x12\x07pytorch:\x11\n\x0c\n\x01x\x12\x01y\x22\x04Relu\x12\x01gB\x02\x10\x11",
     "TFLite": b"\x1c\0\0\0TFL3" + bytes(100),
     "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(100),
-    "zip": zipped("graph.pb"),
     "PyTorch": zipped("model/data.pkl"),
-    "tar": tarfile.TarInfo("graph.pb").tobuf() + bytes(1024),
-    "compressed": gzip.compress(TEXT),
+    "compressed": bz2.compress(TEXT),
     "UTF-16": TEXT.decode().encode("utf-16"),
     "UTF-8": "# modèle\n".encode("latin-1") + TEXT,
     "TensorFlow.js": b'{"modelTopology": {}}',

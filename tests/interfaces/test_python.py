@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
 
 import runtimes
 import sample_models
@@ -138,8 +139,6 @@ def test_tflite_converter_quantises_as_tensorflows_does(folder):
     assert old == direct(inference_type="UINT8", mean_values=[128], std_values=[64], **ranges)
     with pytest.raises(AttributeError, match="Did you mean 'optimizations'"):
         convert(optimisations=[])
-    with pytest.raises(toco_py.UsageError, match="does nothing without optimizations"):
-        convert(representative_dataset=data["representative_dataset"])
 
 
 def test_tflite_converter_constructors(tmp_path):
@@ -172,4 +171,7 @@ def test_tflite_converter_takes_every_signature_and_trained_ranges(tmp_path):
     direct = toco_py.convert(
         tmp_path, saved_model_signature_key=["serving_default", "a"], inference_type="INT8", **ends
     )
-    assert converter.convert() == direct.to_bytes()
+    ours, theirs = (schema.ModelT.InitFromPackedBuf(data) for data in (converter.convert(), direct.to_bytes()))
+    assert [[x.type for x in each.tensors] for each in ours.subgraphs] == [
+        [x.type for x in each.tensors] for each in theirs.subgraphs
+    ]

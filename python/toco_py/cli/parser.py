@@ -33,6 +33,8 @@ def parse(arguments: Sequence[str]) -> tuple[dict[str, UserValue], list[str]]:
                 f"--{earlier[name]}={given[name]} and --{as_typed}={value} contradict each other. Give one."
             )
         earlier[name] = as_typed
+    if earlier.get("input_file", "").replace("-", "_").startswith("saved_model_d") and not given.get("inspect"):
+        given["all_signatures"] = "enable_v1_converter" not in earlier  # as in tflite_convert
     return given, notes
 
 

@@ -73,6 +73,7 @@ class Options(Table):
     saved_model_signature_key: Names = Option(
         values.each(values.name), None, INPUT, "KEY,...", "which signatures (default: serving_default, or the only one)"
     )
+    all_signatures: Switch = _switch(INPUT, "")  # --saved_model_dir
     rnn_states: Option[Sequence[tuple[str, str, int] | Mapping[str, object]] | str, Sequence[RnnState]] = Option(
         values.rnn_states,
         (),
@@ -156,6 +157,7 @@ class Options(Table):
         values.each(values.name), None, QUANTIZATION, "PATTERN,...", "nodes not to quantise; may be repeated"
     )
     per_tensor: Switch = _switch(QUANTIZATION, "one scale for a layer's weights, not one for each channel")
+    per_tensor_dense: Switch = _switch(QUANTIZATION, "")  # the same, for dense layers alone
     integer_only: Switch = _switch(QUANTIZATION, "")  # --target_ops TFLITE_BUILTINS_INT8
     inference_input_type: Option[InferenceType, str | None] = Option(
         values.inference_type,
@@ -214,6 +216,13 @@ class Options(Table):
     def needs_static_inputs(self) -> str:
         """The flag for whose sake every input size must be known, if there is one."""
         return f"--device {self.device}" if self.device != "CPU" else "--task" if self.task else ""
+
+    @property
+    def writes_all_signatures(self) -> bool:
+        """Unless the caller has described one signature, or the file can hold only one."""
+        described = self.input_arrays or self.output_arrays or self.input_shapes or self.input_data_types
+        holds_one = self.device in ("MICRO", "ETHOS_U") or self.output_format == "OPENVINO" or self.task
+        return self.all_signatures and not (described or self.rnn_states or holds_one)
 
     def exact(self) -> Options:
         """Without quantisation; these options themselves if they ask for none."""

@@ -58,7 +58,7 @@ def make_report(stages: Stages, validation: Validation | None) -> Report:
     left = None if fallbacks is None else delegates.grouped(fallbacks)
     checked = None if validation is None else {"passed": validation.passed, **dataclasses.asdict(validation)}
     return Report(
-        source=stages.label,
+        source=stages.source.label,
         format=stages.options.output_format,
         device=device,
         bytes=_byte_count(file, len(stages.target.paths(stages.target.runtime.file_name))),

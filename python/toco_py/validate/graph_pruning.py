@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from toco_py.frontend.tensorflow.converter_map import converter_map
 from toco_py.frontend.tensorflow.files import protos
 from toco_py.frontend.tensorflow.files.protos import Proto
-from toco_py.frontend.tensorflow.graph.node import Tensor, parse_tensor, tensor_name
+from toco_py.frontend.tensorflow.graph.node import Tensor, parse_tensor
+from toco_py.frontend.tensorflow.importer import inlining
 from toco_py.frontend.tensorflow.importer.composite_functions import implemented
 from toco_py.frontend.tensorflow.importer.functions import Library
 
-CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 READS_FILE = {  # the operand that names the file, and which of the model's files it may be
     **dict.fromkeys(["Restore", "RestoreV2", "RestoreSlice"], (0, "checkpoint")),
     **dict.fromkeys(["InitializeTableFromTextFile", "InitializeTableFromTextFileV2"], (1, "asset")),
@@ -46,7 +46,8 @@ class GraphPruner:
     def feed(self, tensor: Tensor, dtype: int) -> str:
         """The name of a placeholder of any shape that takes the tensor's place."""
         if tensor not in self.fed:
-            node = self._add(f"toco-py/fed/{len(self.fed)}", "Placeholder")
+            node = protos.message_type("NodeDef")(name=f"toco-py/fed/{len(self.fed)}", op="Placeholder")
+            self._add(node)
             node.attr["dtype"].type = dtype
             self.fed[tensor] = node.name
         return f"{self.fed[tensor]}:0"
@@ -64,8 +65,9 @@ class GraphPruner:
             if name in found or name not in self.nodes:
                 continue
             node = found[name] = self.nodes[name]
-            if inline and node.op in CALLS and node.attr["f"].func.name in self.functions:
-                self._inline(node, self.functions[node.attr["f"].func.name])
+            if inline and (function := inlining.callee(self.library, node)):
+                for inner in inlining.inline(self.library, node, function):
+                    self._add(inner)
             inputs = [text for text in node.input if text[:1] != "^" or text[1:] not in replaced]
             node.input[:] = [self.fed.get(parse_tensor(text), text) for text in inputs]
             pending += [parse_tensor(text.lstrip("^"))[0] for text in node.input]
@@ -126,28 +128,6 @@ class GraphPruner:
             name = parse_tensor(self.nodes[name].input[0])[0]
         return f"{name}:0"
 
-    def _add(self, name: str, op: str, inputs: Iterable[str] = ()) -> Proto:
-        if name in self.nodes:
-            raise UnsafeGraph(f"two nodes would be named {name!r}")
-        node = self.nodes[name] = protos.message_type("NodeDef")(name=name, op=op, input=inputs)
-        return node
-
-    def _inline(self, call: Proto, function: Proto) -> None:
-        prefix, body = f"{call.name}/", self.library.function(function.signature.name)
-        waits = [text for text in call.input if text[:1] == "^"]
-
-        def renamed(tensors: Iterable[Tensor], controls: Iterable[str]) -> list[str]:
-            return [*(prefix + tensor_name(tensor) for tensor in tensors), *(f"^{prefix}{name}" for name in controls)]
-
-        for parameter, argument in zip(function.signature.input_arg, call.input):
-            self._add(prefix + parameter.name, "Identity", [argument, *waits]).attr["T"].type = parameter.type
-        for node in body.nodes.values():
-            copy = self._add(prefix + node.name, node.op, renamed(node.inputs, node.controls))
-            for key, value in node.proto.attr.items():
-                copy.attr[key].CopyFrom(value)
-        results = function.signature.output_arg
-        call.op = "IdentityN" if results else "NoOp"
-        call.input[:] = [*renamed(body.results, body.targets), *waits]
-        call.attr.clear()
-        if results:
-            call.attr["T"].list.type.extend(result.type for result in results)
+    def _add(self, node: Proto) -> None:
+        if self.nodes.setdefault(node.name, node) is not node:
+            raise UnsafeGraph(f"two nodes would be named {node.name!r}")

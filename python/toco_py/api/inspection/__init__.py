@@ -9,13 +9,12 @@ from collections.abc import Iterator, Mapping
 
 from toco_py.api.inspection.plan import Plan
 from toco_py.errors import ConversionError, only_conversion_errors
-from toco_py.frontend.tensorflow import tf_export
 from toco_py.frontend.tensorflow.files import tensors
 from toco_py.frontend.tensorflow.graph import source
 from toco_py.frontend.tensorflow.graph.node import Node, Tensor, tensor_name
 from toco_py.frontend.tensorflow.interface import input_types
 from toco_py.frontend.tensorflow.interface.operator_counts import count_operators, needed_nodes
-from toco_py.ir import dims, dtypes
+from toco_py.frontend.tensorflow.reading import read_source
 from toco_py.options import Options
 from toco_py.support.formatting import counted, file_size, tally
 
@@ -26,8 +25,7 @@ class Inspection:
     def __init__(self, path: str, options: Options, verbose: bool = False) -> None:
         self.path, self.limit = path, None if verbose else MAX_LISTED
         with only_conversion_errors():
-            readable, self.options = tf_export.readable(path, options, self)
-            self.source = source.load(readable, self.options)
+            self.source, self.options = read_source(path, options)
             self.plan = Plan(path, self.source, self.options)
 
     def lines(self) -> Iterator[str]:
@@ -53,10 +51,7 @@ class Inspection:
     def _tensors(self, side: str, named: Mapping[str, Tensor]) -> Iterator[str]:
         names = list(named)[: self.limit]
         for name in names:
-            dtype, shape = input_types.describe(self.source, self.options, named[name])
-            sizes = " of unknown rank" if shape is None else dims.show("?" if n is None else n for n in shape)
-            kind = "tensor" if dtype is None else dtypes.name(dtype)
-            yield f"  {side}  {name}  {kind}{sizes}"
+            yield f"  {side}  {name}  {input_types.describe(self.source, self.options, named[name])}"
         if len(names) < len(named):
             yield f"  {side}  and {len(named) - len(names)} more (--verbose lists them)"
 

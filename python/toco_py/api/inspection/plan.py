@@ -12,11 +12,14 @@ from toco_py.api import conversion
 from toco_py.api.inspection import cuts
 from toco_py.errors import ConversionError, listed
 from toco_py.frontend.tensorflow.converter_map import converter_map
-from toco_py.frontend.tensorflow.graph.node import Tensor, tensor_name
+from toco_py.frontend.tensorflow.graph.node import Node, Tensor, tensor_name
+from toco_py.frontend.tensorflow.graph.ordering import ancestors
 from toco_py.frontend.tensorflow.graph.signatures import DEFAULT_KEY
 from toco_py.frontend.tensorflow.graph.source import Source
+from toco_py.frontend.tensorflow.importer.functions import Library
+from toco_py.frontend.tensorflow.importer.inlining import with_calls_inlined
 from toco_py.frontend.tensorflow.interface import discovery, endpoints, input_types
-from toco_py.frontend.tensorflow.interface.operator_counts import needed_nodes
+from toco_py.frontend.tensorflow.interface.operator_counts import with_callees
 from toco_py.frontend.tensorflow.interface.selection import resolve
 from toco_py.ir import dtypes
 from toco_py.options import Options
@@ -24,7 +27,6 @@ from toco_py.options.checks import make_options
 from toco_py.passes.float64 import NeedsFloat64
 
 KEEP_PROBABILITY = re.compile(r"keep[_-]?prob|keep_rate", re.IGNORECASE)
-SWITCHES = ("allow_custom_ops", "float64_as_float32")
 TRAINING_FLAG = re.compile(r"train|phase", re.IGNORECASE)
 
 
@@ -37,12 +39,16 @@ class Plan:
         if self.uses_signature and DEFAULT_KEY not in source.signatures and len(source.signatures) > 1:
             self.flags.setdefault("saved_model_signature_key", next(iter(source.signatures)))
         self.found_inputs, self.found_outputs = self._inputs_and_outputs()
-        self.inputs, self.outputs = self.found_inputs, self.found_outputs
-        self._cut()
+        self.text_nodes: list[str] = []  # they have converters, which refuse strings
+        self._plan()
+
+    def _plan(self) -> None:
+        self.inputs, self.outputs, self.advice = self.found_inputs, self.found_outputs, []
+        self.has_command = self._cut()
         self._name_inputs_and_outputs()
 
     def _inputs_and_outputs(self) -> tuple[list[Tensor], list[Tensor]]:
-        if self.source.signatures or self.options.output_arrays:
+        if self.source.signatures or self.source.meta_graph.HasField("object_graph_def") or self.options.output_arrays:
             chosen = endpoints.choose(self.source, make_options(self.flags))
             return [x for each in chosen for x in each.inputs], [y for each in chosen for y in each.outputs]
         outputs = discovery.likely_outputs(self.source)
@@ -50,28 +56,53 @@ class Plan:
         frozen = [resolve(self.source, name, {}) for name in self.options.freeze or ()]
         return given + discovery.likely_inputs(self.source, outputs, given + frozen), outputs
 
-    def _cut(self) -> None:
-        found: dict[str, list[str]] = {}
-        for node in needed_nodes(self.source, self.outputs, set(self.inputs)):
-            if node.op not in converter_map() and node.op not in self.source.functions:
-                found.setdefault(node.op, []).append(node.name)
-        if not found:
-            return
-        self.advice += ["\nUnsupported operators", *(f"  {op}: {listed(names, 3)}" for op, names in found.items())]
-        nodes = self.source.nodes
-        outer = [name for op, names in found.items() for name in names if name in nodes and nodes[name].op == op]
+    def _unsupported(self) -> dict[str, list[Node]]:
+        """By operator, the nodes that are one or that hold one in a loop or a branch."""
+        found: dict[str, list[Node]] = {}
+        source, fed, library = self.source, set(self.inputs), Library(self.source.functions)
+        for node in ancestors(source.nodes, [y[0] for y in self.outputs if y not in fed], fed):
+            kinds = dict.fromkeys(proto.op for proto in with_callees(library, [node.proto]))
+            missing = [op for op in kinds if op not in converter_map() and op not in source.functions]
+            for op in missing or [node.op] * (node.name in self.text_nodes):
+                found.setdefault(op, []).append(node)
+        return found
+
+    def _cut(self) -> bool:
+        """Whether the rest has only operators that the runtime has."""
+        if not self._unsupported():
+            return True
+        self.source = with_calls_inlined(self.source)
+        found = self._unsupported()
+        self.advice.append("\nUnsupported operators")
+        self.advice += [f"  {op}: {listed((node.name for node in nodes), 3)}" for op, nodes in found.items()]
         whole = cuts.Cut(self.inputs, self.outputs)
-        cut = cuts.suggest(self.source, whole, outer) if len(outer) == sum(map(len, found.values())) else None
+        cut = cuts.suggest(self.source, whole, {node.name for nodes in found.values() for node in nodes})
         if cut is None:
-            self.advice.append("  No cut removes them. Export without them, or supply them as custom operators.")
-            self.flags["allow_custom_ops"] = "true"
-            return
-        for words, old, new in zip(("Start at", "Stop at"), whole, cut):
-            if added := [tensor_name(tensor) for tensor in new if tensor not in old]:
-                self.advice.append(f"  {words} {listed(added)}, and do the rest in your own code.")
+            self.advice.append("  No cut removes them, and the stock runtime has no kernels for them.")
+            self.advice.append("  Export the model without them, or write a converter or a kernel for each.")
+            return False
+        for x in (x for x in cut.inputs if x not in whole.inputs):
+            self._advise(f"Start at {self._described(x)}. Compute it", cuts.Cut(whole.inputs, [x]))
+        if stops := [self._described(y) for y in cut.outputs if y not in whole.outputs]:
+            self._advise(f"Stop at {', '.join(stops)}. Do the rest", cuts.Cut(cut.outputs, whole.outputs))
         (self.inputs, self.outputs), self.uses_signature = cut, False
         for stale in ("input_shapes", "input_data_types"):
             self.flags.pop(stale, None)
+        return True
+
+    def _advise(self, step: str, part: cuts.Cut) -> None:
+        operators = ", ".join(cuts.operators_between(self.source, part))
+        self.advice.append(f"  {step} in your application, as the graph does with {operators}.")
+
+    def _described(self, tensor: Tensor) -> str:
+        return f"{tensor_name(tensor)!r} ({input_types.describe(self.source, self.options, tensor)})"
+
+    def _named(self, tensors: Sequence[Tensor]) -> str:
+        """By the signature's names where it has them, so that the file keeps those."""
+        key = self.flags.get("saved_model_signature_key") or DEFAULT_KEY
+        sides = self.source.signatures.get(key) or next(iter(self.source.signatures.values()), ())
+        names = {port.tensor: name for side in sides for name, port in side.items()}
+        return ",".join(names.get(tensor) or tensor_name(tensor) for tensor in tensors)
 
     def _name_inputs_and_outputs(self) -> None:
         types = {x: input_types.describe(self.source, self.options, x) for x in self.inputs}
@@ -79,8 +110,8 @@ class Plan:
             frozen = {} if self.options.input_arrays else {x: _inference_value(x, *types[x]) for x in self.inputs}
             self.inputs = [x for x in self.inputs if not frozen.get(x)]
             freeze = [self.flags.get("freeze"), *(f"{tensor_name(x)}={value}" for x, value in frozen.items() if value)]
-            self.flags["input_arrays"] = ",".join(map(tensor_name, self.inputs))
-            self.flags["output_arrays"] = ",".join(map(tensor_name, self.outputs))
+            self.flags["input_arrays"] = self._named(self.inputs)
+            self.flags["output_arrays"] = self._named(self.outputs)
             self.flags["freeze"] = ",".join(filter(None, freeze))
         shapes = [types[x][1] for x in self.inputs]
         if None in shapes:
@@ -88,15 +119,20 @@ class Plan:
         self.flags = {name: text for name, text in self.flags.items() if text}
 
     def lines(self) -> Iterator[str]:
+        verdict = self._verdict()
         yield from self.advice
-        yield f"\n{self._verdict()}"
+        if not self.has_command:
+            return
+        yield f"\n{verdict}"
         stem = os.path.splitext(os.path.basename(os.path.abspath(self.path)))[0]
         words = ["toco-py", "--input_file", self.path, "--output_file", f"{stem}.tflite"]
         for name, text in self.flags.items():
-            words += [f"--{name}"] if name in SWITCHES else [f"--{name}", text]
-        yield f"  {shlex.join(words if 'allow_custom_ops' in self.flags else [*words, '--validate'])}"
+            words += [f"--{name}"] if name == "float64_as_float32" else [f"--{name}", text]
+        yield f"  {shlex.join([*words, '--validate'])}"
 
     def _verdict(self) -> str:
+        if not self.has_command:
+            return ""
         if "SHAPE" in self.flags.get("input_shapes", ""):
             return "The graph does not give every input's rank. Put sizes such as 1,224,224,3 in place of SHAPE:"
         try:
@@ -105,8 +141,20 @@ class Plan:
             self.flags["float64_as_float32"] = "true"
             return f"float32 may lose digits that matter in {listed(error.nodes, 3)}.\n{self._verdict()}"
         except ConversionError as error:
+            if self._also_cuts(error.nodes):
+                return self._verdict()
             return f"This command is a start, but it fails: {error}"
         return "This command converts it:"
+
+    def _also_cuts(self, names: Sequence[str]) -> bool:
+        """Plans again if the nodes that failed work on strings."""
+        source = with_calls_inlined(self.source)
+        nodes = [source.nodes[name] for name in names if name in source.nodes and name not in self.text_nodes]
+        if not (new := [node.name for node in nodes if cuts.handles_text(source, node)]):
+            return False
+        self.source, self.text_nodes = source, self.text_nodes + new
+        self._plan()
+        return True
 
 
 def _inference_value(tensor: Tensor, dtype: dtypes.DType | None, shape: Sequence[int | None] | None) -> str:

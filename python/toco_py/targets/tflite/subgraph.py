@@ -24,6 +24,7 @@ class Subgraph:
         self.operators: list[Builtin] = []
         self.input_names: Sequence[str] = ()  # the user's
         self.output_names: Sequence[str] = ()
+        self.tensor_names: dict[Array, str] = {}  # of inputs and outputs, where they are not the signature's
         self.is_signature = False
         self.variables: frozenset[Array] = frozenset()  # zeroed tensors in which an operator keeps its state
         self.origin: Operator | None = None  # of the operators that are added next

@@ -9,7 +9,7 @@ from toco_py.errors import listed
 from toco_py.frontend.tensorflow.files.wire_format import FileData
 
 HEAD_BYTES = 4096
-_UNPACK = "Unpack it, and pass the graph or the SavedModel folder inside."
+_UNPACK = "Unpack it, and pass the model inside. Only a .zip, .tar or .tar.gz file is unpacked for you."
 _KERAS = "Write a SavedModel with keras.models.load_model(path).export(folder), and pass that folder."
 _JAX = "Pass a SavedModel, or in Python the result of jax.export."
 _GRAPH_TOO = "Pass the .meta file or the graph as the model, and this checkpoint as --checkpoint."

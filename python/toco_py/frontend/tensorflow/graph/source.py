@@ -43,6 +43,8 @@ class Source:
         self.signatures = read_signatures(self.meta_graph)
         self.nodes = index_nodes(self.graph.node)
         self.functions = {function.signature.name: function for function in self.graph.library.function}
+        self.owner: object = None  # of the temporary files, which go with it
+        self._edits: tuple[Callable[[Proto], None], ...] = ()
         self._original: Source | None = None
         self._cache: dict[object, Any] = {}
 
@@ -89,6 +91,16 @@ class Source:
         view.nodes, view._original = nodes, self._original or self
         return view
 
+    def edited(self, edit: Callable[[Proto], None]) -> Source:
+        """Another model, whose GraphDef `edit` has changed in place."""
+        other = copy.copy(self)
+        other.graph, other._edits = copy.deepcopy(self.graph), (*self._edits, edit)
+        edit(other.graph)
+        other.nodes, other._original, other._cache = index_nodes(other.graph.node), None, {}
+        for stale in ("operators", "readers"):
+            vars(other).pop(stale, None)
+        return other
+
     def cached(self, make: Callable[[Source], T]) -> T:
         """`make(source)`, computed once for the model and all its views."""
         if make not in self._cache:
@@ -133,9 +145,10 @@ class Source:
     def graph_bytes(self) -> bytes:
         """The GraphDef as TensorFlow reads it, with its constants in place."""
         message = self._file.whole_message()
-        return bytes(
-            (message if self.kind == "GraphDef" else self._meta_graph_of(message).graph_def).SerializeToString()
-        )
+        graph = message if self.kind == "GraphDef" else self._meta_graph_of(message).graph_def
+        for edit in self._edits:
+            edit(graph)
+        return bytes(graph.SerializeToString())
 
 
 def load(model: str | os.PathLike[str] | bytes, options: Options) -> Source:

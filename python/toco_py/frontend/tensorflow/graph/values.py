@@ -93,7 +93,9 @@ class Failure(Exception):
         if not unknown:
             return origins[0][0]
         named = ", ".join(f"{op} (node {names[0]!r})" for op, names in sorted(unknown.items()))
-        advice = "Cut them off with --input_arrays or --output_arrays, or pass --allow_custom_ops."
+        advice = (
+            "Cut them off with --input_arrays or --output_arrays (--inspect finds where), or pass --allow_custom_ops."
+        )
         if unknown.keys() & (FILE_READS | FILE_WRITES):
             advice = "Only TensorFlow's own kernels use files: pass --enable_select_tf_ops, or convert without them."
         return ConversionError(

@@ -16,7 +16,7 @@ from toco_py.frontend.tensorflow.graph.values import Value
 from toco_py.frontend.tensorflow.importer import Importer
 from toco_py.frontend.tensorflow.interface import discovery, input_types
 from toco_py.frontend.tensorflow.interface.operator_counts import needed_nodes
-from toco_py.frontend.tensorflow.interface.selection import NO_PORTS, Endpoints, choose, resolve
+from toco_py.frontend.tensorflow.interface.selection import NO_PORTS, Endpoints, choose, resolve, signature_keys
 from toco_py.frontend.tensorflow.state.ref_variables import with_explicit_reads
 from toco_py.frontend.tensorflow.state.resources import Resources, VariableHandle
 from toco_py.ir import dtypes
@@ -27,7 +27,7 @@ from toco_py.options import Options, RnnState
 from toco_py.passes.dead_state import without_dead_state
 from toco_py.support.formatting import counted
 
-__all__ = ["Endpoints", "choose", "import_model"]
+__all__ = ["Endpoints", "choose", "import_model", "signature_keys"]
 T = TypeVar("T")
 SKIP_SIGNATURE_ADVICE = "Choose other signatures with --saved_model_signature_key."
 

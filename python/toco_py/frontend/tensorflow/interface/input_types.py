@@ -30,6 +30,10 @@ class Description(NamedTuple):
     dtype: DType | None
     shape: Sizes | None
 
+    def __str__(self) -> str:
+        kind = "tensor" if self.dtype is None else dtypes.name(self.dtype)
+        return kind + (" of unknown rank" if self.shape is None else _show(self.shape))
+
 
 def describe(source: Source, options: Options, tensor: Tensor) -> Description:
     """As much as can be told of any tensor."""

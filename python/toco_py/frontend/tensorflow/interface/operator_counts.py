@@ -16,14 +16,18 @@ def needed_nodes(
     source: Source, outputs: Sequence[Tensor], fed: Container[Tensor], controls: bool = False
 ) -> Iterator[Proto]:
     """NodeDefs, with those of each called function once."""
-    library, seen = Library(source.functions), set()
-    pending = [node.proto for node in ancestors(source.nodes, [y[0] for y in outputs if y not in fed], fed, controls)]
+    nodes = ancestors(source.nodes, [y[0] for y in outputs if y not in fed], fed, controls)
+    return with_callees(Library(source.functions), [node.proto for node in nodes])
+
+
+def with_callees(library: Library, nodes: Sequence[Proto]) -> Iterator[Proto]:
+    pending, seen = list(nodes), set()
     for node in pending:
         yield node
         for name in library.callees(node):
             if name not in seen:
                 seen.add(name)
-                pending += source.functions[name].node_def
+                pending += library.definitions[name].node_def
 
 
 def count_operators(source: Source, outputs: Sequence[Tensor], fed: Container[Tensor]) -> collections.Counter[str]:

@@ -31,7 +31,7 @@ class Endpoints(NamedTuple):
 
 
 def choose(source: Source, options: Options) -> list[Endpoints]:
-    keys = _signature_keys(source, options)
+    keys = signature_keys(source, options)
     if len(keys) == 1:
         return [_endpoints(source, options, keys[0])]
     chosen = [source.signatures[key] for key in keys]
@@ -54,13 +54,17 @@ def _options_for_signature(options: Options, ports: Ports, every_input: set[str]
     return options._replace(input_arrays=inputs, output_arrays=outputs, freeze=freeze)
 
 
-def _signature_keys(source: Source, options: Options) -> Sequence[str]:
+def signature_keys(source: Source, options: Options) -> Sequence[str]:
     if options.saved_model_signature_key:
         signatures.check_keys(source.signatures, options.saved_model_signature_key, source.label)
         return options.saved_model_signature_key
     if not source.signatures and source.meta_graph.HasField("object_graph_def"):
         advice = "Save it with tf.saved_model.save(model, folder, signatures=...), or with model.export(folder)."
         raise ConversionError(f"{source.label} has no signature, so nothing says how to call it. {advice}")
+    if len(source.signatures) > 1 and options.writes_all_signatures:
+        from toco_py.frontend.tensorflow.interface.python_signatures import distinct_keys
+
+        return distinct_keys(source)
     if DEFAULT_KEY in source.signatures or not source.signatures:
         return [DEFAULT_KEY]
     if len(source.signatures) == 1:

@@ -37,8 +37,8 @@ def restore_map(source: Source) -> dict[str, list[list[SavedTensor]]]:
     return tracer.found
 
 
-def object_keys(source: Source) -> dict[str, str]:
-    """Where there is no saver: the key of each variable by its name, from TensorFlow 2's record of its objects."""
+def saved_variables(source: Source) -> dict[int, Proto]:
+    """Each variable's name and key by its number, from TensorFlow 2's record of its objects."""
     checkpoint = source.checkpoint
     if checkpoint is None or OBJECT_GRAPH not in checkpoint.index:
         return {}
@@ -48,8 +48,12 @@ def object_keys(source: Source) -> dict[str, str]:
         )
     except (DecodeError, TypeError, ValueError):
         raise checkpoint.damaged("its list of objects cannot be read") from None
-    values = {at: a for at, item in enumerate(objects) for a in item.attributes if a.name == "VARIABLE_VALUE"}
-    functions = source.meta_graph.object_graph_def.concrete_functions
+    return {at: a for at, item in enumerate(objects) for a in item.attributes if a.name == "VARIABLE_VALUE"}
+
+
+def object_keys(source: Source) -> dict[str, str]:
+    """Where there is no saver: the key of each variable by its name."""
+    values, functions = saved_variables(source), source.meta_graph.object_graph_def.concrete_functions
     if not functions:
         counts = collections.Counter(value.full_name for value in values.values())
         return {value.full_name: value.checkpoint_key for value in values.values() if counts[value.full_name] == 1}

@@ -18,15 +18,16 @@ def readable(model: object, options: Options, owner: object) -> tuple[str | byte
         return serialized, options
     if isinstance(model, str | os.PathLike):
         model = os.fsdecode(model)
-        if not _may_be_keras(model):
+        if not head(model).startswith(KERAS_MAGIC):
             return model, options
     from toco_py.frontend.tensorflow.tf_export.exports import exported
 
     return exported(model, options, owner)
 
 
-def _may_be_keras(path: str) -> bool:
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # a pipe can be read only once
-        return False
+def head(path: str) -> bytes:
+    """The start of a regular file. A pipe can be read only once, so it gives nothing."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return b""
     with open(path, "rb") as file:
-        return file.read(8).startswith(KERAS_MAGIC)
+        return file.read(512)

@@ -22,8 +22,13 @@ _tracing = threading.Lock()  # two threads must not trace one object at once
 def exported(model: tracing.TFObject, options: Options, owner: object) -> tuple[str | bytes, Options]:
     if isinstance(model, str) and not keras_files.holds_model(model):
         return model, options  # the frontend says what it is
+    if isinstance(model, keras_files.KerasFile):
+        with _explained(f"cannot load the Keras file {model.path}"):
+            model = keras_files.load(model)
+    numbers_outputs = isinstance(model, tracing.NumberedOutputs)
+    model = model.model if numbers_outputs else model
     if jax_models.is_jax_model(model):
-        with _explained("JAX", model):
+        with _explained(f"JAX cannot export the {type(model).__name__}"):
             graph, names = jax_models.export(model)
         return graph, _in_order(names, options)
     if not isinstance(model, str) and "tensorflow" not in sys.modules:
@@ -34,8 +39,8 @@ def exported(model: tracing.TFObject, options: Options, owner: object) -> tuple[
     weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
     if isinstance(model, str):
         return folder, _in_order(_export_file(model, folder), options)
-    with _explained("TensorFlow", model):
-        return folder, _in_order(tracing.export(model, folder), options)
+    with _explained(f"TensorFlow cannot export the {type(model).__name__}"):
+        return folder, _in_order(tracing.export(model, folder, numbers_outputs), options)
 
 
 def _in_order(names: tracing.SavedNames, options: Options) -> Options:
@@ -57,7 +62,7 @@ def _export_file(path: str, folder: str) -> tracing.SavedNames:
             " SavedModel that model.export() writes."
         )
     try:
-        return child_process.call(keras_files.export, os.path.abspath(path), folder)
+        return child_process.call(keras_files.export_in_child, os.path.abspath(path), folder)
     except child_process.ChildError as error:
         raise ConversionError(
             f"cannot load the Keras file {path}: {error}. Load it yourself, and pass the model to toco_py.convert or"
@@ -66,13 +71,11 @@ def _export_file(path: str, folder: str) -> tracing.SavedNames:
 
 
 @contextlib.contextmanager
-def _explained(framework: str, model: object) -> Iterator[None]:
+def _explained(problem: str) -> Iterator[None]:
     try:
         with _tracing:
             yield
     except ConversionError:
         raise
     except Exception as error:
-        raise ConversionError(
-            f"{framework} cannot export the {type(model).__name__}: {child_process.gist(error)}."
-        ) from error
+        raise ConversionError(f"{problem}: {child_process.gist(error)}.") from error

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import builtins
+import importlib
 import io
 import json
 import mmap
 import os
+import shutil
+import tempfile
 import zipfile
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Container, Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
-from toco_py.frontend.tensorflow.tf_export import tracing
+from toco_py.frontend.tensorflow.tf_export import keras2_files, tracing
+from toco_py.support import child_process
 
 if TYPE_CHECKING:
     import h5py
@@ -32,27 +36,50 @@ def holds_model(path: str) -> bool:
         return False
 
 
-def export(path: str, folder: str) -> tracing.SavedNames:
-    """Runs in a child process, which has a temporary working folder."""
-    import shutil
+class KerasFile(NamedTuple):
+    """A file that needs the caller's own classes, and so is loaded in the caller's process."""
 
+    path: str
+    custom_objects: Mapping[str, object]
+
+
+def export_in_child(path: str, folder: str) -> tracing.SavedNames:
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # a file is the same whichever backend saved it
+    return tracing.export(load(KerasFile(path, {})), folder)
+
+
+def load(file: KerasFile) -> tracing.TFObject:
     import h5py
 
-    with open(path, "rb") as file:
-        is_archive = file.read(2) == b"PK"
+    path, custom_objects = file
+    with open(path, "rb") as stream:
+        is_archive = stream.read(2) == b"PK"
     if is_archive:
         with zipfile.ZipFile(path) as archive:
             if {"model.weights.npz", "model.weights.json"} & set(archive.namelist()):
                 raise ValueError("it holds weights in two forms")
-            config, weights = archive.read("config.json"), io.BytesIO(archive.read("model.weights.h5"))
+            text, weights = archive.read("config.json"), io.BytesIO(archive.read("model.weights.h5"))
+            facts = json.loads(archive.read("metadata.json")) if "metadata.json" in archive.namelist() else {}
     with h5py.File(weights if is_archive else path, "r") as stored:
         stored.visititems_links(lambda name, link: _check_inside(stored, name, link))
-        check_config(json.loads(config if is_archive else stored.attrs["model_config"]))
-    os.environ["KERAS_BACKEND"] = "tensorflow"  # a file is the same whichever backend saved it
-    import keras
+        config = json.loads(text if is_archive else stored.attrs["model_config"])
+        version = (facts if is_archive else stored.attrs).get("keras_version", "")
+    check_config(config, custom_objects)
+    is_old = os.fsdecode(version).startswith("2.")
+    keras = importlib.import_module("tf_keras" if is_old and _can_use_keras2(custom_objects) else "keras")
+    with tempfile.TemporaryDirectory(prefix="toco-py-") as folder:
+        copy = shutil.copyfile(path, os.path.join(folder, "model.keras" if is_archive else "model.h5"))  # by its name
+        if is_old and not is_archive and keras.__name__ == "keras" and not keras.__version__.startswith("2."):
+            keras2_files.upgrade(_dicts(config))
+            custom_objects = {"hard_sigmoid_v2": keras2_files.hard_sigmoid_v2, **custom_objects}
+            with h5py.File(copy, "r+") as stored:
+                stored.attrs["model_config"] = json.dumps(config)
+        return keras.models.load_model(copy, dict(custom_objects), compile=False, safe_mode=True)
 
-    copy = shutil.copyfile(path, "model.keras" if is_archive else "model.h5")  # Keras goes by the name
-    return tracing.export(keras.saving.load_model(copy, compile=False, safe_mode=True), folder)
+
+def _can_use_keras2(custom_objects: Mapping[str, object]) -> bool:
+    bases = [base for item in custom_objects.values() for base in getattr(item, "__mro__", ())]
+    return child_process.installed("tf_keras") and not any(base.__module__.startswith("keras.") for base in bases)
 
 
 def _check_inside(stored: h5py.File, name: str, link: object) -> None:
@@ -63,7 +90,7 @@ def _check_inside(stored: h5py.File, name: str, link: object) -> None:
         raise ValueError(f"its weights {name!r} lie in another file")
 
 
-def check_config(config: object) -> None:
+def check_config(config: object, custom_objects: Container[str] = ()) -> None:
     """Keras's own safe mode has missed each of these in some release."""
     for entry in _dicts(config):
         kind, module = entry.get("class_name"), entry.get("module")
@@ -71,7 +98,9 @@ def check_config(config: object) -> None:
             raise ValueError(f"it holds a {kind} layer, whose code would run")
         if isinstance(entry.get("vocabulary"), str):
             raise ValueError(f"it would read the file {entry['vocabulary']!r}")
-        if module and not _is_safe(str(module), kind, entry.get("config")):
+        keras2_files.check_layer(str(kind), entry.get("config"))
+        is_given = str(entry.get("config") if kind == "function" else kind) in custom_objects
+        if module and not is_given and not _is_safe(str(module), kind, entry.get("config")):
             raise ValueError(f"it needs {kind} from the module {module!r}, which is not one of Keras's layers")
 
 
@@ -80,7 +109,7 @@ def _is_safe(module: str, kind: object, config: object) -> bool:
     if kind == "function" and rest.partition(".")[0] not in ("activations", "ops"):
         return module == "builtins" and not hasattr(builtins, str(config))  # how Keras 3 names its own activations
     if module == "keras":
-        return kind in ("Sequential", "Model", "DTypePolicy", "FloatDTypePolicy")
+        return kind in ("Sequential", "Model", "Functional", "DTypePolicy", "FloatDTypePolicy")
     return package == "keras" and rest.partition(".")[0] in (*SAFE_MODULES, "engine", "dtype_policies", "legacy")
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from toco_py.errors import UsageError
 from toco_py.frontend.tensorflow.graph.signatures import DEFAULT_KEY
+from toco_py.frontend.tensorflow.tf_export import keras_inputs
 
 TFObject: TypeAlias = Any  # of TensorFlow or Keras, which are optional and untyped
 
@@ -18,6 +19,22 @@ class Functions(NamedTuple):
 
     functions: Sequence[TFObject]
     holder: TFObject = None
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether TensorFlow's converter would take the function's own graph, and not make a SavedModel of it."""
+        is_function = hasattr(self.holder, "get_concrete_function") or hasattr(self.holder, "structured_outputs")
+        return len(self.functions) == 1 and (self.holder is None or is_function)
+
+
+def functions(given: Sequence[TFObject], holder: TFObject) -> Functions:
+    return Functions([_concrete(function) for function in given], holder)
+
+
+class NumberedOutputs(NamedTuple):
+    """A Keras model whose outputs are named as TensorFlow's converter names them: in Keras 3, output_0 and so on."""
+
+    model: TFObject
 
 
 class SavedNames(NamedTuple):
@@ -35,7 +52,7 @@ def not_a_model(model: object) -> str:
     )
 
 
-def export(model: TFObject, folder: str) -> SavedNames:
+def export(model: TFObject, folder: str, numbers_outputs: bool = False) -> SavedNames:
     import tensorflow as tf
 
     if isinstance(model, Functions):
@@ -43,7 +60,7 @@ def export(model: TFObject, folder: str) -> SavedNames:
     if hasattr(model, "get_concrete_function") or isinstance(model, tf.types.experimental.ConcreteFunction):
         return _export_functions(Functions([model]), folder)
     if hasattr(model, "layers") and hasattr(model, "export"):
-        return _export_keras(model, folder)
+        return _export_keras(model, folder, numbers_outputs)
     if getattr(model, "signatures", None):  # what tf.saved_model.load returns
         tf.saved_model.save(model, folder, dict(model.signatures))
         return SavedNames()
@@ -72,23 +89,24 @@ def _export_functions(model: Functions, folder: str) -> SavedNames:
     return SavedNames(keys) if len(keys) > 1 else SavedNames(keys, flat[0].inputs, flat[0].outputs)
 
 
-def _export_keras(model: TFObject, folder: str) -> SavedNames:
+def _export_keras(model: TFObject, folder: str, numbers_outputs: bool) -> SavedNames:
     import tensorflow as tf
 
-    if not getattr(model, "inputs", None):  # a subclass, whose inputs only Keras remembers
-        if isinstance(model, tf.Module):
-            tf.saved_model.save(model, folder)
-        else:
-            model.export(folder, verbose=False)
-        return SavedNames()
-    given = getattr(model, "input", model.inputs) if hasattr(model, "output_names") else model.inputs[0]
-    specs = [tf.TensorSpec(x.shape, x.dtype, x.name) for x in tf.nest.flatten(given)]
+    is_keras2, arguments = isinstance(model, tf.Module), keras_inputs.arguments(model)
+    is_subclass = not getattr(model, "inputs", None)
+    names = [] if is_subclass else getattr(model, "output_names", None) or [model.layers[-1].name]
     flat = _FlatFunction(
-        lambda values: model(tf.nest.pack_sequence_as(given, values), training=False),
-        specs,
-        getattr(model, "output_names", None) or [model.layers[-1].name],
+        lambda values: model(*tf.nest.pack_sequence_as(arguments, values), training=False),
+        tf.nest.flatten(arguments),
+        names if is_keras2 or not numbers_outputs else [],
+        first_output=int(is_keras2 and not names),
     )
-    if isinstance(model, tf.Module):  # Keras 2
+    resources = [x for x in flat.traced.captured_inputs if x.dtype == tf.resource]
+    if len(resources) == len(flat.traced.variables):  # no tables, so the layers need not be saved, which is slow
+        root = tf.Module()
+        root.captured = list(flat.traced.variables)
+        tf.saved_model.save(root, folder, flat.traced)
+    elif is_keras2:
         tf.saved_model.save(model, folder, flat.traced)
     else:
         import keras
@@ -105,7 +123,7 @@ def _concrete(function: TFObject) -> TFObject:
         return function
     if function.input_signature is None:
         raise UsageError(
-            "the tf.function has no input_signature. Give it one, or pass function.get_concrete_function(...)."
+            "the tf.function has no input_signature. Give it one, or call get_concrete_function(...) on it."
         )
     return function.get_concrete_function()
 
@@ -131,7 +149,11 @@ class _FlatFunction:
     """`call` as a tf.function from named tensors to named tensors."""
 
     def __init__(
-        self, call: Callable[[list[TFObject]], TFObject], specs: Sequence[TFObject], names: Sequence[str] = ()
+        self,
+        call: Callable[[list[TFObject]], TFObject],
+        specs: Sequence[TFObject],
+        names: Sequence[str] = (),
+        first_output: int = 0,
     ) -> None:
         import tensorflow as tf
 
@@ -145,7 +167,7 @@ class _FlatFunction:
             labels = (
                 list(map(str, result)) if is_named else names if len(names) == len(results) else [""] * len(results)
             )
-            self.outputs = distinct_names(labels, "output")
+            self.outputs = distinct_names(labels, "output", first_output)
             return dict(zip(self.outputs, results))
 
         signature = [tf.TensorSpec(spec.shape, spec.dtype, name) for spec, name in zip(specs, self.inputs)]
@@ -153,6 +175,6 @@ class _FlatFunction:
         self.traced = self.function.get_concrete_function()
 
 
-def distinct_names(names: Sequence[str | None], stem: str) -> list[str]:
+def distinct_names(names: Sequence[str | None], stem: str, first: int = 0) -> list[str]:
     plain = [re.sub(r"[^\w.-]", "_", (name or "").removesuffix(":0")) for name in names]
-    return [name if name and plain.count(name) == 1 else f"{name or stem}_{at}" for at, name in enumerate(plain)]
+    return [name if name and plain.count(name) == 1 else f"{name or stem}_{at}" for at, name in enumerate(plain, first)]

@@ -126,6 +126,7 @@ class _Layout:
         operators = [self.operator(each, numbered) for each in subgraph.operators]
         outputs = numbered(subgraph.outputs)
         names = dict([*zip(subgraph.inputs, subgraph.input_names), *zip(subgraph.outputs, subgraph.output_names)])
+        names |= subgraph.tensor_names
         tensors: list[int] = []
         for x in indices:
             if x.quantization and x.quantization.block_size:

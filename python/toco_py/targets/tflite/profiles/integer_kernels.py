@@ -107,7 +107,8 @@ def integer_kernels(options: Options) -> IntegerKernels:
 
     def per_channel(layer: Operator, has_float_data: bool) -> bool:
         first = FIRST_WITH_PER_CHANNEL_HYBRID_DENSE if has_float_data else FIRST_WITH_PER_CHANNEL_DENSE
-        return not options.per_tensor and not (is_older(options, first) and isinstance(core_op(layer), linear.Dense))
+        dense_has_one_scale = options.per_tensor_dense or is_older(options, first)
+        return not options.per_tensor and not (dense_has_one_scale and isinstance(core_op(layer), linear.Dense))
 
     fallbacks = {Scheme.DYNAMIC, Scheme.WEIGHTS, Scheme.FLOAT16, Scheme.FLOAT}
     if options.inference_type == "INT8" and not is_older(options, first_runtime("RSQRT", 3)):
