@@ -213,3 +213,10 @@ def test_a_keras_2_file_may_wrap_only_functions_that_compute(tmp_path):
         config = json.loads(file.attrs["model_config"].replace('"nn.relu6"', '"io.write_file"'))
     with pytest.raises(ValueError, match=r"would call tf\.io\.write_file"):
         keras_files.check_config(config)
+
+
+def test_a_dataset_that_gives_other_samples_on_each_call():
+    sizes = iter(0.1 ** np.arange(99))
+    data = Case(lambda x: x * 3 + x, floats(1, 8)).data
+    result = toco_py.convert(data, inference_type="INT8", calibration_data=lambda: [floats(1, 8) * next(sizes)])
+    assert min(result.snr_db.values()) > 30

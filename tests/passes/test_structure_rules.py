@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle import EVERYWHERE, check, floats, ints, op_names
+from oracle import EVERYWHERE, Case, check, floats, ints, op_names
 
 X, IMAGE = floats(3, 8) * 3, floats(2, 6, 6, 8)
 WEIGHTS, OTHER_WEIGHTS, SCALE = floats(8, 12), floats(8, 12, seed=1), floats(8)
@@ -107,3 +107,10 @@ def test_large_integers_are_selected_exactly():
         shapes=[[None, 8]] * 2,
         on=EVERYWHERE,
     )
+
+
+@pytest.mark.parametrize(("rows", "is_small"), [(64, True), (1, False)])
+def test_a_repeated_operand_is_broadcast_unless_it_gives_the_shape(rows, is_small):
+    case = Case(lambda x: x - tf.constant(2.0, shape=[64, 64]), floats(rows, 64))
+    case.check()
+    assert (len(case.convert().to_bytes()) < 4096) == is_small

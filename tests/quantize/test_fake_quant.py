@@ -164,3 +164,10 @@ def test_trained_weights_alone_keep_their_values(per_channel):
 def test_a_kept_fake_quant_still_rounds():
     case = Case(lambda x: fake_quant(tf.multiply(fake_quant(x, name="kept/in"), 0.3, "kept/product")), X)
     assert steps_off(case, case.convert(inference_type="INT8", keep_float="kept/*")) < 1.01
+
+
+def test_a_narrow_range_has_tensorflows_zero_point_and_upper_bound():
+    case = Case(lambda x: fake_quant(fake_quant(x, -6, 6) * 50, -3, 3, narrow_range=True), np.abs(X))
+    result = case.convert(inference_type="INT8")
+    assert result.model[0].graph.outputs[0].quantization.zero_point.tolist() == [0]
+    assert steps_off(case, result) < 0.01

@@ -99,3 +99,12 @@ def test_a_detector_gives_whole_classes_and_counts_past_calibration(ends):
     classes, count = real_outputs(result, [case.inputs[0], busy])
     assert (sorted(classes[0, :15]), count) == (list(range(69, 84)), 15)
     assert {y.dtype.name for y in result.model[0].graph.outputs} == {ends.lower()}
+
+
+@pytest.mark.parametrize("ends", [None, "INT8"])
+def test_a_rounded_output_has_the_type_that_is_named(ends):
+    case = Case(lambda x: tf.math.ceil(x @ floats(4, 4)), floats(2, 4))
+    types = {"inference_input_type": "FLOAT", "inference_output_type": ends}
+    result = case.convert(inference_type="INT8", calibration_data=case.inputs, keep_float=".*", **types)
+    assert result.model[0].graph.outputs[0].dtype == (dtypes.int8 if ends else dtypes.float32)
+    np.testing.assert_array_equal(real_outputs(result, [floats(2, 4) * 9])[0], case.expected([floats(2, 4) * 9])[0])

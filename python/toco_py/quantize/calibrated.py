@@ -238,6 +238,8 @@ class CalibratedGraph:
         seen = {x: (found.low, found.high) for x, found in self.statistics.items()}
         inexact, exact = whole.divide(set() if self.is_trained else self._all_candidates(), io, integer_only, seen)
         self._exclude(inexact)
+        if self.settings.options.inference_output_type not in (None, "FLOAT"):  # the application counts on that type
+            exact = whole.rounded_outputs(self.graph.outputs[: self.output_count], seen) | exact
         self.float_io = {x for x in io if whole.carries(x) and x not in exact and x not in self.given}
         for ranges in self.ranges.values():
             ranges |= {x: params.range for x, params in exact.items() if not x.constant}

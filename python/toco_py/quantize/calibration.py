@@ -64,7 +64,9 @@ class SampleSet:
         """All samples on `graph`; then the same, in turns with each other signature that assigns what it reads."""
 
         def calls(of: Signature) -> Iterator[Call]:
-            return ((graph if of.key == self.signature.key else of.graph, sample) for sample in self._of(of))
+            if of.key == self.signature.key:
+                return ((graph, sample) for sample in self._with_checked())
+            return ((of.graph, sample) for sample in self._of(of))
 
         def variables(of: Signature, kind: type[AssignVariable | ReadVariable]) -> set[Variable]:
             return {operator.op.variable for operator in of.graph.find(kind)}
@@ -87,6 +89,11 @@ class SampleSet:
 
     def _of(self, signature: Signature) -> Iterable[Sample]:
         return self.samples.of(signature) if signature.graph.inputs else [[]]
+
+    def _with_checked(self) -> Iterator[Sample]:
+        """A generator that draws or augments at random gives other samples each time; the ranges must cover these."""
+        checked = dict(zip(itertools.count(0, self._stride), self.checked))
+        return (checked.get(index, sample) for index, sample in enumerate(self._of(self.signature)))
 
 
 def run_calls(calls: Iterable[Call], observe: Callable[[Array, np.ndarray], None]) -> None:

@@ -113,7 +113,8 @@ class TensorParams:
         op, y = operator.op, operator.outputs[0]
         data = [x for x in operator.inputs if is_real(x) and not x.constant]
         if isinstance(op, FakeQuant):
-            params = QuantParams(op.scale, -op.lowest)
+            is_narrow = op.highest - op.lowest == 254  # TensorFlow leaves the lowest stored value unused
+            params = QuantParams(op.scale, is_narrow - op.lowest)
             if self.bits[operator] == 16:
                 params = QuantParams.covering(op.lowest * op.scale, op.highest * op.scale, 16)
             if not self.options.change_concat_input_ranges or y not in self.preferred:

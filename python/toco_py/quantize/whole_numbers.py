@@ -131,6 +131,14 @@ class WholeNumbers:
                 inexact.add(operator)
         return inexact, {x: params for x, params in exact.items() if params}
 
+    def rounded_outputs(self, outputs: Iterable[Array], seen: Mapping[Array, Bounds]) -> dict[Array, QuantParams]:
+        """Like any real number, a rounded one gets the range that calibration has seen; spare levels widen that."""
+        rounded = {y: seen[y] for y in outputs if y in seen and y.producer and isinstance(y.producer.op, _ROUNDING)}
+        spans = {y: (min(low, 0), max(high, 0)) for y, (low, high) in rounded.items()}
+        return {
+            y: QuantParams(1.0, int((255 - low - high) // 2)) for y, (low, high) in spans.items() if high - low <= 255
+        }
+
     def unit_params(self, x: Array, bounds: Bounds) -> QuantParams | None:
         """Parameters with a scale of 1 that hold every value of x within the bounds."""
         if x.dtype != dtypes.float32 or x in self._fractional:

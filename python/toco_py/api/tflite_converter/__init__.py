@@ -122,7 +122,7 @@ class TFLiteConverter(Attributes):
         with script_errors():
             loaded, reading = self._load()
             result = conversion.Conversion(loaded, translation.conversion_options(self, loaded, reading))
-            if isinstance(result.file, TFLiteFile):
+            if loaded.signatures and isinstance(result.file, TFLiteFile):
                 is_bare = isinstance(self._model, tracing.Functions) and self._model.is_bare
                 tensor_names.rename(result.file.subgraphs, {} if is_bare else loaded.signatures)
             return result.to_bytes()

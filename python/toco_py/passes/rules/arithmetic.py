@@ -24,12 +24,25 @@ from toco_py.passes.rules.patterns import small_value, with_constant
 
 rewrites = Rules()
 
+MIN_REPEATED = 1024
 MAX_CANCELLED = 32  # a term of this size that cancels costs five of float32's 24 bits
 
 
 @rewrites(OptionalRounding)
 def keep_precision(b: Builder, op: OptionalRounding, x: Array) -> Array:
     return x
+
+
+@rewrites(Add, commutative=True)
+@rewrites(Mul, commutative=True)
+@rewrites(Sub)
+@rewrites(Div)
+def broadcast_repeated_constant(b: Builder, op: Add | Mul | Sub | Div, x: Array, c: Array) -> Array | None:
+    """x + [[a, a], [a, a]]  ->  x + a, so that the file need not hold every copy."""
+    is_large = c.constant and c.rank > 1 and c.static_size() >= MIN_REPEATED
+    if not is_large or c.dtype != dtypes.float32 or c.splat is None or op.infer(x, c) != x.type:
+        return None
+    return b.emit(op, x, b.constant(c.splat, c.dtype))
 
 
 def _is_normal(value: np.ndarray) -> bool:

@@ -12,8 +12,7 @@ from toco_py.frontend.tensorflow.graph.ordering import MERGES, ancestors
 from toco_py.frontend.tensorflow.graph.source import Source
 from toco_py.frontend.tensorflow.importer.composite_functions import implemented
 from toco_py.frontend.tensorflow.importer.functions import MAX_INLINED_NODES, Library
-
-CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+from toco_py.frontend.tensorflow.state.restore_map import CALLS
 
 
 def callee(library: Library, node: Proto) -> str | None:
