@@ -30,7 +30,7 @@ from toco_py.quantize.tensor_params import label
 from toco_py.quantize.weight_schemes import weight_schemes
 from toco_py.samples import Samples
 
-TARGET_SNR, DEFAULT_MIN_SNR = 20.0, 10.0
+TARGET_SNR, INT16_TARGET_SNR, DEFAULT_MIN_SNR = 20.0, 24.0, 10.0
 ALL_INT8_SNR = 15.0  # some accelerators take only int8, so an integer-only model that reaches this gets no int16
 MARGIN = 0.85  # of the noise budget, since the estimates are rough
 MAX_TRIALS = 3
@@ -75,7 +75,8 @@ class _Search:
         names = [*signature.output_names, *map(label, outputs[len(graph.outputs) :])]
         self.names = [names[at] for at in self.positions]
         self.min_snr = DEFAULT_MIN_SNR if settings.options.min_snr is None else settings.options.min_snr
-        self.budget = 10 ** (-min(max(TARGET_SNR, self.min_snr), 300) / 10)
+        target = INT16_TARGET_SNR if settings.dtype == dtypes.int16 else TARGET_SNR
+        self.budget = 10 ** (-min(max(target, self.min_snr), 300) / 10)
         self.reference = Reference(self._measured_part(self.signature.graph), self.samples.checking("measuring"))
 
     def run(self) -> Signature:
@@ -201,9 +202,10 @@ class _Search:
             harm[x.producer.source if x.producer else x.name] += noise
         for operator, noise in sensitivity.of_constants.items():
             harm[operator.source] += noise
+        has_tried_int16 = options.integer_only and Scheme.INT16 in self.settings.kernels.fallbacks
         remedies = {
             "adding TFLITE_BUILTINS to --target_ops, so that sensitive operators stay float": options.integer_only,
-            "--inference_type INT16": self.settings.dtype.itemsize == 1,
+            "--inference_type INT16": self.settings.dtype.itemsize == 1 and not has_tried_int16,
             "float inputs and outputs": bool(calibrated.integer_io) and not options.integer_only,
             "--weight_bits 8": options.weight_bits == 4,
             "leaving out --per_tensor": options.per_tensor,

@@ -27,6 +27,7 @@ PRICE_STEP, PRICE_STEPS = 1.4, 40
 UNAVOIDABLE_MARGIN = 1.25  # where the budget is out of reach, speed is not given up for the last decibel
 # Nanoseconds by which the requested type may be slower for each operator, and still be used.
 INTEGER_PREFERENCE = 2000
+INT16_PREFERENCE = 0.005  # for each operator, in run times of the float model
 SIZE_PRICE = 10  # in run times of the float model, for doubling the bytes of all weights
 
 
@@ -99,7 +100,7 @@ class Selector:
     def _integer_choice(self, operator: Operator, scheme: Scheme) -> Choice:
         _, time, noise = self._choice(operator, scheme)
         if scheme is Scheme.INT16:  # who asks for it has hardware that runs it well, and gives it up only for accuracy
-            time = -self.float_time
+            time = -INT16_PREFERENCE * self.float_time
         op = core_op(operator)
         if not (op.moves or isinstance(op, MaxPool)) or sum(is_real(x) and x.splat != 0 for x in operator.inputs) > 1:
             noise += sum(self.sensitivity.of_tensor[y] for y in operator.outputs if y not in self.integer_io)
