@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from control_flow_forms import FORMS, case_in
-from oracle import EVERYWHERE, floats, op_names, run
+from oracle import EVERYWHERE, floats, run
 from toco_py import ConversionError
 
 X = floats(4)
@@ -92,4 +92,5 @@ PROVEN = {
 def test_an_index_that_is_proven_has_no_check(form, name):
     result = case_in(form, PROVEN[name], floats(5, 4), np.int32(3), shapes=[[None, 4], []]).check()
     assert "CheckIndex" not in [type(operator.op).__name__ for operator in result.imported[0].graph.walk()]
-    assert "FloorDiv" not in op_names(result)
+    operators = [operator for operator in result.model[0].graph.walk() if type(operator.op).__name__ == "Gather"]
+    assert not any(each.inputs[0].splat == 0 for each in operators)  # a check gathers from [0]

@@ -9,7 +9,7 @@ import tensorflow as tf
 import toco_py
 from control_flow_forms import version_1
 from inputs.exporting import graph_bytes, interpret, v1
-from oracle import floats
+from oracle import Case, floats
 from toco_py import ConversionError
 
 
@@ -226,3 +226,14 @@ def test_freeze(freeze):
     assert interpret(result, [2, 6])[0].tolist() == [[1, 3]]
     with pytest.raises(ConversionError, match="not int32"):
         toco_py.convert(graph_bytes(build), freeze="sizes=[1.5,2]")
+
+
+@pytest.mark.parametrize("device", ["GPU", "MICRO"])
+def test_for_a_device_only_an_open_batch_becomes_1(device):
+    def convert(*shape):
+        return Case(tf.tanh, np.zeros([2] * len(shape), np.float32), shapes=[shape]).convert(device=device)
+
+    assert convert(None, 2).model[0].graph.inputs[0].shape == (1, 2)
+    for shape in [(None,), (None, None)]:
+        with pytest.raises(toco_py.ConversionError, match=r"needs every size.*--input_shapes"):
+            convert(*shape)

@@ -149,3 +149,14 @@ def test_calibration_sees_the_state_that_another_signature_leaves(tmp_path):
     graphs, interpreter = {signature.key: signature.graph for signature in model}, Interpreter()
     interpreter.run(graphs["keep"], [rows[0]])
     assert_close(interpreter.run(graphs["recall"], [rows[0]])[0], rows[0] @ weights + rows[0] * 0.01, 0.05)
+
+
+def test_a_constant_that_no_integer_stands_for_is_refused():
+    case = Case(lambda x: (conv(x, 4), tf.constant([1, np.nan])), X)
+    with pytest.raises(ConversionError, match="holds NaN or infinity"):
+        case.convert(inference_type="INT8", calibration_data=SAMPLES)
+
+
+def test_16_bit_activations_are_refused_for_a_runtime_that_gets_them_wrong():
+    with pytest.raises(ConversionError, match=r"needs 2\.17"):
+        Case(network, X).convert(inference_type="INT16", calibration_data=SAMPLES, min_runtime="2.14")

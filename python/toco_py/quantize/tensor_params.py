@@ -94,7 +94,11 @@ class TensorParams:
 
     def _of_constant(self, x: Array, bits: int) -> QuantParams:
         limits = self.ranges[bits].get(x)  # of a mask
-        return scales.params_of(x.value.clip(*limits) if limits else x.value, self.trained, bits)
+        values = x.value.clip(*limits) if limits else x.value
+        if not np.isfinite(values).all():
+            problem = f"the constant {x.name or x!r} holds NaN or infinity, which no integer stands for"
+            raise ConversionError(f"{problem}. Allow float operators, inputs and outputs.", [x.name] if x.name else [])
+        return scales.params_of(values, self.trained, bits)
 
     def _choose_for_state(self, operator: Operator) -> None:
         if isinstance(operator.op, ReadVariable | AssignVariable):
@@ -198,7 +202,8 @@ def label(x: Array) -> str:
 def _no_range(arrays: list[Array], calibrated: bool) -> ConversionError:
     names = list(dict.fromkeys(map(label, arrays)))
     if calibrated:
-        return ConversionError(f"calibration gave NaN or infinity in {listed(names)}. Check the samples.", names)
+        problem = f"calibration gave NaN or infinity in {listed(names)}, or no values at all"
+        return ConversionError(f"{problem}. Check the samples, or allow float operators there.", names)
     advice = "Pass --calibration_data"
     if any(x.producer is None for x in arrays):
         advice += "; an input's range may also come from --mean_values and --std_values, or its type be FLOAT"

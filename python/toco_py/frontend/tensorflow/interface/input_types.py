@@ -78,9 +78,9 @@ def _shapes_advice(found: Mapping[str, Description]) -> str:
 def _with_static_shapes(
     found: Mapping[str, Description], inputs: Mapping[str, Tensor], flag: str
 ) -> dict[str, Description]:
-    """An open batch becomes 1. Any other open size is for the user to choose."""
+    """An open batch becomes 1. Any other open size, such as a waveform's only one, is for the user to choose."""
     fixed = {
-        name: Description(dtype, (1, *shape[1:]) if shape and shape[0] is None else shape)
+        name: Description(dtype, (1, *shape[1:]) if shape and len(shape) > 1 and shape[0] is None else shape)
         for name, (dtype, shape) in found.items()
     }
     if still_open := [name for name, (_, shape) in fixed.items() if None in (shape or ())]:

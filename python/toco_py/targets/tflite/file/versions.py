@@ -13,6 +13,7 @@ Release = tuple[int, ...]
 OLDEST_RUNTIME: Release = (1, 5, 0)
 FIRST_WITH_BUFFER_OFFSETS: Release = (2, 14, 0)
 FIRST_WITH_PER_CHANNEL_DENSE: Release = (2, 10, 0)  # earlier ones load such a layer, and compute it wrongly
+FIRST_WITH_INT16_ACTIVATIONS: Release = (2, 17, 0)  # 2.14 loads them, and computes some wrongly
 FIRST_WITH_INT4_ROWS: Release = (2, 20, 0)  # with a scale for each row or block
 
 # For each operator: the first runtime of versions 1, 2, ..., then the version that each type of data needs.
@@ -224,4 +225,6 @@ def first_correct_runtime(builtin: Builtin, version: int) -> Release:
     release, weights = first_runtime(builtin.code, version), builtin.code == "FULLY_CONNECTED" and builtin.inputs[1]
     if builtin.code in ("FULLY_CONNECTED", "EMBEDDING_LOOKUP") and builtin.operands[1].is_int4:
         return max(release, FIRST_WITH_INT4_ROWS)
+    if any(x.quantization and x.dtype == dtypes.int16 for x in builtin.outputs):
+        return max(release, FIRST_WITH_INT16_ACTIVATIONS)
     return max(release, FIRST_WITH_PER_CHANNEL_DENSE) if weights and _per_channel(weights) else release
