@@ -140,7 +140,7 @@ def test_random_command_lines_are_read_or_refused():
 
 
 def test_flags_options_keywords_and_manual_agree(toco):
-    assert set(Options.entries) - set(FLAGS) == {"integer_only", "progress"}
+    assert set(Options.entries) - set(FLAGS) == {"all_signatures", "integer_only", "per_tensor_dense", "progress"}
     manual, text = (Path(__file__).parents[2] / "docs/command-line.md").read_text(), toco("--help", "").out
     assert [name for name in NAMES if f"`--{name}`" not in manual] == []
     assert [name for name in NAMES if name not in FIXED and f"--{name}" not in text] == []

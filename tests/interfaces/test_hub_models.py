@@ -109,6 +109,7 @@ def test_a_traced_call_stands_in_for_a_signature(toco, folder):
     assert (conversion.model[0].input_names, conversion.model[0].output_names) == (["x", "ids"], ["found", "scores"])
     for got, name in zip(run(conversion, "xnnpack", [feed])[0], ["found", "scores"]):
         assert_close(got, module(*feed)[name].numpy())
+    assert "against TensorFlow" in str(conversion.validate())
     assert "Signature serving_default" in toco(files="--input_file export --inspect").out
     module.__call__.get_concrete_function(tf.TensorSpec([1, 3]), tf.TensorSpec([7], tf.int64))
     tf.saved_model.save(module, "export")

@@ -88,7 +88,7 @@ def _add_call(source: Source, graph: Proto, key: str, trace: Trace) -> Ports:
         placeholder.attr["shape"].shape.CopyFrom(spec.shape)
         inputs[name] = Port((placeholder.name, 0), spec.dtype, tensors.shape_of(spec.shape))
     operands = [*(port.tensor[0] for port in inputs.values()), *_captured_nodes(source, saved.bound_inputs)]
-    call = graph.node.add(name=CALL if key == DEFAULT_KEY else key, op="StatefulPartitionedCall", input=operands)
+    call = graph.node.add(name=key, op="StatefulPartitionedCall", input=operands)
     call.attr["f"].func.name = trace.function
     call.attr["Tin"].list.type.extend(x.type for x in signature.input_arg)
     call.attr["Tout"].list.type.extend(y.type for y in signature.output_arg)
