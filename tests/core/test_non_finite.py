@@ -40,12 +40,14 @@ def test_tests_find_what_tensorflow_finds(name):
 
 
 def test_a_network_is_guarded_only_after_its_last_layer():
+    """ReLU would need guards of its own, since the GPU's loses NaN."""
+
     def network(x):
         for _ in range(4):
-            x = tf.nn.relu(tf.nn.conv2d(x, WEIGHTS, 1, "SAME"))
+            x = tf.sigmoid(tf.nn.conv2d(x, WEIGHTS, 1, "SAME"))
         return tf.math.is_finite(x)
 
-    assert op_names(Case(network, floats(1, 3, 3, 4)).convert())[:4] == ["Conv"] * 4
+    assert op_names(Case(network, floats(1, 3, 3, 4)).convert())[:7] == ["Conv", "Sigmoid"] * 3 + ["Conv"]
 
 
 def test_a_spectrogram_adds_no_guards():

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import sample_models
 from toco_py.frontend.tensorflow.converter_map import converter_map
@@ -27,6 +28,9 @@ def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     sample_models.save(folder / "export")
     sample_models.keras_model().save(folder / "model.keras")
+    (folder / "photos").mkdir()
+    for at, image in enumerate(sample_models.images()):
+        Image.fromarray((image * 64 + 128).clip(0, 255).astype("uint8")).save(folder / f"photos/{at}.png")
     shutil.copytree(ROOT / "examples", folder / "examples")
     return folder
 

@@ -215,9 +215,9 @@ def pixel_boxes(x):
         (classifier, {"task": "CLASSIFIER", **integers(inference_input_type="INT8")}, "cannot feed an INT8"),
         (classifier, {"task": "CLASSIFIER", "output_format": "OPENVINO"}, "--task applies to TFLite"),
         (
-            lambda x: tf.cond(x[0, 0, 0, 0] > 0, lambda: classifier(x), lambda: classifier(-x)),
+            lambda x: tf.while_loop(lambda y: y[0, 0] < 9, lambda y: [y * 2], [classifier(x)]),
             {"task": "CLASSIFIER"},
-            "node 'cond",
+            "node 'while",
         ),
         (classifier, {"labels": NAMES}, "Add --task"),
     ],

@@ -6,6 +6,8 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +56,15 @@ def test_the_source_can_be_removed_once_the_result_is_gone(tmp_path):
     gc.collect()
     os.remove(model)
     assert os.listdir(tmp_path) == ["model.tflite"]
+
+
+def test_an_unpacked_archive_is_removed_with_the_result(tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        archive.write(EXAMPLE, "graph.pbtxt")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert toco_py.convert(tmp_path / "model.zip").to_bytes() == toco_py.convert(EXAMPLE).to_bytes()
+    gc.collect()
+    assert os.listdir(tmp_path) == ["model.zip"]
 
 
 @pytest.mark.skipif(sys.platform != "win32", reason="other systems replace a file that is in use")

@@ -104,18 +104,26 @@ def suppress_each_group(
 
 
 def suppress_each_class(
-    b: Builder, boxes: Array, scores: Array, limit: Size, max_overlap: Array, min_score: Array, filler: float
+    b: Builder,
+    boxes: Array,
+    scores: Array,
+    limit: Size,
+    max_overlap: Array,
+    min_score: Array,
+    filler: float,
+    skips_empty: bool = True,
 ) -> Sequence[Array]:
     """For boxes [images, boxes, 1 or classes, 4] and scores [images, boxes, classes], `limit` slots for each class.
 
-    Gives the [images, classes * limit] box indices and scores, with -1 and `filler` in the unused slots.
+    Gives the [images, classes * limit] box indices and scores, with -1 and `filler` in the unused slots. Without
+    `skips_empty`, classes that have no candidates get a trip too, so that the loop can be unrolled.
     """
     images, count, classes = b.dims(scores)
     variants, steps = b.dim(boxes, 2), images * classes
     boxes = b.reshape(b.transpose(boxes, [0, 2, 1, 3]), [images * variants, count, 4])
     scores = b.reshape(b.transpose(scores, [0, 2, 1]), [steps, count])
     box_sets = b.range(0, steps) // (classes // variants)
-    active, total = _with_candidates(b, scores, min_score)
+    active, total = _with_candidates(b, scores, min_score) if skips_empty else (b.range(0, steps), steps)
 
     def one_class(step: Array, *tables: Array) -> Sequence[Array]:
         row = b.gather(active, step)

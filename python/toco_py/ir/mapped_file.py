@@ -11,6 +11,7 @@ import weakref
 import numpy as np
 
 from toco_py.errors import ConversionError
+from toco_py.support import scratch
 
 MAP_FIXED = 0x10  # on Linux, macOS and the BSDs
 
@@ -23,7 +24,10 @@ class MappedFile:
         self._descriptor: int | None = None  # shows changes even after the file has lost its name
         with open(path, "rb") as file:
             self._stat = os.fstat(file.fileno())
-            if _are_descriptors_scarce(file.fileno()):
+            if sys.platform == "win32" and scratch.holds(self.path):  # a mapped file could not be removed
+                self.data = mmap.mmap(-1, self._stat.st_size)
+                file.readinto(self.data)
+            elif _are_descriptors_scarce(file.fileno()):
                 self.data = _map_without_descriptor(file.fileno(), self._stat.st_size)
             else:
                 self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -138,8 +138,10 @@ class FloorDiv(_Quotient):
         return None if y == 0 else x // y
 
     def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
-        low, high = bounds_of(inputs[0])
-        return [(min(low, 0), max(high, 0))] if bounds_of(inputs[1])[0] >= 1 else []
+        (low, high), divisors = map(bounds_of, inputs)
+        if divisors[0] < 1 or not math.isfinite(low + high + divisors[1]):
+            return []
+        return [(min(low // divisor for divisor in divisors), max(high // divisor for divisor in divisors))]
 
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         if dtypes.is_float(x.dtype):

@@ -6,6 +6,8 @@ import json
 import os
 import re
 import shlex
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 from toco_py.api import conversion
@@ -128,7 +130,7 @@ class Plan:
         words = ["toco-py", "--input_file", self.path, "--output_file", f"{stem}.tflite"]
         for name, text in self.flags.items():
             words += [f"--{name}"] if name == "float64_as_float32" else [f"--{name}", text]
-        yield f"  {shlex.join([*words, '--validate'])}"
+        yield f"  {_quoted([*words, '--validate'])}"
 
     def _verdict(self) -> str:
         if not self.has_command:
@@ -183,3 +185,7 @@ def _given_flags(o: Options) -> dict[str, str]:
         "rnn_states": ",".join(states),
     }
     return {name: text for name, text in flags.items() if text}
+
+
+def _quoted(words: list[str]) -> str:
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)

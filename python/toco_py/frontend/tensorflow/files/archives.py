@@ -9,14 +9,13 @@ import re
 import shutil
 import stat
 import tarfile
-import tempfile
-import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
 from toco_py.errors import ConversionError, listed
+from toco_py.support import scratch
 from toco_py.support.formatting import file_size
 
 MAX_ENTRIES = 10_000
@@ -43,13 +42,12 @@ def unpacked(path: str, owner: object) -> str:
     try:
         if magic == b"PK" and _is_other_format(path):
             return path
-        folder = tempfile.mkdtemp(prefix="toco-py-")
-        remove = weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
+        folder = scratch.new_folder(owner)
         try:
             entries = _zip_entries(path) if magic == b"PK" else _tar_entries(path, magic == b"\x1f\x8b")
             return os.path.join(folder, _model_among(path, _extract(path, entries, folder)))
         except BaseException:
-            remove()
+            scratch.remove(folder)
             raise
     except _DAMAGED as error:
         problem = f"{path} is an archive that cannot be unpacked ({error!s:.100})"

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import sys
-import tempfile
 import threading
-import weakref
 from collections.abc import Iterator
 
 from toco_py.errors import ConversionError, UsageError
 from toco_py.frontend.tensorflow.tf_export import jax_models, keras_files, tracing
 from toco_py.options import Options
-from toco_py.support import child_process
+from toco_py.support import child_process, scratch
 
 _tracing = threading.Lock()  # two threads must not trace one object at once
 
@@ -35,8 +32,7 @@ def exported(model: tracing.TFObject, options: Options, owner: object) -> tuple[
         raise UsageError(tracing.not_a_model(model))
     if hasattr(model, "as_graph_def"):
         return model.as_graph_def(add_shapes=True).SerializeToString(), options
-    folder = tempfile.mkdtemp(prefix="toco-py-")
-    weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
+    folder = scratch.new_folder(owner)
     if isinstance(model, str):
         return folder, _in_order(_export_file(model, folder), options)
     with _explained(f"TensorFlow cannot export the {type(model).__name__}"):

@@ -73,7 +73,8 @@ def ConvertCombinedNonMaxSuppressionOperator(
         scores = b.pad(scores, [(0, 0), (0, 1), (0, 0)], float("-inf"))
     count = b.minimum(total, limit * classes)
     # TensorFlow gives unused slots a score and a class of -1, and lets them displace lower scores.
-    indices, scores = suppress_each_class(b, boxes, scores, limit, max_overlap, min_score, -1)
+    may_loop = not node.importer.options.task  # MediaPipe runs no loops
+    indices, scores = suppress_each_class(b, boxes, scores, limit, max_overlap, min_score, -1, skips_empty=may_loop)
     found = b.minimum(b.sum(b.cast(indices >= 0, int32), [1]), total)
     boxes, scores, labels, used = best_of_classes(b, boxes, indices, scores, limit, count)
     boxes = b.clamp(boxes, 0, 1) if node.attr("clip_boxes") else boxes
