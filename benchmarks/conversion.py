@@ -82,7 +82,7 @@ def measure(model: Path, scratch: Path, runs: int) -> dict[str, Any]:
         source: list[object] = ["--saved_model_dir", model]
         converter, arguments = tf.lite.TFLiteConverter.from_saved_model, [str(model)]
     else:
-        _, _, inputs, outputs = toco_py.convert(model).model[0]
+        _, _, inputs, outputs, *_ = toco_py.convert(model).model[0]
         source = ["--enable_v1_converter", "--graph_def_file", model]
         source += ["--input_arrays", ",".join(inputs), "--output_arrays", ",".join(outputs)]
         converter, arguments = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph, [str(model), inputs, outputs]

@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("graph", type=Path, help="with one float input, of which only the batch may be open")
     parser.add_argument("--samples", type=int, default=100)
     options = parser.parse_args()
-    _, graph, (source,), (result,) = toco_py.convert(options.graph).model[0]
+    _, graph, (source,), (result,), *_ = toco_py.convert(options.graph).model[0]
     shape = [options.samples, 1, *graph.inputs[0].shape[1:]]
     with tempfile.TemporaryDirectory() as folder:
         samples, text, ours, peer, other = (
