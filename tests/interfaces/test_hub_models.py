@@ -76,7 +76,7 @@ def declaring(size):
         (zipped(*"abcdefghijkl"), "more than 10 files"),
         (zipped("graph.pb")[:-9], "cannot be unpacked"),
         (zipped("a/saved_model.pb", "b/saved_model.pb"), "several models: 'a/saved_model.pb', 'b/"),
-        (zipped("model.tflite"), "no SavedModel or graph, only 'model.tflite'"),
+        (zipped("model.tflite"), "no SavedModel or .pb graph, only 'model.tflite'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -60,7 +60,7 @@ def test_the_source_can_be_removed_once_the_result_is_gone(tmp_path):
 
 def test_an_unpacked_archive_is_removed_with_the_result(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
-        archive.write(EXAMPLE, "graph.pbtxt")
+        archive.write(EXAMPLE, "graph.pb")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert toco_py.convert(tmp_path / "model.zip").to_bytes() == toco_py.convert(EXAMPLE).to_bytes()
     gc.collect()

@@ -21,8 +21,8 @@ from toco_py.support.formatting import file_size
 MAX_ENTRIES = 10_000
 ALWAYS_ALLOWED_BYTES, MAX_EXPANSION = 10**9, 100
 CHUNK_BYTES = 1 << 20
-# By preference: a detector's archive has a SavedModel beside its frozen graph.
-MODEL_NAMES = (r"saved_model\.pb(txt)?", r".*\.pb", r".*\.(keras|h5|hdf5)", r".*\.pbtxt")
+# By preference: a detector's archive has a SavedModel beside its frozen graph. Other .pbtxt files are label maps.
+MODEL_NAMES = (r"saved_model\.pb(txt)?", r".*\.pb", r".*\.(keras|h5|hdf5)")
 OTHER_ZIP_FORMATS = ("config.json", "data.pkl")  # Keras's and PyTorch's
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
@@ -120,4 +120,6 @@ def _model_among(path: str, names: list[str]) -> str:
         if models:
             return models[0]
     held = f"only {listed(names)}" if names else "and no files"
-    raise ConversionError(f"{path} is an archive with no SavedModel or graph, {held}. Pass a TensorFlow model.")
+    raise ConversionError(
+        f"{path} is an archive with no SavedModel or .pb graph, {held}. Unpack it, and pass the model."
+    )
