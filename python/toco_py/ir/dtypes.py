@@ -28,6 +28,7 @@ string: DType = np.dtype(object)
 INT32_MAX = 2**31 - 1
 FLOAT16_MIN, FLOAT16_MAX = 2.0**-14, 65504.0  # of normal numbers; phones take smaller ones for zero
 FLOAT16_MAX_INTEGER = 2048  # up to which it holds every one
+FLOAT32_MAX_INTEGER = 2**24
 BFLOAT16_MAX = (2 - 2.0**-7) * 2.0**127
 FLOAT32_MAX = (2 - 2.0**-23) * 2.0**127
 

@@ -111,26 +111,23 @@ class Mul(Binary):
         return [(max(low, 0) if inputs[0] is inputs[1] else low, high)]
 
 
-class _Quotient(Binary):
-    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
-        (low, high), (least, most) = map(bounds_of, inputs)
-        if least <= 0 or most == math.inf:
-            return []
-        low, high = min(low / least, low / most), max(high / least, high / most)
-        return [(np.floor(low) if isinstance(self, FloorDiv) else low, high)]
-
-
-class Div(_Quotient):
+class Div(Binary):
     """Integers round towards zero."""
 
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.asarray((x - _checked(np.fmod, x, y)) // y if dtypes.is_integer(x.dtype) else x / y)
 
+    def output_bounds(self, inputs: Sequence[Array], bounds_of: BoundsOf) -> Sequence[Bounds]:
+        (low, high), (least, most) = map(bounds_of, inputs)
+        if least <= 0 or most == math.inf:
+            return []
+        return [(min(low / least, low / most), max(high / least, high / most))]
+
     def simplify(self, b: Builder, x: Array, y: Array) -> Array | None:
         return x if is_unchanged_by(x, y, 1) else None
 
 
-class FloorDiv(_Quotient):
+class FloorDiv(Binary):
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return _checked(np.floor_divide, x, y) if dtypes.is_integer(x.dtype) else np.floor(x / y)
 

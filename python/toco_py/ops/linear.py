@@ -163,3 +163,10 @@ class ConvTranspose(Convolution):
         spatial, extents = b.unstack(sizes), windows.dilated(b.dims(weights)[:-2], self.dilations)
         starts = [before for before, _ in self.amounts(b, spatial, extents)]
         return b.slice(whole, [0, *starts, 0], [-1, *spatial, -1])
+
+
+def per_input_channel(op: Op, values: np.ndarray, weights: Array) -> np.ndarray:
+    """A value for each channel of a layer's data, arranged to broadcast against its weights."""
+    groups = op.groups if isinstance(op, Conv) else 1
+    by_group: np.ndarray = values.reshape(groups, -1).T
+    return by_group if groups == 1 else by_group.repeat(weights.static_shape[-1] // groups, 1)

@@ -19,7 +19,7 @@ from toco_py.ops import windows
 from toco_py.ops.activations import Activated, Clamp, HardSwish, core_op
 from toco_py.ops.builder_core import deferred
 from toco_py.ops.elementwise import Mul
-from toco_py.ops.linear import Conv, Layer
+from toco_py.ops.linear import Conv, Layer, per_input_channel
 from toco_py.passes.editor import Editor, constant
 from toco_py.quantize.calibration import Call, run_calls
 from toco_py.quantize.channel_groups import Group, channel_constant, find_groups, gates_of
@@ -149,10 +149,11 @@ def _noise(layer: Operator, data: _Channels, trials: Sequence[np.ndarray], weigh
     energies, magnitudes = np.square(taps).sum(0), np.abs(taps).max(0)
     result = []
     for factors in trials:
-        inverse = per_input_channel(layer, 1 / factors)
+        inverse = per_input_channel(core_op(layer), 1 / factors, layer.inputs[1])
         data_step = ((data.high * factors).max() - (data.low * factors).min()) / 255
         weight_steps = (magnitudes * inverse).max(0) / (2 ** (weight_bits - 1) - 1)
-        powers = per_input_channel(layer, data.squares * factors**2 / data.positions).sum(0) * len(taps)
+        mean_squares = data.squares * factors**2 / data.positions
+        powers = per_input_channel(core_op(layer), mean_squares, layer.inputs[1]).sum(0) * len(taps)
         result.append((data_step**2 * (energies * inverse**2).sum(), (weight_steps**2 * powers).sum()))
     return np.array(result)
 
@@ -173,7 +174,7 @@ class _ChannelScaler(Editor):
             op, inputs = (Mul(), [inputs[0], gate]) if isinstance(op, HardSwish) else (op, [gate])
         elif isinstance(core_op(operator), Layer):
             if before is not None:
-                inputs[1] = _times(inputs[1], per_input_channel(operator, 1 / before))
+                inputs[1] = _times(inputs[1], per_input_channel(core_op(operator), 1 / before, operator.inputs[1]))
             if after is not None:
                 inputs[1:3] = _times(inputs[1], after), _times(inputs[2], after)
         elif after is not None and (at := channel_constant(operator)) is not None:
@@ -195,14 +196,6 @@ class _ChannelScaler(Editor):
         self.origins[result.producer] = gate
         self.added.append(result.producer)
         return result
-
-
-def per_input_channel(layer: Operator, values: np.ndarray) -> np.ndarray:
-    """A value for each channel of a layer's data, arranged to broadcast against its weights."""
-    op = core_op(layer)
-    groups = op.groups if isinstance(op, Conv) else 1
-    by_group: np.ndarray = values.reshape(groups, -1).T
-    return by_group if groups == 1 else by_group.repeat(layer.inputs[1].static_shape[-1] // groups, 1)
 
 
 def _times(x: Array, factors: np.ndarray) -> Array:

@@ -94,11 +94,12 @@ class _Search:
             mixed = self._best_trial(calibrated, self._selector(calibrated))
             return self._result(calibrated, mixed if mixed.worst < trial.worst else trial)
         selector = self._selector(calibrated)
-        schemes = selector.within(MARGIN * self.budget).schemes
-        opened = {gate for layer, gate in calibrated.gates.items() if schemes[layer] is not Scheme.FLOAT}
-        if len(opened) < len(calibrated.gates):  # in float, a gate that was taken apart only costs time
-            calibrated = self._calibrated(set(gates_of(self.signature.graph)) - opened)
-            selector = self._selector(calibrated)
+        if calibrated.gates:
+            schemes = selector.within(MARGIN * self.budget).schemes
+            opened = {gate for layer, gate in calibrated.gates.items() if schemes[layer] is not Scheme.FLOAT}
+            if len(opened) < len(calibrated.gates):  # in float, a gate that was taken apart only costs time
+                calibrated = self._calibrated(set(gates_of(self.signature.graph)) - opened)
+                selector = self._selector(calibrated)
         return self._result(calibrated, self._best_trial(calibrated, selector))
 
     def _calibrated(self, closed_gates: Collection[Operator] = ()) -> CalibratedGraph:

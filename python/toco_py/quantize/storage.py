@@ -112,7 +112,9 @@ def store_as_float16(model: Model) -> Model:
 
     @functools.cache
     def stored(x: Array) -> Array | None:
-        return halved(x) if x in weights or (_magnitude(x) <= 2048 and weights.is_whole(x)) else None
+        return (
+            halved(x) if x in weights or (_magnitude(x) <= dtypes.FLOAT16_MAX_INTEGER and weights.is_whole(x)) else None
+        )
 
     def shrinker(operator: Operator, at: int) -> tuple[Array, bool] | None:
         if not is_candidate(operator, at, MIN_FLOAT16_ELEMENTS) or operator.inputs[at].splat == 0:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from toco_py.frontend.tensorflow.interface.operator_counts import every_operator
+from toco_py.frontend.tensorflow.graph.source import every_operator
 from toco_py.ir import dtypes
 from toco_py.ir.model import RoundedWeights
 from toco_py.ops.elementwise import OptionalRounding

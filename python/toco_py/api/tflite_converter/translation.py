@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from toco_py.api.tflite_converter.attributes import Attributes, Optimize, given_options
 from toco_py.api.tflite_converter.messages import warn
 from toco_py.errors import UsageError, listed
-from toco_py.frontend.tensorflow.graph.source import Source
+from toco_py.frontend.tensorflow.graph.source import Source, every_operator
 from toco_py.frontend.tensorflow.interface import endpoints
-from toco_py.frontend.tensorflow.interface.operator_counts import every_operator
 from toco_py.options import Options, values
 from toco_py.options.checks import make_options
 from toco_py.options.table import INPUT, read

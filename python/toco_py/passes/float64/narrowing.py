@@ -21,8 +21,6 @@ from toco_py.passes.float64.estimates import Estimate, Exponents, estimate_of
 from toco_py.passes.float64.ratios import Ratio, Ratios
 from toco_py.passes.rewriter import Sweep
 
-MAX_FLOAT32_INTEGER = 2**24
-
 
 class Narrower(Sweep):
     def __init__(self, has_64_bits: bool) -> None:
@@ -67,8 +65,8 @@ class Narrower(Sweep):
         ratio = self.arithmetic.apply(op, inputs, ratios) if ratios else None
         estimate = estimates.apply(self, op, inputs, [self.estimate(x) for x in data])
         is_whole = ratio is not None and ratio.is_whole
-        if ratio and (estimate is None or (estimate.error and is_whole and ratio.bound <= MAX_FLOAT32_INTEGER)):
-            error = 0 if is_whole and ratio.bound <= MAX_FLOAT32_INTEGER else 4
+        if ratio and (estimate is None or (estimate.error and is_whole and ratio.bound <= dtypes.FLOAT32_MAX_INTEGER)):
+            error = 0 if is_whole and ratio.bound <= dtypes.FLOAT32_MAX_INTEGER else 4
             exponents = Exponents(-ratio.denominator_bound.bit_length(), ratio.bound.bit_length())
             estimate = Estimate(self.arithmetic.as_float32(ratio), error, exponents)
         exact = ratio.numerator if ratio and is_whole else estimate.value if estimate and not estimate.error else None

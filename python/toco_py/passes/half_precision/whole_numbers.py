@@ -14,7 +14,6 @@ from toco_py.ops.activations import Clamp
 from toco_py.ops.builder import Builder
 from toco_py.passes.rewriter import Rules
 
-MAX_EXACT_IN_FLOAT32 = 1 << 24
 CLOSED = (  # of whole numbers, these give whole numbers
     *(elementwise.Add, elementwise.Sub, elementwise.Mul, elementwise.Neg, elementwise.Abs),
     *(elementwise.Maximum, elementwise.Minimum, reductions.Sum, reductions.Max, reductions.Min, reductions.Cumsum),
@@ -47,7 +46,7 @@ def _is_exact(x: Array) -> bool:
 def _as_integers(b: Builder, x: Array, depth: int) -> Array | None:
     """x in int32, if it is made from whole numbers alone."""
     if x.constant:
-        is_whole = max(map(abs, value_bounds(x))) <= MAX_EXACT_IN_FLOAT32 and not (x.value % 1).any()
+        is_whole = max(map(abs, value_bounds(x))) <= dtypes.FLOAT32_MAX_INTEGER and not (x.value % 1).any()
         return b.cast(x, int32) if is_whole else None
     step = x.producer
     if step is None or not depth:

@@ -10,7 +10,7 @@ from toco_py.ops import windows
 from toco_py.ops.activations import Clamp
 from toco_py.ops.builder import Builder
 from toco_py.ops.elementwise import Add, Mul, Sub
-from toco_py.ops.linear import Conv, Dense, Layer
+from toco_py.ops.linear import Conv, Dense, Layer, per_input_channel
 from toco_py.ops.shapes import before_reshaping
 from toco_py.ops.slicing import Concat
 from toco_py.passes.rewriter import Rules
@@ -46,17 +46,10 @@ def _shifted(y: Array) -> tuple[Array, np.ndarray] | None:
     return (pair[0], -shift if difference else shift) if pair and shift is not None else None
 
 
-def _for_weights(op: Layer, values: np.ndarray, weights: Array) -> np.ndarray:
-    """A value for each input channel, as it broadcasts against the weights."""
-    groups = op.groups if isinstance(op, Conv) else 1
-    by_group = values.reshape(groups, -1).T
-    return by_group if groups == 1 else by_group.repeat(weights.static_shape[-1] // groups, 1)
-
-
 @foldings(Layer)
 def fold_input_scale(b: Builder, op: Layer, y: Array, weights: Array, *others: Array) -> Array | None:
     found = _scaled(y) if y.is_exclusive and weights.constant else None
-    return b.emit(op, found[0], weights * _for_weights(op, found[1], weights), *others) if found else None
+    return b.emit(op, found[0], weights * per_input_channel(op, found[1], weights), *others) if found else None
 
 
 @foldings(Conv, Dense)
@@ -67,9 +60,9 @@ def fold_input_shift(b: Builder, op: Conv | Dense, y: Array, weights: Array, bia
         return None
     x, shift = found
     inner = _scaled(x) if x.other_readers <= 1 else None
-    scaled = weights * _for_weights(op, inner[1], weights) if inner else weights
+    scaled = weights * per_input_channel(op, inner[1], weights) if inner else weights
     if isinstance(op, Dense) or windows.is_valid(op.padding) or (op.padding == windows.SAME and _is_point(weights)):
-        offsets = b.sum(weights * _for_weights(op, shift, weights), range(weights.rank - 1))
+        offsets = b.sum(weights * per_input_channel(op, shift, weights), range(weights.rank - 1))
         return b.emit(op, inner[0] if inner else x, scaled, bias + offsets)
     return b.emit(op, inner[0] + shift / inner[1], scaled, bias) if inner else None
 

@@ -172,3 +172,7 @@ def _saved_model_file(folder: str) -> str:
     from toco_py.frontend.tensorflow.files.other_formats import folder_advice
 
     raise ConversionError(f"{folder} is a folder with no saved_model.pb. {folder_advice(folder)}")
+
+
+def every_operator(source: Source) -> set[str]:
+    return source.operators | {node.op for function in source.functions.values() for node in function.node_def}

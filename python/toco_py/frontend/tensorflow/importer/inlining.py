@@ -24,7 +24,8 @@ def callee(library: Library, node: Proto) -> str | None:
 def inline(library: Library, call: Proto, name: str, keeps_controls: bool = True) -> list[Proto]:
     """The function's nodes. The call itself becomes an IdentityN of their results."""
     signature, node_def = library.definitions[name].signature, protos.message_type("NodeDef")
-    body = library.function(name, call.attr["f"].func.attr if call.op in CALLS else call.attr)
+    bound = call.attr["f"].func.attr if call.op in CALLS else call.attr
+    body = library.function(name, bound)
     prefix, waits = f"{call.name}/", [text for text in call.input if text[:1] == "^"]
 
     def renamed(tensors: Iterable[Tensor], controls: Iterable[str]) -> list[str]:
@@ -32,7 +33,6 @@ def inline(library: Library, call: Proto, name: str, keeps_controls: bool = True
         return [*(prefix + tensor_name(tensor) for tensor in tensors), *edges]
 
     def type_of(argument: Proto) -> int:
-        bound = call.attr["f"].func.attr if call.op in CALLS else call.attr
         return int(argument.type or bound[argument.type_attr].type)
 
     nodes = []

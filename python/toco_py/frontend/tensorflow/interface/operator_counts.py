@@ -32,7 +32,3 @@ def with_callees(library: Library, nodes: Sequence[Proto]) -> Iterator[Proto]:
 
 def count_operators(source: Source, outputs: Sequence[Tensor], fed: Container[Tensor]) -> collections.Counter[str]:
     return collections.Counter(node.op for node in needed_nodes(source, outputs, fed))
-
-
-def every_operator(source: Source) -> set[str]:
-    return source.operators | {node.op for function in source.functions.values() for node in function.node_def}

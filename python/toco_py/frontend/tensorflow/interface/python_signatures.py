@@ -59,7 +59,7 @@ def in_python_order(source: Source) -> dict[str, Ports]:
     for key, ports in source.signatures.items():
         if call := _wrapped_call(source, ports):
             outputs = _ordered(ports.outputs, call.results)
-            if len(outputs) > 1 and sorted(layers := _keras_output_layers(source)) == sorted(outputs):
+            if len(outputs) > 1 and sorted(layers := source.cached(_keras_output_layers)) == sorted(outputs):
                 outputs = {name: outputs[name] for name in layers}
             signatures[key] = Ports(_ordered(ports.inputs, call.arguments), outputs)
     return signatures

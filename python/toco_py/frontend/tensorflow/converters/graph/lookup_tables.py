@@ -13,6 +13,7 @@ from toco_py.errors import Invalid, Unsupported
 from toco_py.frontend.tensorflow.converter_map import converts
 from toco_py.frontend.tensorflow.graph.effects import TABLE_WRITES
 from toco_py.frontend.tensorflow.graph.node import Node
+from toco_py.frontend.tensorflow.graph.source import every_operator
 from toco_py.ir import dtypes
 from toco_py.ir.dtypes import DType
 from toco_py.ir.model import Array
@@ -138,8 +139,7 @@ def _starts_empty(source: Source, is_written: bool) -> bool:
     """Whether a mutable table with no saved contents is meant to be empty, and has not lost them."""
     if source.kind == "SavedModel" and source.checkpoint is None and source.meta_graph.HasField("saver_def"):
         return False
-    in_functions = (proto.op for function in source.functions.values() for proto in function.node_def)
-    return is_written or not TABLE_WRITES.isdisjoint([*source.operators, *in_functions])
+    return is_written or not TABLE_WRITES.isdisjoint(every_operator(source))
 
 
 def _entries(b: Builder, table: TableHandle, may_be_empty: bool = False) -> Sequence[Array]:

@@ -8,7 +8,7 @@ from toco_py.decompositions import decompose
 from toco_py.ir import dtypes
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op, Replacement
-from toco_py.ops import complex_numbers, image, linear, sequences, windows
+from toco_py.ops import activations, complex_numbers, image, linear, sequences, windows
 from toco_py.ops.builder import Builder
 from toco_py.ops.quantization import FakeQuant
 from toco_py.passes.rewriter import Rules
@@ -17,6 +17,7 @@ lowerings = Rules()
 
 
 @lowerings(sequences.SequenceLstm, sequences.SequenceRnn, sequences.Svdf, complex_numbers.RealFft)
+@lowerings(activations.LogSoftmax)
 def in_simpler_operators(b: Builder, op: Op, *inputs: Array) -> Replacement | None:
     return decompose(b, op, *inputs)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from toco_py.decompositions import decompose
@@ -11,7 +9,7 @@ from toco_py.ir import dtypes
 from toco_py.ir.dtypes import int32
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op, Replacement
-from toco_py.ops import activations, reductions
+from toco_py.ops import reductions
 from toco_py.ops.builder import Builder
 from toco_py.passes.rewriter import Rules
 from toco_py.targets.tflite.tuning.gpu.indexing import MAX_COMPARISONS
@@ -22,15 +20,9 @@ MAX_ROUNDS = 128  # of a top-k that takes one element at a time
 lowerings = Rules()
 
 
-@lowerings(activations.LogSoftmax)
-def log_softmax(b: Builder, op: Op, x: Array) -> Replacement | None:
-    return decompose(b, op, x)
-
-
 @lowerings(reductions.Mean)
-def mean_of_integers(b: Builder, op: reductions.Mean, x: Array) -> Array | None:
-    count = math.prod(x.static_shape[axis] for axis in op.axes)
-    return b.sum(x, op.axes, op.keep_dims) / count if x.dtype == int32 else None
+def mean_of_integers(b: Builder, op: reductions.Mean, x: Array) -> Replacement | None:
+    return decompose(b, op, x) if x.dtype == int32 else None
 
 
 @lowerings(reductions.ArgReduce)
@@ -54,10 +46,8 @@ def find_first_extreme(b: Builder, op: reductions.ArgReduce, x: Array) -> Array 
 def plain_cumulative_sum(b: Builder, op: reductions.Cumsum, x: Array) -> Replacement | None:
     """The GPU sums floats forwards, with each element included, and not along a batch."""
     axis, length = op.axis, x.static_shape[op.axis]
-    if not dtypes.is_float(x.dtype):
+    if op.reverse or not dtypes.is_float(x.dtype):
         return decompose(b, op, x)
-    if op.reverse:
-        return b.reverse(b.emit(op.replace(reverse=False), b.reverse(x, axis)), axis)
     if op.exclusive:
         shifted = b.narrow(b.pad(x, [(int(at == axis), 0) for at in range(x.rank)]), axis, 0, length)
         return b.emit(op.replace(exclusive=False), shifted)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from toco_py.analysis.bounds import value_bounds
+from toco_py.ir import dtypes
 from toco_py.ir.dtypes import bool_, float32, int8, int32
 from toco_py.ir.model import Array
 from toco_py.ir.op import Op
@@ -12,14 +13,13 @@ from toco_py.ops import elementwise, indexing, reductions, shapes, slicing
 from toco_py.ops.builder import Builder
 from toco_py.passes.rewriter import Rules
 
-MAX_EXACT = 1 << 24  # float32 holds every integer up to this
 HALF_WORD = 1 << 16
 
 lowerings = Rules()
 
 
 def _fits_float32(x: Array) -> bool:
-    return max(map(abs, value_bounds(x))) <= MAX_EXACT
+    return max(map(abs, value_bounds(x))) <= dtypes.FLOAT32_MAX_INTEGER
 
 
 @lowerings(shapes.Transpose, indexing.Gather, indexing.GatherNd, slicing.MirrorPad)
@@ -66,7 +66,7 @@ def reduce_in_float(b: Builder, op: reductions.Reduce | reductions.Cumsum, x: Ar
     if x.dtype.kind not in "iu" or not x.is_static:
         return None
     axes = [op.axis] if isinstance(op, reductions.Cumsum) else op.axes if isinstance(op, reductions.Sum) else []
-    if max(map(abs, value_bounds(x))) * math.prod(x.static_shape[axis] for axis in axes) > MAX_EXACT:
+    if max(map(abs, value_bounds(x))) * math.prod(x.static_shape[axis] for axis in axes) > dtypes.FLOAT32_MAX_INTEGER:
         return None
     return b.cast(b.emit(op, b.cast(x, float32)), x.dtype)
 
